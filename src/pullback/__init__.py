@@ -1,0 +1,49 @@
+"""Pullback: automatic differentiation and deep learning for NumPy, compiled to native code."""
+
+from pullback.core.errors import CaptureError, GradientError, ShapeError
+from pullback.core.mode import enable_grad, is_grad_enabled, no_grad
+from pullback.core.tensor import Tensor
+from pullback.core.tree import tree_map
+
+# isort: split
+from pullback import autograd, core, ops  # noqa: F401
+from pullback.ops import arithmetic as _arithmetic
+from pullback.ops import creation as _creation
+from pullback.ops import identity as _identity
+from pullback.ops import products as _products
+from pullback.ops import reductions as _reductions
+from pullback.ops import shapes as _shapes
+from pullback.ops import transcendental as _transcendental
+from pullback.ops.arithmetic import *
+from pullback.ops.creation import *
+from pullback.ops.identity import *
+from pullback.ops.products import *
+from pullback.ops.reductions import *
+from pullback.ops.shapes import *
+from pullback.ops.transcendental import *
+from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CaptureError",
+    "GradientError",
+    "ShapeError",
+    "Tensor",
+    "autograd",
+    "enable_grad",
+    "grad",
+    "is_grad_enabled",
+    "jvp",
+    "no_grad",
+    "tree_map",
+    "value_and_grad",
+    "vjp",
+]
+__all__ += _arithmetic.__all__
+__all__ += _creation.__all__
+__all__ += _identity.__all__
+__all__ += _products.__all__
+__all__ += _reductions.__all__
+__all__ += _shapes.__all__
+__all__ += _transcendental.__all__

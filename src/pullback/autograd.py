@@ -1,0 +1,5 @@
+"""PyTorch's functional interface to gradients."""
+
+from pullback.transforms.backward import backward, grad
+
+__all__ = ["backward", "grad"]

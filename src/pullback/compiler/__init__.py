@@ -1,0 +1,1 @@
+"""`jit`, and the stages that turn a captured graph into native code."""

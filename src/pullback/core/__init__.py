@@ -1,0 +1,1 @@
+"""Tensors, primitives, the tape, and the graph that a capture records."""

@@ -1,0 +1,169 @@
+"""Capturing: running a function on variables, to record it as a graph."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pullback.core.ir import Graph, Shape, Var
+from pullback.core.live import HostTape, LiveFloat
+from pullback.core.mode import Scope, mode
+from pullback.core.tape import Node, next_order
+
+if TYPE_CHECKING:
+    from pullback.core.tensor import Tensor
+
+
+class Change(NamedTuple):
+    """What a capture left in a tensor from outside, before that was taken back."""
+
+    tensor: Tensor
+    value: Var
+    node: Node | None
+
+
+@dataclass
+class _Operand:
+    """A NumPy array that was used as an operand, and what it held then."""
+
+    array: Callable[[], np.ndarray | None]  # None once the array has died
+    snapshot: np.ndarray
+    var: Var
+
+
+class Capture:
+    """A graph under construction. While one is open on a thread, every op appends to it.
+
+    Whatever the function reads from outside becomes an input of the graph, after the declared
+    ones. Whatever it writes outside is noted and then taken back, so capturing changes nothing.
+
+    Attributes:
+        closed: The tensor, NumPy array or `LiveFloat` behind each input from outside.
+        changes: The tensors from outside that were given a new value.
+        grads: Each tensor whose `.grad` was set, with the last gradient that it was given.
+        host: The tape of the enclosing `jit`, if there is one.
+        watch: Called with each module and optimizer that runs, since its attributes are keys.
+    """
+
+    def __init__(
+        self, host: HostTape | None = None, watch: Callable[[Any], None] | None = None
+    ) -> None:
+        parent = self.parent = mode.capture
+        self.host = host or (parent and parent.host)
+        self.watch: Callable[[Any], None] = watch or (parent.watch if parent else lambda _: None)
+        self.graph = Graph()
+        self.first_order = next_order()
+        self.closed: dict[Var, Any] = {}
+        self.changes: list[Change] = []
+        self.grads: list[tuple[Tensor, Tensor | None]] = []
+        self.grads_read: dict[Tensor, Tensor | None] = {}  # as they were before the call
+        self.used_numpy_temporary = False
+        self._lifted: dict[int, Var] = {}
+        self._operands: list[_Operand] = []
+        self._latest_operand: dict[int, _Operand] = {}
+        self._old_values: dict[Tensor, tuple[Any, Node | None]] = {}
+        self._old_grads: dict[Tensor, Tensor | None] = {}
+
+    def __enter__(self) -> Capture:
+        self._outer_scope = mode.scope
+        mode.capture, mode.scope = self, mode.scope or Scope()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        mode.capture, mode.scope = self.parent, self._outer_scope
+        for tensor, (value, node) in self._old_values.items():
+            self.changes.append(Change(tensor, tensor._value, tensor._node))
+            tensor._value, tensor._node = value, node
+        for tensor, grad in self._old_grads.items():
+            self.grads.append((tensor, tensor._grad))
+            tensor._grad = grad
+        self._settle_operands()
+        self.graph.inputs.extend(self.closed)
+
+    def input(self, shape: Shape, dtype: Any) -> Var:
+        """Declares the graph's next input."""
+        var = Var(tuple(shape), np.dtype(dtype), self.graph)
+        self.graph.inputs.append(var)
+        return var
+
+    def constant(self, value: np.ndarray) -> Var:
+        """A variable for an array that nobody will write to."""
+        var = Var(value.shape, value.dtype, self.graph)
+        self.graph.constants[var] = value
+        return var
+
+    def read(self, tensor: Tensor) -> Var:
+        """The variable of this graph that holds the tensor's value."""
+        value = tensor._value
+        if type(value) is Var:
+            if value.graph is self.graph:
+                return value
+            owner = self.parent
+            while owner is not None and owner.graph is not value.graph:
+                owner = owner.parent
+            if owner is None:
+                raise value.escaped()
+        return self._lift(tensor, value.shape, value.dtype)
+
+    def read_float(self, number: LiveFloat) -> Var:
+        if number.tape is not self.host:
+            float(number)  # raises: it belongs to a call that has ended
+        return self._lift(number, (), np.dtype(np.float64))
+
+    def read_array(self, array: np.ndarray) -> Var:
+        """The variable that holds a NumPy operand, which its owner may refill at any time."""
+        known = self._latest_operand.get(id(array))
+        if known and known.array() is array and _same(array, known.snapshot):
+            return known.var
+        # A view such as `A.T` dies at once, but what it shows lives on.
+        reference = weakref.ref(array) if array.base is None else lambda: array
+        operand = _Operand(reference, np.array(array), Var(array.shape, array.dtype, self.graph))
+        self._operands.append(operand)
+        self._latest_operand[id(array)] = operand
+        return operand.var
+
+    def before_write(self, tensor: Tensor) -> None:
+        value = tensor._value
+        if type(value) is not Var or value.graph is not self.graph:
+            self._old_values.setdefault(tensor, (value, tensor._node))
+
+    def before_grad_read(self, tensor: Tensor) -> None:
+        if tensor not in self._old_grads:
+            self.grads_read.setdefault(tensor, tensor._grad)
+
+    def before_grad_write(self, tensor: Tensor) -> None:
+        self._old_grads.setdefault(tensor, tensor._grad)
+
+    def _lift(self, source: Any, shape: Shape, dtype: np.dtype) -> Var:
+        var = self._lifted.get(id(source))
+        if var is None:
+            var = self._lifted[id(source)] = Var(shape, dtype, self.graph)
+            self.closed[var] = source
+        return var
+
+    def _settle_operands(self) -> None:
+        """Arrays that outlive the capture untouched are inputs. The rest are constants."""
+        arrays = [operand.array() for operand in self._operands]
+        refilled = {
+            id(array)
+            for array, operand in zip(arrays, self._operands)
+            if array is not None and not _same(array, operand.snapshot)
+        }
+        for array, operand in zip(arrays, self._operands):
+            if array is None or id(array) in refilled:
+                self.graph.constants[operand.var] = operand.snapshot
+                self.used_numpy_temporary = True
+            else:
+                self.closed[operand.var] = array
+        self._operands.clear()
+        self._latest_operand.clear()
+        if self.parent is not None and self.used_numpy_temporary:
+            self.parent.used_numpy_temporary = True
+
+
+def _same(array: np.ndarray, snapshot: np.ndarray) -> bool:
+    return array.shape == snapshot.shape and array.tobytes() == snapshot.tobytes()

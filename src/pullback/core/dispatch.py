@@ -1,0 +1,57 @@
+"""The one hook that every public function passes, and NumPy's way in."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Every public array function, by its name below `pullback`: "sum", "linalg.solve".
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+class Symbol:
+    """An operand that takes over each call it appears in, as a static graph's node does."""
+
+    __slots__ = ()
+
+    def record_call(
+        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        """Stands in for `function(*args, **kwargs)`."""
+        raise NotImplementedError
+
+
+def find_symbol(values: Iterable[Any]) -> Symbol | None:
+    """The first symbol among these values or in their lists and tuples."""
+    for value in values:
+        if isinstance(value, Symbol):
+            return value
+        if type(value) in (list, tuple) and (found := find_symbol(value)) is not None:
+            return found
+    return None
+
+
+def dispatched(function: Callable[P, R]) -> Callable[P, R]:
+    """Lets a symbol among the arguments take the call over."""
+
+    @functools.wraps(function)
+    def hooked(*args: P.args, **kwargs: P.kwargs) -> R:
+        symbol = find_symbol((*args, *kwargs.values()) if kwargs else args)
+        if symbol is None:
+            return function(*args, **kwargs)
+        return symbol.record_call(hooked, args, kwargs)
+
+    return hooked
+
+
+def public(function: Callable[P, R]) -> Callable[P, R]:
+    """Marks an array function: symbols can take it over, and its NumPy namesake calls it."""
+    hooked = dispatched(function)
+    package = function.__module__.split(".")[2]
+    prefix = f"{package}." if package in ("linalg", "fft", "special", "stats") else ""
+    FUNCTIONS[prefix + function.__name__] = hooked
+    return hooked

@@ -1,0 +1,186 @@
+"""Python floats that a compiled function reads anew on each call.
+
+`jit` hands the function a `LiveFloat` in place of each float argument and hyperparameter.
+Arithmetic on one is noted on a `HostTape`, which Python repeats before each compiled call.
+Whatever needs the actual number, such as a comparison, becomes a check on that tape.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.errors import CaptureError, user_line
+from pullback.core.mode import mode, setting
+
+Undo = Callable[[], object]
+
+
+class HostStep(NamedTuple):
+    """`function(*args)`, where a `LiveFloat` stands for the result of the step it names.
+
+    An "argument" is given by the caller. A "value" is computed. A "check" must give `result`
+    again, or the compiled code does not apply. An "effect" changes Python state and returns a
+    function that undoes the change.
+    """
+
+    kind: Literal["argument", "value", "check", "effect"]
+    function: Any
+    args: tuple[Any, ...]
+    result: Any
+
+
+class HostTape:
+    """The Python steps to repeat before each call of one compiled variant."""
+
+    def __init__(self) -> None:
+        self.steps: list[HostStep] = []
+
+    def argument(self, value: float) -> LiveFloat:
+        self.steps.append(HostStep("argument", None, (), value))
+        return LiveFloat(self, len(self.steps) - 1)
+
+    def run(self, kind: Literal["value", "check", "effect"], function: Any, *args: Any) -> Any:
+        with setting(capture=None):
+            result = function(*(x.value if type(x) is LiveFloat else x for x in args))
+        if kind == "value" and type(result) is not float:
+            kind = "check"
+        self.steps.append(HostStep(kind, function, args, result))
+        return LiveFloat(self, len(self.steps) - 1) if kind == "value" else result
+
+    def undo(self) -> None:
+        """Takes back the effects that ran while this tape was recorded."""
+        for step in reversed(self.steps):
+            if step.kind == "effect":
+                step.result()
+
+
+def _open_tape() -> HostTape | None:
+    return None if mode.capture is None else mode.capture.host
+
+
+def host_effect(function: Callable[..., Undo], *args: Any) -> None:
+    """Calls `function(*args)` now, and under `jit` again on every compiled call.
+
+    The function returns another that undoes it, so that a call that raises changes nothing.
+    """
+    capture = mode.capture
+    if capture is not None and (capture.host is None or capture.parent is not None):
+        raise CaptureError(
+            f"A hyperparameter cannot change inside scan, cond, while_loop or vmap, as it does "
+            f"at {user_line()}. Change it before or after."
+        )
+    if (tape := _open_tape()) is None:
+        function(*args)
+    else:
+        tape.run("effect", function, *args)
+
+
+def _binary(function: Any, kind: Literal["value", "check"], swap: bool = False) -> Any:
+    def method(self: LiveFloat, other: Any) -> Any:
+        if type(other) not in (bool, int, float, LiveFloat):
+            return NotImplemented
+        return self._run(kind, function, *((other, self) if swap else (self, other)))
+
+    return method
+
+
+def _unary(function: Any, kind: Literal["value", "check"]) -> Any:
+    return lambda self, *args: self._run(kind, function, self, *args)
+
+
+class LiveFloat:
+    """A float whose value may differ on each call. Like a float, it never widens float32.
+
+    It does not derive from `float`, since C code would then read its value unseen.
+    """
+
+    __slots__ = ("index", "tape")
+
+    def __init__(self, tape: HostTape, index: int) -> None:
+        self.tape, self.index = tape, index
+
+    @property
+    def value(self) -> float:
+        return self.tape.steps[self.index].result
+
+    @property
+    def __class__(self) -> type:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return float  # so that the user's `isinstance(lr, float)` holds
+
+    def _run(self, kind: Literal["value", "check"], function: Any, *args: Any) -> Any:
+        if _open_tape() is not self.tape:
+            raise CaptureError(
+                f"A float from inside a compiled function is used after its call, at "
+                f"{user_line()}. Return it from the function instead of storing it."
+            )
+        return self.tape.run(kind, function, *args)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(float(self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if all(np.isscalar(x) or type(x) is LiveFloat for x in args) and not kwargs:
+            args = tuple(pb.asarray(x) if type(x) is LiveFloat else x for x in args)
+        return pb.asarray(0.0).__array_ufunc__(ufunc, method, *args, **kwargs)
+
+    __add__, __radd__ = _binary(operator.add, "value"), _binary(operator.add, "value", True)
+    __sub__, __rsub__ = _binary(operator.sub, "value"), _binary(operator.sub, "value", True)
+    __mul__, __rmul__ = _binary(operator.mul, "value"), _binary(operator.mul, "value", True)
+    __pow__, __rpow__ = _binary(operator.pow, "value"), _binary(operator.pow, "value", True)
+    __mod__, __rmod__ = _binary(operator.mod, "value"), _binary(operator.mod, "value", True)
+    __truediv__ = _binary(operator.truediv, "value")
+    __rtruediv__ = _binary(operator.truediv, "value", True)
+    __floordiv__ = _binary(operator.floordiv, "value")
+    __rfloordiv__ = _binary(operator.floordiv, "value", True)
+    __neg__, __pos__ = _unary(operator.neg, "value"), _unary(operator.pos, "value")
+    __abs__ = _unary(abs, "value")
+    __lt__, __le__ = _binary(operator.lt, "check"), _binary(operator.le, "check")
+    __gt__, __ge__ = _binary(operator.gt, "check"), _binary(operator.ge, "check")
+    __eq__, __ne__ = _binary(operator.eq, "check"), _binary(operator.ne, "check")
+    __bool__, __float__ = _unary(bool, "check"), _unary(float, "check")
+    __int__, __round__ = _unary(int, "check"), _unary(round, "check")
+    __trunc__, __hash__ = _unary(int, "check"), _unary(hash, "check")
+    is_integer = _unary(float.is_integer, "check")
+
+
+class Hyperparameters(dict[str, Any]):
+    """A dict whose floats, alone or in tuples, are run-time inputs of compiled functions."""
+
+    def __getitem__(self, key: str) -> Any:
+        value = super().__getitem__(key)
+        if (tape := _open_tape()) is None:
+            return value
+        if type(value) is tuple and tape.run("check", _length, self, key):
+            return tuple(tape.run("value", _item, self, key, i) for i in range(len(value)))
+        return tape.run("value", dict.__getitem__, self, key) if type(value) is float else value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        host_effect(_replace, self, key, float(value) if isinstance(value, np.floating) else value)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+
+def _length(values: Hyperparameters, key: str) -> int:
+    return len(dict.__getitem__(values, key))
+
+
+def _item(values: Hyperparameters, key: str, index: int) -> Any:
+    return dict.__getitem__(values, key)[index]
+
+
+def _replace(values: Hyperparameters, key: str, value: Any) -> Undo:
+    had, before = key in values, dict.get(values, key)
+    dict.__setitem__(values, key, value)
+    return lambda: dict.__setitem__(values, key, before) if had else values.pop(key)

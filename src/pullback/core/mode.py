@@ -1,0 +1,90 @@
+"""What is switched on in this thread: gradients, a capture, a transform."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from pullback.core.capture import Capture
+    from pullback.core.primitive import Primitive
+    from pullback.core.tape import Node
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Scope:
+    """One call of an outermost transform. Tensors remember the scope that made them."""
+
+    __slots__ = ("used_outside_tensor",)
+
+    def __init__(self) -> None:
+        self.used_outside_tensor = False
+
+
+class Observer(Protocol):
+    """Sees every eager step of the forward and backward passes."""
+
+    def forward(
+        self, primitive: Primitive, args: Sequence[Any], out: Any, node: Node | None
+    ) -> None: ...
+
+    def backward(self, node: Node, cotangent: Any, gradients: Sequence[Any]) -> None: ...
+
+
+class _Mode(threading.local):
+    def __init__(self) -> None:
+        self.grad = True
+        self.capture: Capture | None = None
+        self.scope: Scope | None = None
+        self.observer: Observer | None = None
+        self.differentiating = False  # a derivative rule is running
+
+
+mode = _Mode()
+
+
+class setting:
+    """Sets fields of `mode` for a `with` block, or for each call of a decorated function."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._fields = fields
+        self._saved: list[dict[str, Any]] = []
+
+    def __enter__(self) -> None:
+        current = mode.__dict__
+        self._saved.append({name: current[name] for name in self._fields})
+        current.update(self._fields)
+
+    def __exit__(self, *exception: object) -> None:
+        mode.__dict__.update(self._saved.pop())
+
+    def __call__(self, function: Callable[P, R]) -> Callable[P, R]:
+        @functools.wraps(function)
+        def decorated(*args: P.args, **kwargs: P.kwargs) -> R:
+            with setting(**self._fields):
+                return function(*args, **kwargs)
+
+        return decorated
+
+
+class no_grad(setting):
+    """Records no history inside a `with` block or a decorated function."""
+
+    def __init__(self) -> None:
+        super().__init__(grad=False)
+
+
+class enable_grad(setting):
+    """Records history again inside a `no_grad` region."""
+
+    def __init__(self) -> None:
+        super().__init__(grad=True)
+
+
+def is_grad_enabled() -> bool:
+    """Whether operations on this thread record their history."""
+    return mode.grad

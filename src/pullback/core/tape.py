@@ -1,0 +1,86 @@
+"""The tape: the nodes that a tensor's history is made of."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pullback.core.primitive import Primitive
+    from pullback.core.tensor import Tensor
+
+next_order = itertools.count().__next__
+
+
+class Node:
+    """One application of a primitive, with the values that its derivative rules need.
+
+    A node holds values and never tensors, so rebinding a tensor cannot disturb it, and the tape
+    has no reference cycles. Nodes are numbered as they are made: sorting by `order` is a
+    topological sort.
+
+    A node with no primitive passes its gradient on unchanged: to its one parent (an alias), or,
+    with no parents, to its `owner` (a leaf).
+    """
+
+    __slots__ = ("args", "order", "out", "owner", "params", "parents", "primitive")
+
+    def __init__(
+        self,
+        primitive: Primitive | None,
+        params: dict[str, Any],
+        args: Sequence[Any] | None,
+        out: Any,
+        parents: Sequence[Node | None],
+    ) -> None:
+        self.primitive = primitive
+        self.params = params
+        self.args = args  # None once a backward pass has freed them
+        self.out = out
+        self.parents = parents
+        self.order = next_order()
+        self.owner: weakref.ref[Tensor] | None = None  # whose `.grad` receives the gradient
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.primitive is None and not self.parents
+
+
+class Pick(Node):
+    """One output of a `MultiNode`."""
+
+    __slots__ = ("__weakref__", "index")
+
+    def __init__(self, parent: MultiNode, index: int) -> None:
+        super().__init__(None, {}, (), None, (parent,))
+        self.index = index
+
+
+class MultiNode(Node):
+    """An application with several outputs. Tensors point to its picks."""
+
+    __slots__ = ("_picks",)
+
+    def __init__(self, *fields: Any) -> None:
+        super().__init__(*fields)
+        self._picks: weakref.WeakValueDictionary[int, Pick] = weakref.WeakValueDictionary()
+
+    def pick(self, index: int) -> Pick | None:
+        """The node of one output, or None if its dtype has no gradient."""
+        if self.out[index].dtype.kind not in "fc":
+            return None
+        return self._picks.setdefault(index, Pick(self, index))
+
+
+def leaf(owner: Tensor) -> Node:
+    """A node that gathers gradients into `owner.grad`."""
+    node = Node(None, {}, (), None, ())
+    node.owner = weakref.ref(owner)
+    return node
+
+
+def alias(parent: Node | None) -> Node:
+    """A fresh node to differentiate with respect to."""
+    return Node(None, {}, (), None, (parent,))

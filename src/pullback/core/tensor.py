@@ -1,0 +1,354 @@
+"""The tensor: a mutable handle on an immutable value and its history."""
+
+from __future__ import annotations
+
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pullback as pb
+from pullback.core import tape
+from pullback.core.dispatch import Symbol
+from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
+from pullback.core.ir import Shape, Var
+from pullback.core.live import LiveFloat
+from pullback.core.methods import ArrayMethods
+from pullback.core.mode import Scope, mode
+
+
+class Tensor(ArrayMethods):
+    """An array that remembers how it was computed, so that it can be differentiated.
+
+    Args:
+        data: Numbers, nested lists or an array. They are copied.
+        requires_grad: Makes this a leaf, whose `.grad` is filled by `backward`. Integers then
+            become float64.
+        dtype: The dtype; by default the one that NumPy gives `data`.
+
+    Example:
+        >>> x = Tensor([1.0, 2.0], requires_grad=True)
+        >>> (x * x).sum().backward()
+        >>> x.grad.tolist()
+        [2.0, 4.0]
+    """
+
+    __slots__ = ("__weakref__", "_grad", "_is_array", "_node", "_scope", "_value", "_view")
+
+    _value: Any  # an ndarray that nobody writes to, or a Var during a capture
+    _node: tape.Node | None
+    _grad: Tensor | None
+    _scope: Scope | None
+    _view: Any  # set on views only
+    _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
+
+    def __init__(
+        self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
+    ) -> None:
+        source = as_tensor(data, dtype)
+        if source._node is not None:
+            raise GradientError(
+                "Tensor(t) would drop the history of t. Write pb.asarray(t) to keep it, or "
+                "Tensor(t.detach()) to start a new leaf."
+            )
+        if requires_grad and dtype is None and source.dtype.kind in "biu":
+            source = pb.astype(source, np.float64)
+        if mode.capture is not None:
+            source = pb.stop_gradient(source)
+        self._value, self._node, self._grad, self._scope = value_of(source), None, None, mode.scope
+        self._is_array = True
+        if requires_grad:
+            self.requires_grad = True
+
+    @property
+    def shape(self) -> Shape:
+        return self._value.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._value.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._value.ndim
+
+    @property
+    def size(self) -> int:
+        return self._value.size
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d tensor has no length.")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    __hash__ = object.__hash__
+
+    # Gradients
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether this is a leaf that gathers gradients, or was computed from one."""
+        return self._node is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if bool(wanted) == self.requires_grad:
+            return
+        if not self.is_leaf:
+            raise GradientError("Only a leaf can stop requiring a gradient. Write t.detach().")
+        if wanted and self.dtype.kind not in "fc":
+            raise GradientError(f"A tensor of {self.dtype} has no gradient. Cast it to a float.")
+        self._stand_alone()
+        self._rebind(value_of(self), tape.leaf(self) if wanted else None)
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether this tensor has no history behind it."""
+        return self._node is None or self._node.is_leaf
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients from each `backward` so far, or None."""
+        if mode.capture is not None:
+            mode.capture.before_grad_read(self)
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        if gradient is not None:
+            gradient = as_tensor(gradient, self.dtype)
+            if gradient.shape != self.shape:
+                raise ShapeError(
+                    f"A tensor of shape {self.shape} cannot have a gradient of shape "
+                    f"{gradient.shape}."
+                )
+        if mode.capture is not None:
+            mode.capture.before_grad_write(self)
+        self._grad = gradient
+
+    def backward(
+        self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
+    ) -> None:
+        """Adds this tensor's gradient to the `.grad` of each leaf that it was computed from.
+
+        Args:
+            gradient: The gradient with respect to this tensor. A single number needs none.
+            retain_graph: Keeps the history for another pass. Defaults to `create_graph`.
+            create_graph: Gives the gradients a history, so they can be differentiated too.
+        """
+        pb.autograd.backward([self], [gradient], retain_graph, create_graph)
+
+    def retain_grad(self) -> None:
+        """Makes `backward` fill `.grad` of this tensor although it is no leaf."""
+        if self._node is None:
+            raise GradientError("retain_grad() needs a tensor that requires a gradient.")
+        self._node.owner = weakref.ref(self)
+
+    def detach(self) -> Tensor:
+        """The present value as a new tensor with no history."""
+        return pb.stop_gradient(self)
+
+    @property
+    def data(self) -> Tensor:
+        """A view with no history. Writes to it reach this tensor, unseen by gradients."""
+        return pb.core.views.detached_view(self)
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        pb.core.views.replace_data(self, as_tensor(value))
+
+    # Writing
+
+    def _rebind(self, value: Any, node: tape.Node | None) -> None:
+        """Points this handle at another value. Every write ends here."""
+        if mode.capture is not None:
+            mode.capture.before_write(self)
+        old = self._node
+        if old is not None and node is not None and old.owner and not old.is_leaf:
+            old.owner, node.owner = None, old.owner  # `retain_grad` follows the handle
+        self._value, self._node = value, node
+
+    def _stand_alone(self) -> None:
+        """Makes a view forget its base."""
+
+    def _update(self, operation: Any, other: Any) -> Self:
+        if not self.shape and not hasattr(self, "_is_array") and not _is_variable(self):
+            return operation(self, other)  # NumPy would hold a scalar here, which never changes
+        pb.core.views.update(self, operation, other)
+        return self
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        pb.ops.indexing.assign(self, index, value)
+
+    # Reading the numbers
+
+    def _numbers(self, need: str, advice: str = "Return it and do that outside.") -> np.ndarray:
+        value = self._value
+        if mode.capture is not None:
+            mode.capture.read(self)
+            raise CaptureError(
+                f"{need} needs a tensor's numbers at {user_line()}, but inside jit, vmap, scan, "
+                f"cond and while_loop they are not known yet. {advice}"
+            )
+        if type(value) is Var:
+            raise value.escaped()
+        return value
+
+    def numpy(self) -> np.ndarray:
+        """The value as a read-only array that never changes. It drops the history."""
+        array = self._numbers(".numpy()").view()
+        array.flags.writeable = False
+        return array
+
+    def item(self, *index: Any) -> Any:
+        """The one element as a Python number. It drops the history."""
+        return self._numbers(".item()").item(*index)
+
+    def tolist(self) -> Any:
+        """The value as nested lists of Python numbers. It drops the history."""
+        return self._numbers(".tolist()").tolist()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        if mode.capture is not None or (self._node is not None and mode.grad):
+            raise pb.ops.protocols.conversion_error(self)
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self._numbers("`if` or `bool`", "Write pb.where or pb.cond instead."))
+
+    def __int__(self) -> int:
+        return int(self._numbers("int()").item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.size != 1:
+            raise TypeError(f"An index is one integer, not {self.dtype} of shape {self.shape}.")
+        return self._numbers("A size or a Python index").item()
+
+    def __float__(self) -> float:
+        return float(self._python_number("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._python_number("complex"))
+
+    def _python_number(self, kind: str) -> Any:
+        advice = (
+            "Write np.exp for math.exp, np.zeros(n, like=x) for an array that you assign tensors "
+            "into, and np.stack for np.array."
+        )
+        value = self._numbers(f"{kind}()", advice)
+        if self._node is not None and mode.grad:
+            message = (
+                f"{kind}(t) at {user_line()} drops the gradient of t. {advice} "
+                "To drop it on purpose, write t.item()."
+            )
+            if mode.scope is not None:
+                raise GradientError(message)
+            warnings.warn(message, stacklevel=3)
+        return value.item()
+
+    def __format__(self, spec: str) -> str:
+        if type(self._value) is Var or (self.shape and not spec):
+            return repr(self)
+        return format(self._value, spec)
+
+    def __repr__(self) -> str:
+        value, name = self._value, type(self).__name__
+        if type(value) is Var:
+            return f"{name}(captured {value!r})"
+        parts = [np.array2string(value, separator=", ", prefix=f"{name}(")]
+        if value.dtype not in (np.float64, np.int64, np.bool_, np.complex128):
+            parts.append(f"dtype={value.dtype}")
+        if self._node is not None:
+            parts.append("requires_grad=True")
+        return f"{name}({', '.join(parts)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.is_leaf:
+            raise GradientError(
+                "Copying or pickling would drop this tensor's history. Write t.clone() to keep "
+                "it, or t.detach() to drop it."
+            )
+        value = self._numbers("Copying or pickling", "Write t.clone().")
+        fields = (type(self), value, self.requires_grad, self._grad)
+        return _restore, fields, getattr(self, "__dict__", None) or None
+
+
+def _is_variable(tensor: Tensor) -> bool:
+    return tensor._node is not None and tensor._node.is_leaf
+
+
+def _restore(
+    kind: type[Tensor], value: np.ndarray, requires_grad: bool, grad: Tensor | None
+) -> Tensor:
+    tensor = object.__new__(kind)
+    Tensor.__init__(tensor, value, requires_grad)
+    tensor._grad = grad
+    return tensor
+
+
+_new = object.__new__
+
+
+def wrap(value: Any, node: tape.Node | None = None) -> Tensor:
+    """A new handle on a value. An array must not be written to afterwards."""
+    tensor = _new(Tensor)
+    tensor._value = value
+    tensor._node = node
+    tensor._grad = None
+    tensor._scope = mode.scope
+    return tensor
+
+
+def value_of(tensor: Tensor) -> Any:
+    """The value to put in another handle: under a capture, the variable that stands for it."""
+    if mode.scope is not None and tensor._scope is not mode.scope:
+        mode.scope.used_outside_tensor = True
+    return tensor._value if mode.capture is None else mode.capture.read(tensor)
+
+
+def constant(array: np.ndarray) -> Tensor:
+    """A tensor on an array that nobody else holds."""
+    return wrap(array if mode.capture is None else mode.capture.constant(array))
+
+
+def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """`data` itself if it is a tensor of that dtype, else a new one. History is kept."""
+    capture = mode.capture
+    if isinstance(data, Tensor):
+        tensor = data
+    elif type(data) is LiveFloat:
+        tensor = wrap(capture.read_float(data)) if capture else as_tensor(float(data))
+    elif isinstance(data, list | tuple) and _holds_tensor(data):
+        tensor = pb.stack(data)
+    elif capture is not None and isinstance(data, np.ndarray) and data.dtype.isnative:
+        tensor = wrap(capture.read_array(_numeric(data, data)))
+    else:
+        if capture is not None and type(data) not in (bool, int, float, complex):
+            capture.used_numpy_temporary = True
+        array = _numeric(np.array(data, dtype), data)
+        tensor = constant(array.astype(array.dtype.newbyteorder("="), copy=False))
+    return tensor if dtype is None or tensor.dtype == dtype else pb.astype(tensor, dtype)
+
+
+def _holds_tensor(items: list[Any] | tuple[Any, ...]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, Tensor | LiveFloat | Symbol) for kind in kinds):
+        return True
+    nested = list in kinds or tuple in kinds
+    return nested and any(_holds_tensor(x) for x in items if isinstance(x, list | tuple))
+
+
+def _numeric(array: np.ndarray, data: Any) -> np.ndarray:
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"A tensor holds numbers, but this {type(data).__name__} gives dtype {array.dtype}."
+        )
+    if hasattr(data, "filled") and np.ma.is_masked(data):
+        raise TypeError("A tensor has no mask. Write array.filled(value) or array.compressed().")
+    return array

@@ -1,0 +1,88 @@
+"""Trees: nested lists, tuples, named tuples and dicts, with None as the empty tree."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+# None for a leaf, else (type, dict keys or None, children's structures). It is hashable.
+Structure = tuple[type, tuple[Any, ...] | None, tuple["Structure", ...]] | None
+
+MAX_DEPTH = 100
+_EMPTY: Structure = (type(None), None, ())
+
+
+def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """The leaves in order, and the structure that `unflatten` needs to rebuild the tree."""
+    leaves: list[Any] = []
+    return leaves, _flatten(tree, leaves, 0)
+
+
+def _flatten(tree: Any, leaves: list[Any], depth: int) -> Structure:
+    kind = type(tree)
+    if tree is None:
+        return _EMPTY
+    if kind is dict or kind is OrderedDict:
+        keys, children = tuple(tree), tree.values()
+    elif kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
+        keys, children = None, tree
+    else:
+        leaves.append(tree)
+        return None
+    if depth == MAX_DEPTH:
+        raise ValueError(f"A tree nests more than {MAX_DEPTH} levels deep, or contains itself.")
+    return kind, keys, tuple([_flatten(child, leaves, depth + 1) for child in children])
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """The tree of that structure with these leaves."""
+    return _unflatten(structure, iter(leaves))
+
+
+def _unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, parts = structure
+    if kind is type(None):
+        return None
+    children = [_unflatten(part, leaves) for part in parts]
+    if keys is not None:
+        return kind(zip(keys, children))
+    return kind(children) if kind is list or kind is tuple else kind(*children)
+
+
+def flatten_like(structure: Structure, tree: Any, what: str = "The tree") -> list[Any]:
+    """What `tree` holds where `structure` has its leaves. Dicts are matched by key."""
+    if structure is None:
+        return [tree]
+    kind, keys, parts = structure
+    if keys is not None and isinstance(tree, dict) and set(tree) == set(keys):
+        children = [tree[key] for key in keys]
+    elif kind is type(None):
+        children = [] if tree is None else None
+    elif keys is None and isinstance(tree, list | tuple) and len(tree) == len(parts):
+        children = tree
+    else:
+        children = None
+    if children is None:
+        raise ValueError(
+            f"{what} has the structure {describe(flatten(tree)[1])} "
+            f"where {describe(structure)} is needed."
+        )
+    return [leaf for pair in zip(parts, children) for leaf in flatten_like(*pair, what)]
+
+
+def describe(structure: Structure) -> str:
+    """A structure as Python would print it, with `...` for each leaf."""
+    return repr(unflatten(structure, iter(lambda: ..., None))).replace("Ellipsis", "...")
+
+
+def tree_map(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
+    """Applies `f` to the matching leaves of nested lists, tuples and dicts.
+
+    Example:
+        >>> tree_map(lambda a, b: a + b, {"w": [1, 2]}, {"w": [10, 20]})
+        {'w': [11, 22]}
+    """
+    leaves, structure = flatten(tree)
+    others = [flatten_like(structure, other, "A tree given to tree_map") for other in rest]
+    return unflatten(structure, [f(*row) for row in zip(leaves, *others)])

@@ -1,0 +1,171 @@
+"""Arithmetic, comparisons, logic and selection, element by element."""
+
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.tensor import Tensor
+from pullback.ops.families import Elementwise, binary, chain, unary
+from pullback.ops.identity import cast_p
+
+__all__ = [
+    "abs", "absolute", "add", "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "conj",
+    "conjugate",
+    "divide", "equal", "floor", "floor_divide", "greater", "greater_equal", "imag", "invert",
+    "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative",
+    "not_equal", "positive", "power", "real", "relu", "remainder", "right_shift", "rint", "sign",
+    "square", "subtract", "trunc", "where",
+]  # fmt: skip
+
+
+def like(x: Any, out: Any) -> Any:
+    """For a rule: `x` in the dtype of `out`, so that integers and masks cannot widen it."""
+    if type(x) in PYTHON_SCALARS or x.dtype == out.dtype:
+        return x
+    return cast_p.on(x, dtype=out.dtype)
+
+
+def _reciprocal(y: Any, out: Any) -> Any:
+    return np.inf if type(y) in PYTHON_SCALARS and y == 0 else 1 / like(y, out)
+
+
+def _power_by_base(x: Any, y: Any, out: Any) -> Any:
+    if type(y) in PYTHON_SCALARS:
+        return None if y == 0 else 1 if y == 1 else 2 * x if y == 2 else y * x ** (y - 1)
+    y = like(y, out)
+    return chain(y, x ** (y - 1))
+
+
+def _power_by_exponent(x: Any, y: Any, out: Any) -> Any:
+    if type(x) in PYTHON_SCALARS:
+        return chain(out, np.log(out.dtype.type(x)).item())
+    return chain(out, np.log(like(x, out)))
+
+
+def _share(wins: Any, ties: Any, out: Any) -> Any:
+    return like(wins, out) + 0.5 * like(ties, out)
+
+
+add = binary("add", np.add, lambda x, y, out: 1, lambda x, y, out: 1)
+subtract = binary("subtract", np.subtract, lambda x, y, out: 1, lambda x, y, out: -1)
+multiply = binary("multiply", np.multiply, lambda x, y, out: y, lambda x, y, out: x)
+divide = binary(
+    "divide",
+    np.divide,
+    lambda x, y, out: _reciprocal(y, out),
+    lambda x, y, out: -chain(out, _reciprocal(y, out)),
+)
+power = binary("power", np.power, _power_by_base, _power_by_exponent)
+floor_divide = binary("floor_divide", np.floor_divide)
+remainder = binary("remainder", np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
+negative = unary("negative", np.negative, lambda x, out: -1)
+positive = unary("positive", np.positive, lambda x, out: 1)
+square = unary("square", np.square, lambda x, out: 2 * x)
+maximum = binary(
+    "maximum",
+    np.maximum,
+    lambda x, y, out: _share(x > y, x == y, out),
+    lambda x, y, out: _share(y > x, x == y, out),
+)
+minimum = binary(
+    "minimum",
+    np.minimum,
+    lambda x, y, out: _share(x < y, x == y, out),
+    lambda x, y, out: _share(y < x, x == y, out),
+)
+relu = unary(
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda x, out: out > 0,
+    doc="`maximum(x, 0)`, with derivative 0 at 0.",
+)
+
+floor, ceil = unary("floor", np.floor), unary("ceil", np.ceil)
+rint, trunc = unary("rint", np.rint), unary("trunc", np.trunc)
+
+# These are not holomorphic, so they give both rules. The engine takes the real part of whatever
+# belongs to a real operand or result.
+_sign_p = Elementwise("real_sign", np.sign)
+abs = absolute = FUNCTIONS["absolute"] = unary(
+    "abs",
+    np.abs,
+    vjp=lambda g, out, args, needs: (chain(g, sign(args[0])),),
+    jvp=lambda tangents, out, args: chain(tangents[0], conj(sign(args[0]))),
+)
+_conj = unary(
+    "conjugate",
+    np.conj,
+    vjp=lambda g, out, args, needs: (np.conj(g),),
+    jvp=lambda tangents, out, args: np.conj(tangents[0]),
+)
+_imag_p = Elementwise(
+    "imag",
+    np.imag,
+    vjp=lambda g, out, args, needs: (g * 1j,),
+    jvp=lambda tangents, out, args: _imag_p.on(tangents[0]),
+)
+
+
+@public
+def sign(x: Any, /) -> Tensor:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    x = pb.asarray(x)
+    if x.dtype.kind != "c":
+        return _sign_p(x)
+    return where(x == 0, 0, x / where(x == 0, 1, abs(x)))
+
+
+@public
+def conj(x: Any, /) -> Tensor:
+    """The complex conjugate."""
+    x = pb.asarray(x)
+    return _conj(x) if x.dtype.kind == "c" else pb.copy(x)
+
+
+conjugate = FUNCTIONS["conjugate"] = conj
+
+
+@public
+def real(x: Any, /) -> Tensor:
+    """The real part."""
+    x = pb.asarray(x)
+    return pb.astype(x, np.finfo(x.dtype).dtype) if x.dtype.kind == "c" else pb.copy(x)
+
+
+@public
+def imag(x: Any, /) -> Tensor:
+    """The imaginary part."""
+    x = pb.asarray(x)
+    return _imag_p(x) if x.dtype.kind == "c" else pb.zeros_like(x)
+
+
+equal, not_equal = binary("equal", np.equal), binary("not_equal", np.not_equal)
+less, less_equal = binary("less", np.less), binary("less_equal", np.less_equal)
+greater, greater_equal = binary("greater", np.greater), binary("greater_equal", np.greater_equal)
+isnan, isinf = unary("isnan", np.isnan), unary("isinf", np.isinf)
+isfinite = unary("isfinite", np.isfinite)
+
+logical_and, logical_or = binary("logical_and", np.logical_and), binary("logical_or", np.logical_or)
+logical_xor, logical_not = (
+    binary("logical_xor", np.logical_xor),
+    unary("logical_not", np.logical_not),
+)
+bitwise_and, bitwise_or = binary("bitwise_and", np.bitwise_and), binary("bitwise_or", np.bitwise_or)
+bitwise_xor, invert = binary("bitwise_xor", np.bitwise_xor), unary("invert", np.invert)
+left_shift, right_shift = binary("left_shift", np.left_shift), binary("right_shift", np.right_shift)
+
+where_p = Elementwise(
+    "where", np.where, (None, lambda c, x, y, out: c, lambda c, x, y, out: np.logical_not(c))
+)
+
+
+@public
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    """`x` where the condition holds and `y` elsewhere. The unused side gets gradient 0."""
+    if x is None and y is None:
+        return tuple(map(pb.asarray, np.nonzero(pb.asarray(condition).numpy())))
+    return where_p(pb.asarray(condition, np.bool_), x, y)

@@ -1,0 +1,104 @@
+"""Making arrays from nothing."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pullback as pb
+from pullback.core.dispatch import public
+from pullback.core.ir import Shape, Spec
+from pullback.core.primitive import PYTHON_SCALARS, Primitive
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.axes import ShapeLike, as_ints
+from pullback.ops.identity import as_array
+
+__all__ = ["full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+
+full_p = Primitive(
+    "full",
+    lambda shape, dtype, value: np.full(shape, value, dtype),
+    spec=lambda shape, dtype, value: Spec(shape, dtype),
+)
+iota_p = Primitive(
+    "iota",
+    lambda size, dtype: np.arange(size, dtype=dtype),
+    spec=lambda size, dtype: Spec((size,), dtype),
+)
+
+
+def iota(size: int, dtype: DTypeLike = np.int64) -> Tensor:
+    """0, 1, ..., size - 1. Compiled code computes it and stores nothing."""
+    return iota_p(size=size, dtype=np.dtype(dtype))
+
+
+def _checked(shape: ShapeLike) -> Shape:
+    sizes = as_ints(shape)
+    if any(size < 0 for size in sizes):
+        raise ValueError(f"A shape cannot have a negative size: {sizes}.")
+    return sizes
+
+
+@public
+def full(
+    shape: ShapeLike,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    device: Any = None,
+    like: Any = None,
+) -> Tensor:
+    """An array filled with one value, which may be a tensor."""
+    if type(fill_value) not in PYTHON_SCALARS:
+        return pb.copy(pb.broadcast_to(as_tensor(fill_value, dtype), _checked(shape)))
+    value = np.array(fill_value, dtype)
+    return as_array(full_p(shape=_checked(shape), dtype=value.dtype, value=value.item()))
+
+
+@public
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
+) -> Tensor:
+    """An array of zeros, float64 by default."""
+    return full(shape, 0.0, dtype)
+
+
+@public
+def ones(
+    shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
+) -> Tensor:
+    """An array of ones, float64 by default."""
+    return full(shape, 1.0, dtype)
+
+
+@public
+def full_like(
+    x: Any,
+    /,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: ShapeLike | None = None,
+    device: Any = None,
+) -> Tensor:
+    """An array with the shape and dtype of `x`, filled with one value."""
+    x = x if hasattr(x, "dtype") else as_tensor(x)
+    return full(
+        x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
+    )
+
+
+@public
+def zeros_like(
+    x: Any, /, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None, device: Any = None
+) -> Tensor:
+    """Zeros with the shape and dtype of `x`."""
+    return full_like(x, 0, dtype, shape=shape)
+
+
+@public
+def ones_like(
+    x: Any, /, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None, device: Any = None
+) -> Tensor:
+    """Ones with the shape and dtype of `x`."""
+    return full_like(x, 1, dtype, shape=shape)

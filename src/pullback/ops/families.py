@@ -1,0 +1,152 @@
+"""Families of primitives. A family supplies most of each member's rules."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import FUNCTIONS
+from pullback.core.ir import Spec
+from pullback.core.primitive import PYTHON_SCALARS, Primitive, Rule
+from pullback.core.tensor import Tensor
+from pullback.ops.axes import broadcast_shapes
+
+
+class Elementwise(Primitive):
+    """A function of scalars, applied with broadcasting.
+
+    `partials` holds one function `(*args, out) -> derivative` for each operand, or None where
+    there is no derivative. The same partial serves both modes. For complex operands it is the
+    holomorphic derivative; an op that has none passes its own `vjp` and `jvp`.
+    """
+
+    takes_scalars = True
+
+    def __init__(
+        self, name: str, evaluate: Rule, partials: Sequence[Rule | None] = (), **rules: Any
+    ) -> None:
+        self.partials = partials
+        if any(partials):
+            rules = {"vjp": self._vjp, "jvp": self._jvp, **rules}
+        super().__init__(name, evaluate, **{"spec": self._spec, "batch": self._batch, **rules})
+
+    def _spec(self, *args: Any, **params: Any) -> Spec:
+        shape = broadcast_shapes(*[getattr(x, "shape", ()) for x in args], name=self.name)
+        kinds = tuple(
+            [(type(x), x if type(x) is int else 1) if _is_scalar(x) else x.dtype for x in args]
+        )
+        return Spec(shape, _result_dtype(self, kinds, tuple(params.items())))
+
+    def _vjp(self, g: Any, out: Any, args: Any, needs: Any, **params: Any) -> list[Any]:
+        gradients = []
+        for partial, needed in zip(self.partials, needs):
+            slope = partial(*args, out, **params) if needed and partial else None
+            if slope is not None and g.dtype.kind == "c":
+                slope = slope.conjugate() if _is_scalar(slope) else np.conj(slope)
+            gradients.append(None if slope is None else chain(g, slope))
+        return gradients
+
+    def _jvp(self, tangents: Any, out: Any, args: Any, **params: Any) -> Any:
+        total = None
+        for partial, tangent in zip(self.partials, tangents):
+            slope = partial(*args, out, **params) if partial and tangent is not None else None
+            if slope is not None:
+                term = chain(tangent, slope)
+                total = term if total is None else total + term
+        return total
+
+    def _batch(self, args: Any, batched: Any, **params: Any) -> Any:
+        rank = max(getattr(x, "ndim", 0) - flag for x, flag in zip(args, batched))
+        aligned = [
+            pb.reshape(x, (len(x), *(1,) * (rank + 1 - x.ndim), *x.shape[1:])) if flag else x
+            for x, flag in zip(args, batched)
+        ]
+        return self(*aligned, **params)
+
+
+def _is_scalar(x: Any) -> bool:
+    return type(x) in PYTHON_SCALARS
+
+
+@functools.lru_cache(maxsize=4096)
+def _result_dtype(primitive: Primitive, kinds: tuple[Any, ...], params: Any) -> np.dtype:
+    samples = [kind[0](kind[1]) if type(kind) is tuple else np.ones(1, kind) for kind in kinds]
+    with np.errstate(all="ignore"):
+        return np.asarray(primitive.evaluate(*samples, **dict(params))).dtype
+
+
+def _strong_product(a: Any, b: Any) -> Any:
+    product = a * b
+    norm = np.vdot(product, product)  # the quickest way to see whether there is a NaN
+    return product if norm == norm else np.where((a == 0) | (b == 0), 0, product)
+
+
+chain_p = Elementwise("chain", _strong_product, (lambda a, b, out: b, lambda a, b, out: a))
+
+
+def chain(g: Any, slope: Any) -> Any:
+    """The chain rule's product, in which zero times anything is zero."""
+    if type(slope) in PYTHON_SCALARS and slope != 0 and slope - slope == 0:
+        return g if slope == 1 else g * slope
+    return chain_p.on(g, slope)
+
+
+def _register(function: Any, name: str, doc: str | None) -> None:
+    function.__name__ = function.__qualname__ = name.rpartition(".")[2]
+    function.__doc__ = doc or f"`numpy.{name}`, element by element."
+    FUNCTIONS[name] = function
+
+
+def unary(
+    name: str, evaluate: Rule, partial: Rule | None = None, *, doc: str | None = None, **rules: Any
+) -> Callable[[Any], Tensor]:
+    """Defines an elementwise primitive of one operand, and returns its public function."""
+    primitive = Elementwise(name, evaluate, (partial,), **rules)
+
+    def function(x: Any, /) -> Tensor:
+        return primitive(x)
+
+    _register(function, name, doc)
+    return function
+
+
+def binary(
+    name: str, evaluate: Rule, *partials: Rule | None, doc: str | None = None, **rules: Any
+) -> Callable[[Any, Any], Tensor]:
+    """Defines an elementwise primitive of two operands, and returns its public function."""
+    primitive = Elementwise(name, evaluate, partials, **rules)
+
+    def function(x1: Any, x2: Any, /) -> Tensor:
+        return primitive(x1, x2)
+
+    _register(function, name, doc)
+    return function
+
+
+def linear(name: str, evaluate: Rule, *, transpose: Rule, **rules: Any) -> Primitive:
+    """Defines a primitive that is linear in its one operand.
+
+    `transpose(g, x, **params)` is its adjoint, and reads only the shape and dtype of `x`.
+    """
+    primitive = Primitive(
+        name,
+        evaluate,
+        vjp=lambda g, out, args, needs, **params: (transpose(g, args[0], **params),),
+        jvp=lambda tangents, out, args, **params: primitive.on(tangents[0], **params),
+        linear=True,
+        **rules,
+    )
+    return primitive
+
+
+def with_batch_axis(args: Sequence[Any], batched: Sequence[bool]) -> list[Tensor]:
+    """For a batching rule: all operands with the batch on axis 0, repeated where they had none."""
+    size = next(len(x) for x, flag in zip(args, batched) if flag)
+    return [x if flag else pb.broadcast_to(x, (size, *x.shape)) for x, flag in zip(args, batched)]
+
+
+def or_zeros(tangent: Any, like: Any) -> Any:
+    """For a rule: the tangent, or zeros where it is None."""
+    return pb.zeros(like.shape, like.dtype) if tangent is None else tangent

@@ -1,0 +1,57 @@
+"""What all transforms do on the way in and out: "NumPy in, NumPy out"."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from pullback.core import tree
+from pullback.core.errors import CaptureError, GradientError
+from pullback.core.mode import Scope, mode
+from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+
+
+class Boundary:
+    """Encloses one call of a transformed function, and knows what that should return."""
+
+    def __init__(self, arguments: Any) -> None:
+        self._outer = mode.scope
+        self._scope = mode.scope or Scope()
+        self._given_tensor = any(isinstance(x, Tensor) for x in tree.flatten(arguments)[0])
+
+    def __enter__(self) -> "Boundary":
+        mode.scope = self._scope
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        mode.scope = self._outer
+        cause = error and (error.__cause__ or error.__context__)
+        buried = type(error) is ValueError and "setting an array element" in str(error)
+        if buried and isinstance(cause, GradientError | CaptureError):
+            raise cause from None
+
+    @property
+    def returns_tensors(self) -> bool:
+        return self._outer is not None or self._given_tensor or self._scope.used_outside_tensor
+
+    def export(self, result: Any) -> Any:
+        """The result with a fresh ndarray for each tensor, unless the caller works in tensors."""
+        if self.returns_tensors:
+            return result
+        return map_tensors(lambda x: np.array(x.numpy()), result)
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """Applies the function to the tensors in a tree, and leaves its other leaves alone."""
+    return tree.tree_map(lambda x: function(x) if isinstance(x, Tensor) else x, value)
+
+
+def is_numeric(x: Any) -> bool:
+    """Whether a leaf of a tree is a number or an array."""
+    return isinstance(x, Tensor | np.ndarray | np.number | np.bool_ | int | float | complex)
+
+
+def handles(values: Iterable[Any]) -> list[Tensor]:
+    """A handle of its own on each value, so that writes to one do not reach the other."""
+    tensors = [as_tensor(value) for value in values]
+    return [wrap(value_of(tensor), tensor._node) for tensor in tensors]

@@ -1,0 +1,213 @@
+"""The two walks over the tape: backward for cotangents, forward for tangents."""
+
+from collections.abc import Collection, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from pullback.core.errors import GradientError, ShapeError
+from pullback.core.mode import mode, setting
+from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.tape import MultiNode, Node, Pick, alias
+from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.ops.creation import zeros
+from pullback.ops.identity import cast_p
+from pullback.ops.reductions import sum_p
+from pullback.ops.shapes import broadcast_p, reshape_p
+
+
+def history(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
+    """The nodes that the roots depend on, oldest first, without those older than `since`."""
+    seen = {root for root in roots if root is not None and root.order >= since}
+    pending = list(seen)
+    while pending:
+        for parent in pending.pop().parents:
+            if parent is not None and parent not in seen and parent.order >= since:
+                seen.add(parent)
+                pending.append(parent)
+    return sorted(seen, key=attrgetter("order"))
+
+
+def downstream(nodes: Sequence[Node], sources: Collection[Node]) -> list[Node]:
+    """Those of the sorted nodes that are sources or depend on one."""
+    reached = set(sources)
+    for node in nodes:
+        if not reached.isdisjoint(node.parents):
+            reached.add(node)
+    return [node for node in nodes if node in reached]
+
+
+def pull_back(
+    nodes: Sequence[Node],
+    seeds: Iterable[tuple[Node | None, Tensor]],
+    wanted: Collection[Node],
+    *,
+    create_graph: bool,
+    free: bool = False,
+) -> dict[Node, Tensor]:
+    """Sends cotangents from the seeds back through `nodes`, and returns those of `wanted`.
+
+    With `create_graph` the results have a history. With `free` the nodes give up their values.
+    """
+    on_tensors = create_graph or mode.capture is not None
+    active, found, cotangents = set(nodes), {}, {}
+    with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
+        for node, seed in seeds:
+            if node in active:
+                seed = seed if on_tensors else _raw(seed)
+                cotangents[node] = cotangents[node] + seed if node in cotangents else seed
+        for node in reversed(nodes):
+            g = cotangents.pop(node, None)
+            if g is None:
+                continue
+            if node in wanted:
+                found[node] = g if on_tensors else wrap(np.asarray(g))
+            parents, primitive = node.parents, node.primitive
+            if type(node) is Pick:
+                if (parent := parents[0]) in active:
+                    outputs = _saved(parent, on_tensors=False)[1]
+                    cotangents.setdefault(parent, [None] * len(outputs))[node.index] = g
+                continue
+            needs = [parent in active for parent in parents]
+            if primitive is None:
+                gradients, args = (g,), (g,)
+            elif True in needs or node.args is None:
+                args, out = _saved(node, on_tensors)
+                gradients = primitive.vjp(g, out, args, needs, **node.params)  # pyright: ignore[reportOptionalCall]
+                if mode.observer is not None and mode.capture is None:
+                    mode.observer.backward(node, g, gradients)
+                if free and not primitive.linear:
+                    node.args, node.out, node.parents = None, None, ()
+            else:
+                continue
+            for parent, needed, gradient, arg in zip(parents, needs, gradients, args):
+                if needed and gradient is not None:
+                    gradient = _fit(gradient, arg, node, on_tensors)
+                    known = cotangents.get(parent)
+                    cotangents[parent] = gradient if known is None else known + gradient
+    return found
+
+
+def push_forward(
+    nodes: Sequence[Node],
+    seeds: Iterable[tuple[Node, Tensor]],
+    wanted: Collection[Node | None],
+    *,
+    create_graph: bool,
+) -> dict[Node, Tensor]:
+    """Sends tangents from the seeds forward through `nodes`, and returns those of `wanted`."""
+    on_tensors = create_graph or mode.capture is not None
+    tangents: dict[Any, Any] = {node: seed if on_tensors else _raw(seed) for node, seed in seeds}
+    last_user = {parent: node for node in nodes for parent in node.parents}
+    with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
+        for node in nodes:
+            incoming = [tangents.get(parent) for parent in node.parents]
+            if node.args is None:
+                _saved(node, on_tensors)  # raises
+            if all(tangent is None for tangent in incoming):
+                continue
+            if type(node) is Pick:
+                tangents[node] = incoming[0][node.index]  # pyright: ignore[reportOptionalSubscript]
+            elif node.primitive is None:
+                tangents[node] = incoming[0]
+            else:
+                tangents[node] = _tangent(node, incoming, on_tensors)
+            for parent in node.parents:
+                if last_user[parent] is node and parent not in wanted:
+                    tangents.pop(parent, None)
+    found = {node: tangents[node] for node in wanted if node and tangents.get(node) is not None}
+    return found if on_tensors else {node: wrap(np.asarray(t)) for node, t in found.items()}
+
+
+def _tangent(node: Node, incoming: list[Any], on_tensors: bool) -> Any:
+    assert node.primitive is not None
+    args, out = _saved(node, on_tensors)
+    if node.primitive.jvp is not None:
+        result = node.primitive.jvp(incoming, out, args, **node.params)
+    else:
+        result = _transposed_vjp(node, incoming, on_tensors)
+    if type(node) is MultiNode:
+        return [t if t is None else _stretch(t, y, on_tensors) for t, y in zip(result, out)]
+    return result if result is None else _stretch(result, out, on_tensors)
+
+
+def _transposed_vjp(node: Node, tangents: list[Any], create_graph: bool) -> Any:
+    """A `vjp` rule is linear in its cotangent, so pulling back through it is the `jvp`."""
+    assert node.primitive is not None and node.primitive.vjp is not None
+    multiple, needs = node.primitive.multiple, [t is not None for t in tangents]
+    args, out = _saved(node, on_tensors=True)
+    probes = [
+        wrap(value_of(zeros(y.shape, y.dtype)), alias(None)) if y.dtype.kind in "fc" else None
+        for y in (out if multiple else [out])
+    ]
+    sources = [probe._node for probe in probes if probe is not None and probe._node]
+    with setting(grad=True):
+        gradients = node.primitive.vjp(
+            probes if multiple else probes[0], out, args, needs, **node.params
+        )
+        seeds = [
+            (_fit(gradient, arg, node, True)._node, as_tensor(tangent))
+            for gradient, arg, tangent in zip(gradients, args, tangents)
+            if gradient is not None and tangent is not None
+        ]
+    nodes = downstream(history((seed[0] for seed in seeds), sources[0].order), sources)
+    found = pull_back(nodes, seeds, sources, create_graph=create_graph)
+    result = [None if probe is None else found.get(probe._node) for probe in probes]  # pyright: ignore[reportArgumentType]
+    return result if multiple else result[0]
+
+
+def _raw(tensor: Tensor) -> np.ndarray:
+    return tensor._numbers("A gradient")
+
+
+def _saved(node: Node, on_tensors: bool) -> tuple[Sequence[Any], Any]:
+    """The node's operands and output, as raw values or as tensors with their history."""
+    if node.args is None:
+        raise GradientError(
+            f"The values that {node.primitive} saved were freed by an earlier backward pass. "
+            "Compute the result again, or pass retain_graph=True to the first backward."
+        )
+    if not on_tensors:
+        return node.args, node.out
+    args = [
+        x if type(x) in PYTHON_SCALARS else wrap(x, parent)
+        for x, parent in zip(node.args, node.parents)
+    ]
+    if type(node) is MultiNode:
+        return args, [wrap(y, node.pick(i)) for i, y in enumerate(node.out)]
+    return args, wrap(node.out, node)
+
+
+def _as_kind(value: Any, on_tensors: bool) -> Any:
+    if on_tensors:
+        return as_tensor(value)
+    return value._value if isinstance(value, Tensor) else value
+
+
+def _fit(gradient: Any, arg: Any, node: Node, on_tensors: bool) -> Any:
+    """The gradient in the shape and dtype of its operand: this undoes broadcasting."""
+    if type(gradient) is not np.ndarray or on_tensors:
+        gradient = _as_kind(gradient, on_tensors)
+    shape = arg.shape
+    if gradient.shape != shape:
+        extra = gradient.ndim - len(shape)
+        sizes = list(zip(shape, gradient.shape[extra:]))
+        if extra < 0 or any(own not in (1, got) for own, got in sizes):
+            raise ShapeError(
+                f"The backward pass of {node.primitive} gave a gradient of shape "
+                f"{gradient.shape} for an operand of shape {shape}."
+            )
+        axes = (*range(extra), *(i for i, (own, got) in enumerate(sizes, extra) if own != got))
+        gradient = sum_p.on(gradient, axes=axes, keepdims=not extra)
+        if gradient.shape != shape:
+            gradient = reshape_p.on(gradient, shape=shape)
+    return gradient if gradient.dtype == arg.dtype else cast_p.on(gradient, dtype=arg.dtype)
+
+
+def _stretch(tangent: Any, out: Any, on_tensors: bool) -> Any:
+    """The tangent in the shape and dtype of its output."""
+    tangent = _as_kind(tangent, on_tensors)
+    if tangent.dtype != out.dtype:
+        tangent = cast_p.on(tangent, dtype=out.dtype)
+    return tangent if tangent.shape == out.shape else broadcast_p.on(tangent, shape=out.shape)
