@@ -1,5 +1,9 @@
 """Pullback: automatic differentiation and deep learning for NumPy, compiled to native code."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
+
 from pullback.core.errors import CaptureError, GradientError, ShapeError
 from pullback.core.mode import enable_grad, is_grad_enabled, no_grad
 from pullback.core.tensor import Tensor
@@ -22,6 +26,25 @@ from pullback.ops.reductions import *
 from pullback.ops.shapes import *
 from pullback.ops.transcendental import *
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
+
+if _TYPE_CHECKING:
+    pass
+
+# What loads on first use: a name, and the module that it is or that holds it.
+_LAZY: dict[str, str] = {}
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'pullback' has no attribute {name!r}")
+    module = _importlib.import_module(_LAZY[name])
+    globals()[name] = module if module.__name__ == f"pullback.{name}" else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_LAZY})
+
 
 __version__ = "0.1.0"
 
