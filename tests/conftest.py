@@ -1,0 +1,20 @@
+"""Fixtures that the whole suite shares."""
+
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def repo_root():
+    """The top folder of the checkout."""
+    return Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def shared_data(repo_root):
+    """The folder of full data sets, which lies beside the checkout since it is too big for it."""
+    folder = repo_root.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"there are no data sets in {folder}")
+    return folder
