@@ -28,10 +28,12 @@ from pullback.ops.transcendental import *
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 
 if _TYPE_CHECKING:
-    pass
+    from pullback import special as special
 
 # What loads on first use: a name, and the module that it is or that holds it.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "special": "pullback.special",
+}
 
 
 def __getattr__(name: str) -> _Any:
