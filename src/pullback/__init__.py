@@ -28,10 +28,18 @@ from pullback.ops.transcendental import *
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 
 if _TYPE_CHECKING:
+    from pullback import optim as optim
+    from pullback import random as random
     from pullback import special as special
+    from pullback.random import Generator as Generator
+    from pullback.random import manual_seed as manual_seed
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
+    "Generator": "pullback.random",
+    "manual_seed": "pullback.random",
+    "optim": "pullback.optim",
+    "random": "pullback.random",
     "special": "pullback.special",
 }
 

@@ -1,0 +1,209 @@
+"""Gradient descent and its adaptive variants, with PyTorch's arguments and formulas."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pullback.core.tensor import Tensor
+from pullback.optim.optimizer import Optimizer, Options, Params
+
+# `foreach` and `fused` choose among PyTorch's implementations. They are accepted and change
+# nothing: here it is `jit` that fuses the update.
+
+
+def _downhill(grad: Any, param: Any, options: Options, decay: bool = True) -> Any:
+    """The gradient of the loss to minimize, with its L2 penalty."""
+    grad = -grad if options["maximize"] else grad
+    return grad + options["weight_decay"] * param if decay and options["weight_decay"] else grad
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent, with optional momentum.
+
+    Args:
+        params: Tensors, or dicts with "params" and options of their own.
+        lr: The learning rate.
+        momentum: The share of the last velocity that the next one keeps.
+        dampening: The share of each gradient but the first that the velocity leaves out.
+        weight_decay: The weight of an L2 penalty.
+        nesterov: Steps along the gradient plus the next velocity.
+        maximize: Climbs instead.
+    """
+
+    _floats = ("lr", "momentum", "dampening", "weight_decay")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        rates = dict(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay)
+        super().__init__(params, dict(rates, nesterov=nesterov, maximize=maximize))
+
+    def _checked(self, group: Mapping[str, Any]) -> Options:
+        options = super()._checked(group)
+        if options["nesterov"] and (not options["momentum"] or options["dampening"]):
+            raise ValueError("nesterov=True needs a momentum above 0 and no dampening.")
+        return options
+
+    def _slots(self, options: Options) -> tuple[str, ...]:
+        return ("momentum_buffer", "step") if options["momentum"] else ()
+
+    def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
+        started = state.get("momentum_buffer") is not None  # PyTorch keeps no count
+        return super()._checked_state(position, param, {"step": 1, **state} if started else state)
+
+    def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
+        grad = _downhill(grad, param, options)
+        if state:
+            momentum, push = options["momentum"], grad
+            if options["dampening"]:
+                push = np.where(state["step"] == 0, grad, (1 - options["dampening"]) * grad)
+            velocity = momentum * state["momentum_buffer"] + push
+            state.update(momentum_buffer=velocity, step=state["step"] + 1)
+            grad = momentum * velocity + grad if options["nesterov"] else velocity
+        return grad * -options["lr"] + param
+
+
+class Adam(Optimizer):
+    """Steps along the gradient's running mean, divided by the root of its running square.
+
+    Args:
+        params: Tensors, or dicts with "params" and options of their own.
+        lr: The learning rate.
+        betas: How much of the running mean and of the running square each step keeps.
+        eps: Added to the divisor.
+        weight_decay: The weight of an L2 penalty.
+        amsgrad: Divides by the largest running square so far.
+        maximize: Climbs instead.
+        decoupled_weight_decay: Shrinks the parameters directly, as `AdamW` does.
+    """
+
+    _floats = ("lr", "eps", "weight_decay")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        rates = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        flags = dict(amsgrad=amsgrad, maximize=maximize)
+        super().__init__(
+            params, dict(rates, **flags, decoupled_weight_decay=decoupled_weight_decay)
+        )
+
+    def _checked(self, group: Mapping[str, Any]) -> Options:
+        options = super()._checked(group)
+        betas = options["betas"]
+        if type(betas) is not tuple or len(betas) != 2 or not all(0 <= b < 1 for b in betas):
+            raise ValueError(f"betas must be two numbers in [0, 1), not {betas!r}.")
+        return {**options, "betas": tuple(b + 0.0 for b in betas)}
+
+    def _slots(self, options: Options) -> tuple[str, ...]:
+        return ("step", "exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] * options["amsgrad"]))
+
+    def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
+        lr, (beta1, beta2) = options["lr"], options["betas"]
+        decoupled = options["decoupled_weight_decay"]
+        grad = _downhill(grad, param, options, decay=not decoupled)
+        if decoupled and options["weight_decay"]:
+            param = param * (1 - lr * options["weight_decay"])
+        step = state["step"] = state["step"] + 1
+        mean = state["exp_avg"] = (grad - state["exp_avg"]) * (1 - beta1) + state["exp_avg"]
+        square = state["exp_avg_sq"] = grad * (1 - beta2) * grad + state["exp_avg_sq"] * beta2
+        if options["amsgrad"]:
+            square = state["max_exp_avg_sq"] = np.maximum(state["max_exp_avg_sq"], square)
+        # The means start at zero, and so are too small by 1 - beta ** step. Both corrections are
+        # folded into two scalars, which leaves one root and one division for each element.
+        root = np.sqrt(1 - beta2**step)
+        rate = (-lr * root / (1 - beta1**step)).astype(param.dtype)
+        floor = (options["eps"] * root).astype(param.dtype)
+        return mean * rate / (np.sqrt(square) + floor) + param
+
+
+class AdamW(Adam):
+    """`Adam` whose weight decay shrinks the parameters directly, outside the running means."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = (lr, betas, eps, weight_decay, amsgrad)
+        super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
+
+
+class RMSprop(Optimizer):
+    """Divides the gradient by the root of its running square.
+
+    Args:
+        params: Tensors, or dicts with "params" and options of their own.
+        lr: The learning rate.
+        alpha: How much of the running square each step keeps.
+        eps: Added to the divisor.
+        weight_decay: The weight of an L2 penalty.
+        momentum: The share of the last velocity that the next one keeps.
+        centered: Divides by the root of the running variance instead.
+        maximize: Climbs instead.
+    """
+
+    _floats = ("lr", "alpha", "eps", "weight_decay", "momentum")
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+        momentum: float = 0.0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+    ) -> None:
+        rates = dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
+        super().__init__(params, dict(rates, centered=centered, maximize=maximize))
+
+    def _slots(self, options: Options) -> tuple[str, ...]:
+        extra = {"grad_avg": options["centered"], "momentum_buffer": options["momentum"]}
+        return ("step", "square_avg", *(name for name, used in extra.items() if used))
+
+    def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
+        grad, alpha = _downhill(grad, param, options), options["alpha"]
+        state["step"] = state["step"] + 1
+        square = state["square_avg"] = grad * (1 - alpha) * grad + state["square_avg"] * alpha
+        if "grad_avg" in state:
+            mean = state["grad_avg"] = (grad - state["grad_avg"]) * (1 - alpha) + state["grad_avg"]
+            square = square - mean * mean
+        change = grad / (np.sqrt(square) + options["eps"])
+        if "momentum_buffer" in state:
+            change = state["momentum_buffer"] * options["momentum"] + change
+            state["momentum_buffer"] = change
+        return change * -options["lr"] + param

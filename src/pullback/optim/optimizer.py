@@ -1,0 +1,284 @@
+"""What all optimizers share: parameter groups, state, and the loop over parameters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+import pullback as pb
+from pullback.core import views
+from pullback.core.errors import CaptureError, ShapeError, user_line
+from pullback.core.live import Hyperparameters
+from pullback.core.mode import enable_grad, mode, no_grad, setting
+from pullback.core.tensor import Tensor, as_tensor, wrap
+
+Params = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
+Options = dict[str, Any]
+
+
+def _plain(value: Any) -> Any:
+    """Numbers as Python floats, which never widen float32 and are run-time inputs of `jit`."""
+    if type(value) in (tuple, list):
+        return tuple(map(_plain, value))
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        return value.item()
+    return value
+
+
+class ParamGroup(Hyperparameters):
+    """Parameters and their options. An option that is a float stays one, however it is set."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key not in ("params", "param_names"):
+            value = _like_before(_plain(value), dict.get(self, key))
+        super().__setitem__(key, value)
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        for key, value in dict(*args, **kwargs).items():
+            self[key] = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (dict(self),)
+
+
+def _like_before(value: Any, before: Any) -> Any:
+    if type(value) is tuple and type(before) is tuple and len(value) == len(before):
+        return tuple(map(_like_before, value, before))
+    if type(before) is float and isinstance(value, Tensor):
+        return float(value.item())
+    return float(value) if type(before) is float and type(value) is int else value
+
+
+class _States(dict[Tensor, dict[str, Any]]):
+    def __missing__(self, param: Tensor) -> dict[str, Any]:
+        return self.setdefault(param, {})
+
+
+def _overwrite(target: Tensor, new: Any) -> None:
+    """Gives a tensor a new value, and keeps its dtype and its `.grad`."""
+    if isinstance(new, Tensor) or type(target) is views.View:
+        views.write(target, lambda _, value: as_tensor(value, target.dtype), new)
+    else:
+        target._rebind(np.asarray(new, target.dtype), target._node)
+
+
+class Optimizer:
+    """The base class of optimizers.
+
+    A subclass may override `step`, as in PyTorch, and update each parameter in place under
+    `no_grad`. The optimizers here give only the formula for one parameter.
+
+    Args:
+        params: Tensors, or dicts with "params" and options of their own.
+        defaults: The options of a group that does not give them.
+
+    Attributes:
+        param_groups: One dict for each group. Its floats may change at any time, and compiled
+            steps follow without a recompile.
+        state: For each parameter, a dict of the tensors that the optimizer keeps for it.
+    """
+
+    _floats: ClassVar[tuple[str, ...]] = ("lr",)  # options that are floats, and at least 0
+
+    def __init__(self, params: Params, defaults: Options) -> None:
+        if isinstance(params, Tensor | set):
+            raise TypeError(
+                f"An optimizer takes a sequence of tensors or of dicts, not a "
+                f"{type(params).__name__}. Write [tensor] or model.parameters()."
+            )
+        self.defaults = defaults
+        self.param_groups: list[ParamGroup] = []
+        self.state: dict[Tensor, dict[str, Any]] = _States()
+        items: list[Any] = list(params)
+        if not items:
+            raise ValueError("The optimizer got no parameters.")
+        for group in items if isinstance(items[0], dict) else [{"params": items}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Adds parameters with options of their own, such as a layer that is being unfrozen."""
+        given = param_group["params"]
+        params: list[Any] = [given] if isinstance(given, Tensor) else list(given)
+        group = self._checked({**self.defaults, **param_group, "params": params})
+        if params and all(type(item) is tuple for item in params):
+            group["param_names"] = [name for name, _ in params]
+            group["params"] = params = [param for _, param in params]
+        seen = set(self._params())
+        for param in params:
+            if not isinstance(param, Tensor):
+                raise TypeError(f"An optimizer updates tensors, not {type(param).__name__}.")
+            if not param.is_leaf:
+                raise ValueError("An optimizer updates leaves, but this tensor has history.")
+            if param in seen:
+                raise ValueError(f"A parameter of shape {param.shape} is given twice.")
+            seen.add(param)
+        self.param_groups.append(ParamGroup(group))
+
+    def _checked(self, group: Mapping[str, Any]) -> Options:
+        """The options in their plain form, or an error that names the one that is wrong."""
+        options = {k: v if k in ("params", "param_names") else _plain(v) for k, v in group.items()}
+        for key in self._floats:
+            if key in options:
+                value = options[key] = _like_before(options[key], 0.0)
+                if not (isinstance(value, float) and value >= 0):
+                    raise ValueError(f"{key} must be a number of at least 0, not {value!r}.")
+        return options
+
+    def _params(self) -> list[Tensor]:
+        return [param for group in self.param_groups for param in group["params"]]
+
+    def _watch(self) -> None:
+        if mode.capture is not None:
+            mode.capture.watch(self)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forgets the gradients of all parameters, or with `set_to_none=False` zeroes them."""
+        self._watch()
+        for param in self._params():
+            param.grad = None if set_to_none or param.grad is None else pb.zeros_like(param)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Updates each parameter that has a gradient.
+
+        Args:
+            closure: Computes the loss and its gradients first. Its result is returned.
+        """
+        self._watch()
+        with enable_grad():
+            loss = None if closure is None else closure()
+        with no_grad():
+            for group in self.param_groups:
+                options = {key: group[key] for key in self.defaults}
+                slots = self._slots(options)
+                for param in group["params"]:
+                    if (grad := param.grad) is not None:
+                        self._step_one(param, grad, slots, options)
+        return loss
+
+    def _slots(self, options: Options) -> tuple[str, ...]:
+        """The names of the state that each parameter needs. All start at zero."""
+        return ()
+
+    def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
+        """The parameter's next value; the next state goes into `state`.
+
+        Like a derivative rule it gets ndarrays, which is quicker, unless it is being captured.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define step().")
+
+    def _step_one(self, param: Tensor, grad: Tensor, slots: tuple[str, ...], options: Any) -> None:
+        kept = self.state[param] if slots else {}
+        for name in slots:
+            if name not in kept:
+                kept[name] = _zero_state(name, param)
+        raw = mode.capture is None and mode.observer is None
+        value, slope, *values = (
+            x._numbers("An optimizer") if raw else x for x in (param, grad, *map(kept.get, slots))
+        )
+        state = dict(zip(slots, values))
+        update = self._update_complex if param.dtype.kind == "c" else self._update
+        _overwrite(param, update(value, slope, state, options))
+        for name in slots:
+            _overwrite(kept[name], state[name])
+
+    def _update_complex(self, param: Any, grad: Any, state: dict[str, Any], options: Any) -> Any:
+        """A complex number is two real parameters."""
+        real, imag = (
+            {name: x if name == "step" else part(x) for name, x in state.items()}
+            for part in (np.real, np.imag)
+        )
+        new_real = self._update(param.real, grad.real, real, options)
+        new_imag = self._update(param.imag, grad.imag, imag, options)
+        state.update({k: x if k == "step" else x + 1j * imag[k] for k, x in real.items()})
+        return new_real + 1j * new_imag
+
+    def state_dict(self) -> dict[str, Any]:
+        """A snapshot of the options and the state, with parameters named by their position."""
+        position = {param: i for i, param in enumerate(self._params())}
+        return {
+            "state": {
+                i: pb.tree_map(_snapshot, self.state[param])
+                for param, i in position.items()
+                if self.state.get(param)
+            },
+            "param_groups": [
+                {**group, "params": [position[param] for param in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continues from a `state_dict`. If that does not fit, nothing is changed."""
+        if mode.capture is not None:
+            raise CaptureError(f"load_state_dict at {user_line()} cannot be compiled.")
+        if not isinstance(state_dict, Mapping) or set(state_dict) != {"state", "param_groups"}:
+            raise ValueError("An optimizer's state is a dict of 'state' and 'param_groups'.")
+        saved = state_dict["param_groups"]
+        sizes = [[len(g["params"]) for g in groups] for groups in (saved, self.param_groups)]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"The saved groups have {sizes[0]} parameters, but the optimizer's {sizes[1]}."
+            )
+        if missing := sorted({key for group in saved for key in self.defaults if key not in group}):
+            raise ValueError(f"The saved state lacks {type(self).__name__}'s options {missing}.")
+        groups = [self._checked(group) for group in saved]
+        params = dict(zip((i for group in groups for i in group.pop("params")), self._params()))
+        if unknown := [i for i in state_dict["state"] if i not in params]:
+            raise ValueError(f"There is saved state for unknown parameters {unknown}.")
+        states = {
+            params[i]: self._checked_state(i, params[i], state)
+            for i, state in state_dict["state"].items()
+        }
+        for group, options in zip(self.param_groups, groups):
+            group.update(options)
+        for param in self._params():
+            self._restore(param, states.get(param, {}))
+
+    def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
+        """Tensors of the shapes and dtypes that this optimizer would have made."""
+        if type(self)._update is Optimizer._update:  # its own `step` may keep anything
+            return pb.tree_map(_snapshot, dict(state))
+        checked = {}
+        for name, value in state.items():
+            if value is not None:
+                like = _zero_state(name, param)
+                checked[name] = tensor = as_tensor(value, like.dtype).detach()
+                if tensor.shape != like.shape:
+                    raise ShapeError(
+                        f"The saved {name} of parameter {position} has shape {tensor.shape}, "
+                        f"not {like.shape}."
+                    )
+        return checked
+
+    def _restore(self, param: Tensor, saved: dict[str, Any]) -> None:
+        """Writes into the tensors that exist, since compiled steps hold on to them."""
+        kept = self.state[param]
+        own_step = type(self)._update is Optimizer._update
+        for name in [name for name in kept if name not in saved]:
+            if own_step:
+                del kept[name]
+            else:
+                saved[name] = _zero_state(name, param)
+        for name, value in saved.items():
+            if isinstance(value, Tensor) and isinstance(kept.get(name), Tensor):
+                kept[name].data = value
+            else:
+                kept[name] = value
+
+    def __repr__(self) -> str:
+        lines = [
+            f"  {len(group['params'])} parameters: "
+            + ", ".join(f"{key}={group[key]!r}" for key in self.defaults)
+            for group in self.param_groups
+        ]
+        return "\n".join([f"{type(self).__name__}(", *lines, ")"])
+
+
+def _zero_state(name: str, param: Tensor) -> Tensor:
+    """State outlives the call that first needs it, so it is made outside any capture."""
+    with setting(capture=None, scope=None):
+        return wrap(np.zeros(()) if name == "step" else np.zeros(param.shape, param.dtype))
+
+
+def _snapshot(value: Any) -> Any:
+    return as_tensor(value).detach() if isinstance(value, Tensor | np.ndarray) else value
