@@ -1,0 +1,157 @@
+"""The suite: which workloads there are, which libraries run them, and what we aim for."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import problems
+from benchmarks.problems import Conv, Problem, classifier
+
+
+class Library(NamedTuple):
+    title: str
+    package: str
+    compiled: bool
+
+
+LIBRARIES = {
+    "pullback": Library("Pullback", "pullback", True),
+    "pullback-eager": Library("eager Pullback", "pullback", False),
+    "torch": Library("PyTorch", "torch", False),
+    "torch-compile": Library("compiled PyTorch", "torch", True),
+    "jax": Library("JAX", "jax", True),
+}
+PEERS = ("torch", "torch-compile", "jax")
+
+
+class Step(NamedTuple):
+    """A workload in one library. Calling it takes a step and reads the result into NumPy."""
+
+    function: Callable
+    arguments: tuple
+    read: Callable
+
+    def __call__(self):
+        return self.read(self.function(*self.arguments))
+
+
+class Case(NamedTuple):
+    """A row of the suite.
+
+    Attributes:
+        work: What a step does.
+        problem: Makes the starting numbers, given the scale.
+        target: The fastest peer's time over ours that we aim for. None keeps the case out of
+            the table of step times.
+        libraries: Those that run it.
+        timeout: The seconds that a first call may take, at scale 1.
+    """
+
+    work: str
+    problem: Callable[[int], Problem]
+    target: float | None
+    libraries: tuple[str, ...] = ("pullback", *PEERS)
+    timeout: float = 120
+
+
+_POOLED = (Conv(16, 5, pool=True), Conv(32, 5, pool=True))
+_STRIDED = (Conv(24, 3, 2, 1), Conv(40, 3, 1, 1), Conv(40, 3, 2, 1))
+
+CASES = {
+    "tiny": Case(
+        "ReLU MLP 4-64-64-2, batch 32, cross-entropy, Adam",
+        partial(classifier, batch=32, widths=(4, 64, 64, 2), optimizer="Adam"),
+        3,
+    ),
+    "two_layer": Case(
+        "784-400-10, batch 100, SGD", partial(classifier, batch=100, widths=(784, 400, 10)), 1.4
+    ),
+    "mlp": Case(
+        "784-512-256-128-10, batch 512, SGD",
+        partial(classifier, batch=512, widths=(784, 512, 256, 128, 10)),
+        1.25,
+        tuple(LIBRARIES),
+    ),
+    "cnn": Case(
+        "5×5 convolutions 1-16-32 with ReLU and 2×2 max pool, then 512-128-10; 128 images of "
+        "28×28, SGD",
+        partial(classifier, batch=128, widths=(512, 128, 10), convs=_POOLED, image=(1, 28, 28)),
+        2,
+        tuple(LIBRARIES),
+    ),
+    "gpt": Case(
+        "4 pre-norm causal blocks, width 128, 4 heads, tanh GELU, 65 tokens, tied output, "
+        "batch 12 × 64, Adam",
+        problems.gpt,
+        1.5,
+        tuple(LIBRARIES),
+    ),
+    "lstm": Case(
+        "an LSTM cell written by hand under `scan` (`nn.LSTM` in PyTorch), width 64, 50 steps, "
+        "batch 16, SGD",
+        problems.lstm,
+        1.3,
+    ),
+    "pinn": Case(
+        "Burgers' residual by nested `grad`, 8 tanh layers of 20, 10,000 points, SGD",
+        problems.pinn,
+        3,
+    ),
+    "rosenbrock": Case(
+        "value and gradient, 1,000,000 float64, NumPy in and out", problems.rosenbrock, 1.3
+    ),
+    # PyTorch's compiler would unroll all the steps, which takes it many minutes.
+    "ode": Case(
+        "gradient through 1,000 RK4 steps of Lotka-Volterra under `scan`, float64",
+        problems.ode,
+        10,
+        ("pullback", "torch", "jax"),
+    ),
+    # Other shapes and other models, to show that nothing keys on those above.
+    "odd_widths": Case(
+        "ReLU MLP 123-257-91-7, batch 77, Adam",
+        partial(classifier, batch=77, widths=(123, 257, 91, 7), optimizer="Adam"),
+        1,
+    ),
+    "strided_conv": Case(
+        "padded 3×3 convolutions 3-24-40-40 with strides 2, 1, 2; 48 images of 31×31, SGD",
+        partial(classifier, batch=48, widths=(2560, 10), convs=_STRIDED, image=(3, 31, 31)),
+        1,
+    ),
+    "mlp_float64": Case(
+        "300-300-200-10, batch 256, SGD, float64",
+        partial(classifier, batch=256, widths=(300, 300, 200, 10), dtype=np.float64),
+        1,
+    ),
+    "mixture": Case(
+        "gradient of a mixture of 12 Gaussians in 6 dimensions on 20,000 points, by "
+        "broadcasting, float64",
+        problems.mixture,
+        1,
+    ),
+    "stencil": Case(
+        "gradient through 10 steps of Allen-Cahn on a 256×256 grid, by slices", problems.stencil, 1
+    ),
+    # These feed the table of other measures.
+    "unrolled_50": Case(
+        "gradient through 50 RK4 steps, as a Python loop",
+        partial(problems.ode, steps=50, unrolled=True),
+        None,
+        ("pullback", "jax"),
+        timeout=20,
+    ),
+    "unrolled_500": Case(
+        "gradient through 500 RK4 steps, as a Python loop",
+        partial(problems.ode, steps=500, unrolled=True),
+        None,
+        ("pullback",),
+    ),
+    "small_ops": Case(
+        "300 eager ops on 8 elements, forward and backward",
+        problems.small_ops,
+        None,
+        ("pullback-eager", "torch"),
+    ),
+}

@@ -1,0 +1,103 @@
+"""Running the libraries in turns, checking that they agree, and describing the machine."""
+
+import contextlib
+import importlib.metadata
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import worker
+from benchmarks.cases import CASES
+
+
+def measure(name, libraries, scale, rounds, seconds, announce=lambda library: None):
+    """Each library's record for one case: its times and memory, or its "error"."""
+    timeout = CASES[name].timeout * scale
+    records = {library: {"rounds": []} for library in libraries}
+    with contextlib.ExitStack() as stack:
+        workers = {
+            library: stack.enter_context(contextlib.closing(worker.Worker(name, library, scale)))
+            for library in libraries
+        }
+
+        def in_turns(order, request, *arguments, timeout=timeout):
+            for library in order:
+                if "error" in records[library]:
+                    continue
+                announce(library)
+                try:
+                    yield records[library], workers[library].ask(timeout, request, *arguments)
+                except worker.WorkerError as error:
+                    records[library] = {"error": str(error)}
+                    workers[library].close()
+
+        list(in_turns(libraries, worker.build, timeout=300))
+        for record, answer in in_turns(libraries, worker.first_calls):
+            record.update(answer)
+        for i in range(rounds):
+            first = i % len(libraries)  # so that no library always runs first
+            order = libraries[first:] + libraries[:first]
+            for record, median in in_turns(order, worker.timed_round, seconds):
+                record["rounds"].append(median)
+        for record, peak in in_turns(libraries, worker.peak_bytes):
+            record.update(seconds=float(np.median(record["rounds"])), peak_bytes=peak)
+    return records
+
+
+def agree(a, b):
+    """Whether two records hold the same computation, up to float32 rounding."""
+    if "summary" in a:
+        norms = np.repeat(b["summary"][::2], 2)
+        return bool(np.all(np.abs(np.subtract(a["summary"], b["summary"])) <= 1e-4 * norms))
+    # A wrong gradient barely shows in a loss, but it shows in how far the loss falls.
+    first, falls = b["losses"][0], (np.diff(a["losses"]), np.diff(b["losses"]))
+    same_start = np.isclose(a["losses"][0], first, rtol=1e-4, atol=0)
+    return bool(same_start and np.allclose(*falls, rtol=5e-3, atol=1e-6 * abs(first)))
+
+
+def disagreements(records):
+    """The libraries whose numbers differ from those of the last one that ran, a peer if any."""
+    ran = sorted((k for k in records if "error" not in records[k]), key=lambda k: k == "torch")
+    return [library for library in ran if not agree(records[library], records[ran[-1]])]
+
+
+def import_seconds(packages, rounds):
+    """The median time of `import package` in a new interpreter."""
+    code = "import time; t = time.perf_counter(); import {}; print(time.perf_counter() - t)"
+    times = {package: [] for package in packages}
+    for _ in range(rounds):
+        for package in packages:
+            output = subprocess.check_output([sys.executable, "-c", code.format(package)])
+            times[package].append(float(output))
+    return {package: float(np.median(seconds)) for package, seconds in times.items()}
+
+
+def matmul_peak(dtype, size=2048):
+    """The best FLOP/s that NumPy reaches on a large product."""
+    a, out = np.ones((2, size, size), dtype)
+    best = np.inf
+    for _ in range(6):
+        start = time.perf_counter()
+        np.matmul(a, a, out=out)
+        best = min(best, time.perf_counter() - start)
+    return 2 * size**3 / best
+
+
+def machine():
+    """The processor, its measured peaks, and the versions of the libraries."""
+    processor, cores = platform.processor() or platform.machine(), os.cpu_count()
+    if sys.platform == "linux":
+        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        processor, cores = model[1] if model else processor, len(os.sched_getaffinity(0))
+    versions = {"Python": platform.python_version()}
+    for package in ("pullback", "numpy", "llvmlite", "torch", "jax"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    peaks = {dtype: matmul_peak(dtype) for dtype in ("float32", "float64")}
+    return {"processor": processor, "cores": cores, "peak_flops": peaks, "versions": versions}

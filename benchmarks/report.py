@@ -1,0 +1,167 @@
+"""The results as a Markdown page."""
+
+import math
+
+from benchmarks.cases import CASES, LIBRARIES, PEERS
+from benchmarks.measure import disagreements
+
+COLUMNS = ("pullback", *PEERS)
+_TITLES = [LIBRARIES[library].title for library in COLUMNS]
+
+
+def number(value, unit=""):
+    """Three significant digits, or a dash for what was not measured."""
+    if math.isnan(value):
+        return "–"
+    digits = max(0, 2 - math.floor(math.log10(value))) if value else 0
+    return f"{value:,.{digits}f}{unit}"
+
+
+def _table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _verdict(value, limit):
+    """Whether `value` is at most `limit`."""
+    return "–" if math.isnan(value) or math.isnan(limit) else "yes" if value <= limit else "**no**"
+
+
+def _cell(results, name, library, field, factor=1, unit="", scale=1):
+    error = results.records(name, scale).get(library, {}).get("error")
+    if error:
+        return error.partition(":")[0]
+    return number(factor * results.get(name, library, field, scale), unit)
+
+
+def step_table(results):
+    rows = []
+    for name in results.names():
+        ratio, target = results.ratio(name), CASES[name].target
+        times = [_cell(results, name, library, "seconds", 1e3) for library in COLUMNS]
+        met = "**wrong**" if disagreements(results.records(name)) else _verdict(target, ratio)
+        share = number(100 * results.share_of_peak(name), "%")
+        rows.append([name, *times, number(ratio, "×"), f"{target:g}×", met, share])
+    return _table(["Workload", *_TITLES, "Ratio", "Target", "Met", "Share of peak"], rows)
+
+
+def _first_call_table(results):
+    rows = []
+    for name in results.names():
+        times = [_cell(results, name, library, "first_call") for library in COLUMNS]
+        ours, theirs = (results.get(name, library, "first_call") for library in ("pullback", "jax"))
+        rows.append([name, *times, _verdict(ours, theirs)])
+    return _table(["Workload", *_TITLES, "Below JAX's"], rows)
+
+
+def _memory_table(results):
+    rows = [
+        [name, *(_cell(results, name, library, "peak_bytes", 1e-6) for library in COLUMNS)]
+        for name in results.names()
+    ]
+    return _table(["Workload", *_TITLES], rows)
+
+
+def other_table(results):
+    rows = []
+
+    def compare(measure, ours, theirs, whose, unit, limit):
+        sides = [number(ours, unit), f"{whose} {number(theirs, unit)}"]
+        target = f"at most {limit:g}×; is {number(ours / theirs, '×')}"
+        rows.append([measure, *sides, target, _verdict(ours, limit * theirs)])
+
+    def against_torch(measure, name, library, field, factor, unit, limit):
+        ours, theirs = (factor * results.get(name, side, field) for side in (library, "torch"))
+        compare(measure, ours, theirs, "PyTorch", unit, limit)
+
+    short, long = (results.get(f"unrolled_{n}", "pullback", "first_call") for n in (50, 500))
+    theirs = "JAX " + _cell(results, "unrolled_50", "jax", "first_call", unit=" s")
+    measure = "First call, {} RK4 steps unrolled"
+    rows.append([measure.format(50), number(short, " s"), theirs, "3 s", _verdict(short, 3)])
+    # Ten times the steps, with a fifth to spare for noise.
+    compare(measure.format(500), long, short, "50 steps", " s", 12)
+    imports = {"pullback": math.nan, "numpy": math.nan, **results.data["imports"]}
+    compare("Import", imports["pullback"], imports["numpy"], "NumPy", " s", 2)
+    per_op = 1e6 / CASES["small_ops"].problem(1).options["ops"]
+    measure = "Eager op on 8 elements, forward and backward"
+    against_torch(measure, "small_ops", "pullback-eager", "seconds", per_op, " µs", 1)
+    for name in ("mlp", "cnn", "gpt"):
+        against_torch(f"Eager {name}", name, "pullback-eager", "seconds", 1e3, " ms", 2.5)
+    for name in ("gpt", "pinn"):
+        against_torch(f"Peak memory, {name}", name, "pullback", "peak_bytes", 1e-6, " MB", 0.5)
+    return _table(["Measure", "Pullback", "Beside", "Target", "Met"], rows)
+
+
+def growth_table(results, scale):
+    def grown(name, library, field, factor):
+        growth = results.get(name, library, field, scale) / results.get(name, library, field)
+        cell = _cell(results, name, library, field, factor, scale=scale)
+        return cell if math.isnan(growth) else f"{cell} ({number(growth, '×')})"
+
+    rows = [
+        [
+            name,
+            *(grown(name, library, "seconds", 1e3) for library in COLUMNS),
+            number(results.ratio(name, scale), "×"),
+            *(grown(name, library, "peak_bytes", 1e-6) for library in ("pullback", "torch")),
+        ]
+        for name in results.names(scale)
+    ]
+    return _table(["Workload", *_TITLES, "Ratio", "Pullback, MB", "PyTorch, MB"], rows)
+
+
+def notes(results):
+    """A line for each failure, each disagreement, and each row that mixes runs."""
+    lines = []
+    for scale in results.scales():
+        for name in CASES:
+            records = results.records(name, scale)
+            row = f"- `{name}`" + (f" at {scale}×" if scale > 1 else "")
+            for library, record in records.items():
+                if "error" in record:
+                    lines.append(f"{row}, {LIBRARIES[library].title}: `{record['error']}`")
+            for library in disagreements(records):
+                lines.append(f"{row}: **the numbers of {LIBRARIES[library].title} disagree**")
+            if len({record["run"] for record in records.values()}) > 1:
+                lines.append(f"{row}: the libraries were timed in different runs")
+    return lines
+
+
+def page(results):
+    machine = results.data["machine"]
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    single, double = (number(machine["peak_flops"][k] / 1e9) for k in ("float32", "float64"))
+    parts = [
+        "# Benchmark results",
+        f"Written by `python -m benchmarks` on {machine['cores']} cores of "
+        f"{machine['processor']}, with {versions}.",
+        "A step is the forward pass, the backward pass, the update where there is one, and "
+        "reading the result. All libraries start from the same numbers, and their results are "
+        "compared. Each runs in its own process on all cores, in turns; a time is the median of "
+        "the rounds' medians.",
+        "![Step time, ratio, share of peak, first call and peak memory](chart.png)",
+        "## Step time",
+        "In milliseconds. The ratio is the fastest peer's time over ours. The share of peak "
+        "counts only products and convolutions, against what NumPy reaches here on a large "
+        f"product: {single} GFLOP/s in float32 and {double} in float64.",
+        step_table(results),
+        "## First call",
+        "In seconds, with nothing cached, except that compiled PyTorch builds its C++ headers "
+        "once for the whole run.",
+        _first_call_table(results),
+        "## Peak memory",
+        "Of the whole process, in MB.",
+        _memory_table(results),
+        "## Other measures",
+        other_table(results),
+    ]
+    for scale in results.scales():
+        if scale > 1:
+            parts.append(f"## At {scale} times the batch or length")
+            parts.append(f"From `--scale {scale}`. In milliseconds, with the growth in brackets.")
+            parts.append(growth_table(results, scale))
+    if lines := notes(results):
+        parts += ["## Notes", "\n".join(lines)]
+    works = [[name, case.work] for name, case in CASES.items()]
+    parts += ["## The workloads", _table(["Name", "Work (float32 unless said)"], works)]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,56 @@
+"""The measurements so far, which a partial run adds to."""
+
+import json
+import math
+
+from benchmarks.cases import CASES, PEERS
+
+
+class Results:
+    """A view of results.json. A number that was not measured reads as NaN.
+
+    The file holds "machine", "imports" and "cases", where cases[scale][name] has the step's
+    "flops", its "dtype", and "records" by library. A record's "run" says when it was taken.
+    """
+
+    def __init__(self, path):
+        self.path = path
+        empty = {"machine": None, "imports": {}, "cases": {}}
+        self.data = json.loads(path.read_text(encoding="utf-8")) if path.exists() else empty
+
+    def add(self, name, scale, records, run):
+        problem = CASES[name].problem(scale)
+        case = self.data["cases"].setdefault(str(scale), {}).setdefault(name, {"records": {}})
+        case.update(flops=problem.flops, dtype=(problem.weights or problem.inputs)[0].dtype.name)
+        case["records"].update({key: {**record, "run": run} for key, record in records.items()})
+
+    def save(self):
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        partial = self.path.with_suffix(".part")
+        partial.write_text(json.dumps(self.data, indent=1) + "\n", encoding="utf-8")
+        partial.replace(self.path)
+
+    def scales(self):
+        return sorted(map(int, self.data["cases"]))
+
+    def names(self, scale=1):
+        """The measured cases that have a target, in the suite's order."""
+        return [name for name in CASES if CASES[name].target and self.records(name, scale)]
+
+    def records(self, name, scale=1):
+        return self.data["cases"].get(str(scale), {}).get(name, {}).get("records", {})
+
+    def get(self, name, library, field="seconds", scale=1):
+        return self.records(name, scale).get(library, {}).get(field, math.nan)
+
+    def ratio(self, name, scale=1):
+        """The fastest peer's time over ours."""
+        times = [self.get(name, peer, scale=scale) for peer in PEERS]
+        fastest = min((time for time in times if not math.isnan(time)), default=math.nan)
+        return fastest / self.get(name, "pullback", scale=scale)
+
+    def share_of_peak(self, name, library="pullback"):
+        """The arithmetic of the step's products per second, over the machine's peak."""
+        case = self.data["cases"]["1"][name]
+        peak = self.data["machine"]["peak_flops"][case["dtype"]]
+        return (case["flops"] or math.nan) / self.get(name, library) / peak
