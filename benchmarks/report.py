@@ -147,7 +147,7 @@ def page(results):
         step_table(results),
         "## First call",
         "In seconds, with nothing cached, except that compiled PyTorch builds its C++ headers "
-        "once for the whole run.",
+        "once for the whole run. It leaves `nn.LSTM` uncompiled.",
         _first_call_table(results),
         "## Peak memory",
         "Of the whole process, in MB.",

@@ -131,9 +131,14 @@ def pinn(problem, compiled):
     return _training(problem, loss_of)
 
 
+def _recomputing_scan(body, carry, xs):
+    """XLA is quicker at recomputing a cheap body than at storing its values: 2.5× on `ode`."""
+    return lax.scan(jax.checkpoint(body, prevent_cse=False), carry, xs)
+
+
 def gradient(problem, compiled):
     _allow_dtype(problem)
-    scan = formulas.python_scan(jnp) if problem.options.get("unrolled") else lax.scan
+    scan = formulas.python_scan(jnp) if problem.options.get("unrolled") else _recomputing_scan
     f = jax.value_and_grad(partial(getattr(formulas, problem.options["formula"]), jnp, scan))
     x, *data = problem.inputs  # the data stay on the device; only the argument comes from NumPy
     return Step(jax.jit(f), (x, *map(jnp.array, data)), lambda both: tuple(map(np.asarray, both)))
