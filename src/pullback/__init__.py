@@ -26,17 +26,33 @@ from pullback.ops.reductions import *
 from pullback.ops.shapes import *
 from pullback.ops.transcendental import *
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
+from pullback.transforms.function import Function
+from pullback.transforms.gradcheck import gradcheck
+from pullback.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
+from pullback.transforms.vmap import vmap
 
 if _TYPE_CHECKING:
+    from pullback import data as data
+    from pullback import graph as graph
     from pullback import optim as optim
     from pullback import random as random
     from pullback import special as special
+    from pullback.compiler.captured import capture as capture
     from pullback.random import Generator as Generator
     from pullback.random import manual_seed as manual_seed
+    from pullback.tools.anomaly import AnomalyError as AnomalyError
+    from pullback.tools.anomaly import detect_anomaly as detect_anomaly
+    from pullback.tools.drawing import draw as draw
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
+    "AnomalyError": "pullback.tools.anomaly",
+    "capture": "pullback.compiler.captured",
+    "detect_anomaly": "pullback.tools.anomaly",
+    "draw": "pullback.tools.drawing",
+    "graph": "pullback.graph",
     "Generator": "pullback.random",
+    "data": "pullback.data",
     "manual_seed": "pullback.random",
     "optim": "pullback.optim",
     "random": "pullback.random",
@@ -80,3 +96,4 @@ __all__ += _products.__all__
 __all__ += _reductions.__all__
 __all__ += _shapes.__all__
 __all__ += _transcendental.__all__
+__all__ += ["Function", "gradcheck", "hessian", "jacfwd", "jacobian", "jacrev", "vmap"]

@@ -13,7 +13,7 @@ from pullback.ops.identity import cast_p
 
 __all__ = [
     "abs", "absolute", "add", "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "conj",
-    "conjugate",
+    "conjugate", "copysign", "fmod", "gcd", "lcm", "nextafter", "reciprocal", "signbit",
     "divide", "equal", "floor", "floor_divide", "greater", "greater_equal", "imag", "invert",
     "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "logical_and",
     "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative",
@@ -62,6 +62,11 @@ divide = binary(
 power = binary("power", np.power, _power_by_base, _power_by_exponent)
 floor_divide = binary("floor_divide", np.floor_divide)
 remainder = binary("remainder", np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
+fmod = binary("fmod", np.fmod, lambda x, y, out: 1, lambda x, y, out: np.rint((out - x) / y))
+gcd, lcm = binary("gcd", np.gcd), binary("lcm", np.lcm)
+reciprocal = unary("reciprocal", np.reciprocal, lambda x, out: -out * out)
+copysign = binary("copysign", np.copysign, lambda x, y, out: np.sign(x) * np.sign(out), None)
+nextafter = binary("nextafter", np.nextafter, lambda x, y, out: 1, None)
 negative = unary("negative", np.negative, lambda x, out: -1)
 positive = unary("positive", np.positive, lambda x, out: 1)
 square = unary("square", np.square, lambda x, out: 2 * x)
@@ -98,6 +103,13 @@ abs = absolute = FUNCTIONS["absolute"] = unary(
 )
 _conj = unary(
     "conjugate",
+    "copysign",
+    "fmod",
+    "gcd",
+    "lcm",
+    "nextafter",
+    "reciprocal",
+    "signbit",
     np.conj,
     vjp=lambda g, out, args, needs: (np.conj(g),),
     jvp=lambda tangents, out, args: np.conj(tangents[0]),
@@ -147,7 +159,7 @@ equal, not_equal = binary("equal", np.equal), binary("not_equal", np.not_equal)
 less, less_equal = binary("less", np.less), binary("less_equal", np.less_equal)
 greater, greater_equal = binary("greater", np.greater), binary("greater_equal", np.greater_equal)
 isnan, isinf = unary("isnan", np.isnan), unary("isinf", np.isinf)
-isfinite = unary("isfinite", np.isfinite)
+isfinite, signbit = unary("isfinite", np.isfinite), unary("signbit", np.signbit)
 
 logical_and, logical_or = binary("logical_and", np.logical_and), binary("logical_or", np.logical_or)
 logical_xor, logical_not = (
@@ -167,5 +179,7 @@ where_p = Elementwise(
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """`x` where the condition holds and `y` elsewhere. The unused side gets gradient 0."""
     if x is None and y is None:
-        return tuple(map(pb.asarray, np.nonzero(pb.asarray(condition).numpy())))
+        return pb.nonzero(condition)
+    if x is None or y is None:
+        raise ValueError("where takes both x and y, or neither.")
     return where_p(pb.asarray(condition, np.bool_), x, y)

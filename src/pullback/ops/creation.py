@@ -6,14 +6,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import pullback as pb
-from pullback.core.dispatch import public
+from pullback.core.dispatch import FUNCTIONS, public
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import PYTHON_SCALARS, Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import ShapeLike, as_ints
+from pullback.ops.dtypes import check_device
 from pullback.ops.identity import as_array
 
-__all__ = ["full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = ["empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
 
 full_p = Primitive(
     "full",
@@ -49,6 +50,7 @@ def full(
     like: Any = None,
 ) -> Tensor:
     """An array filled with one value, which may be a tensor."""
+    check_device(device)
     if type(fill_value) not in PYTHON_SCALARS:
         return pb.copy(pb.broadcast_to(as_tensor(fill_value, dtype), _checked(shape)))
     value = np.array(fill_value, dtype)
@@ -60,7 +62,7 @@ def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
 ) -> Tensor:
     """An array of zeros, float64 by default."""
-    return full(shape, 0.0, dtype)
+    return full(shape, 0.0, dtype, device=device)
 
 
 @public
@@ -68,7 +70,7 @@ def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
 ) -> Tensor:
     """An array of ones, float64 by default."""
-    return full(shape, 1.0, dtype)
+    return full(shape, 1.0, dtype, device=device)
 
 
 @public
@@ -82,6 +84,7 @@ def full_like(
     device: Any = None,
 ) -> Tensor:
     """An array with the shape and dtype of `x`, filled with one value."""
+    check_device(device)
     x = x if hasattr(x, "dtype") else as_tensor(x)
     return full(
         x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
@@ -93,7 +96,12 @@ def zeros_like(
     x: Any, /, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None, device: Any = None
 ) -> Tensor:
     """Zeros with the shape and dtype of `x`."""
-    return full_like(x, 0, dtype, shape=shape)
+    return full_like(x, 0, dtype, shape=shape, device=device)
+
+
+# A value cannot be left unset, so "empty" arrays hold zeros.
+empty = FUNCTIONS["empty"] = zeros
+empty_like = FUNCTIONS["empty_like"] = zeros_like
 
 
 @public
@@ -101,4 +109,4 @@ def ones_like(
     x: Any, /, dtype: DTypeLike | None = None, *, shape: ShapeLike | None = None, device: Any = None
 ) -> Tensor:
     """Ones with the shape and dtype of `x`."""
-    return full_like(x, 1, dtype, shape=shape)
+    return full_like(x, 1, dtype, shape=shape, device=device)

@@ -9,9 +9,10 @@ from pullback.core import tree
 from pullback.core.dispatch import public
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.dtypes import check_device
 from pullback.ops.families import Elementwise
 
-__all__ = ["array", "asarray", "astype", "copy", "stop_gradient"]
+__all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "stop_gradient"]
 
 stop_gradient_p = Elementwise("stop_gradient", lambda x: x)
 copy_p = Elementwise("copy", lambda x: x, (lambda x, out: 1,), linear=True)
@@ -46,6 +47,7 @@ def asarray(
     like: Any = None,
 ) -> Tensor:
     """A tensor from numbers, an array, or nested lists that may hold tensors. History is kept."""
+    check_device(device)
     tensor = as_tensor(obj, dtype)
     if tensor is obj:
         return as_array(copy_p(tensor)) if copy else tensor
@@ -71,6 +73,12 @@ def array(
 
 
 @public
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor with a copy of the numbers of any CPU array that speaks DLPack."""
+    return asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), device=device, copy=copy)
+
+
+@public
 def copy(a: Any) -> Tensor:
     """A tensor with the same value and history that later writes to `a` do not reach."""
     return as_array(copy_p(as_tensor(a)))
@@ -79,6 +87,7 @@ def copy(a: Any) -> Tensor:
 @public
 def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None) -> Tensor:
     """`x` in another dtype. Gradients pass between floating and complex dtypes."""
+    check_device(device)
     x, dtype = as_tensor(x), np.dtype(dtype)
     if dtype.kind not in "biufc":
         raise TypeError(f"A tensor holds numbers, not {dtype}.")

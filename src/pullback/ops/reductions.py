@@ -136,7 +136,7 @@ argmax_p = Reduction("argmax", _position_by(np.argmax), dtype=np.int64, allows_e
 argmin_p = Reduction("argmin", _position_by(np.argmin), dtype=np.int64, allows_empty=False)
 
 
-def _accumulating(x: Any, dtype: DTypeLike | None) -> Tensor:
+def accumulating(x: Any, dtype: DTypeLike | None) -> Tensor:
     """`x` in the dtype that NumPy sums it in."""
     x = as_tensor(x, dtype)
     if dtype is None and x.dtype.kind in "biu":
@@ -150,56 +150,111 @@ def inexact(x: Any) -> Tensor:
     return x if x.dtype.kind in "fc" else as_tensor(x, np.float64)
 
 
+def _masked(x: Tensor, where: Any, neutral: Any) -> Tensor:
+    if where is True:
+        return x
+    return pb.where(pb.broadcast_to(where, x.shape), x, as_tensor(neutral, x.dtype))
+
+
+def count(x: Tensor, axis: Axes, keepdims: bool, where: Any) -> Any:
+    """How many elements each result of a reduction takes in: an int, or with a mask a tensor."""
+    if where is True:
+        return math.prod(x.shape[i] for i in normalize_axes(axis, x.ndim))
+    mask = pb.broadcast_to(as_tensor(where, np.bool_), x.shape)
+    return as_tensor(sum(mask, axis, keepdims=keepdims), x.dtype)
+
+
 @public
 def sum(
-    x: Any, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
     """The sum over these axes, or over all."""
-    return sum_p.reduce(_accumulating(x, dtype), axis, keepdims)
+    total = sum_p.reduce(_masked(accumulating(x, dtype), where, 0), axis, keepdims)
+    return total if initial is None else total + as_tensor(initial, total.dtype)
 
 
 @public
 def prod(
-    x: Any, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
     """The product over these axes, or over all."""
-    return prod_p.reduce(_accumulating(x, dtype), axis, keepdims)
+    total = prod_p.reduce(_masked(accumulating(x, dtype), where, 1), axis, keepdims)
+    return total if initial is None else total * as_tensor(initial, total.dtype)
 
 
 @public
 def mean(
-    x: Any, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: Any,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: Any = True,
 ) -> Tensor:
     """The mean over these axes, or over all."""
     x = inexact(as_tensor(x, dtype))
     if x.dtype == np.float16:  # whose sum would overflow
-        return as_tensor(mean(x, axis, np.float32, keepdims=keepdims), np.float16)
-    count = math.prod(x.shape[i] for i in normalize_axes(axis, x.ndim))
-    return sum_p.reduce(x, axis, keepdims) / count
+        return as_tensor(mean(x, axis, np.float32, keepdims=keepdims, where=where), np.float16)
+    result = sum_p.reduce(_masked(x, where, 0), axis, keepdims) / count(x, axis, keepdims, where)
+    return result if dtype is None else as_tensor(result, dtype)
+
+
+def _extreme(
+    primitive: Reduction, x: Any, axis: Axes, keepdims: bool, initial: Any, where: Any
+) -> Tensor:
+    if initial is None:
+        if where is not True:
+            raise ValueError(f"{primitive} with where= needs initial=, for when nothing is left.")
+        return primitive.reduce(x, axis, keepdims)
+    x = as_tensor(x)
+    axes = normalize_axes(axis, x.ndim)
+    if builtins.any(x.shape[i] == 0 for i in axes):
+        return pb.full(reduced_shape(x.shape, axes, keepdims), initial, x.dtype)
+    found = primitive.reduce(_masked(x, where, initial), axes, keepdims)
+    return (pb.maximum if primitive is max_p else pb.minimum)(found, as_tensor(initial, x.dtype))
 
 
 @public
-def max(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def max(
+    x: Any, /, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     """The largest element. Ties share the gradient equally."""
-    return max_p.reduce(x, axis, keepdims)
+    return _extreme(max_p, x, axis, keepdims, initial, where)
 
 
 @public
-def min(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def min(
+    x: Any, /, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
-    return min_p.reduce(x, axis, keepdims)
+    return _extreme(min_p, x, axis, keepdims, initial, where)
 
 
 @public
-def any(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def any(x: Any, /, axis: Axes = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     """Whether any element is true."""
-    return any_p.reduce(as_tensor(x, np.bool_), axis, keepdims)
+    return any_p.reduce(_masked(as_tensor(x, np.bool_), where, False), axis, keepdims)
 
 
 @public
-def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+def all(x: Any, /, axis: Axes = None, *, keepdims: bool = False, where: Any = True) -> Tensor:
     """Whether every element is true."""
-    return all_p.reduce(as_tensor(x, np.bool_), axis, keepdims)
+    return all_p.reduce(_masked(as_tensor(x, np.bool_), where, True), axis, keepdims)
 
 
 def _position(primitive: Reduction, x: Any, axis: Axes, keepdims: bool) -> Tensor:

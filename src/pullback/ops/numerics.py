@@ -1,0 +1,234 @@
+"""Differences, integrals, interpolation, convolution and polynomials."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import public
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.arranging import section
+from pullback.ops.axes import Axes, as_ints, normalize_axes, normalize_axis
+from pullback.ops.families import chain
+from pullback.ops.pointwise import operand
+from pullback.ops.reductions import inexact
+from pullback.ops.shapes import promoted
+from pullback.ops.slices import windows_p
+
+__all__ = [
+    "convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyadd", "polyder",
+    "polyint", "polymul", "polysub", "polyval", "sliding_window_view", "trapezoid", "unwrap",
+    "vander",
+]  # fmt: skip
+
+
+@public
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
+    """The `n`-th difference of neighbours along an axis."""
+    x = as_tensor(a)
+    if n < 0:
+        raise ValueError(f"diff cannot take a difference of order {n}.")
+    if n == 0:
+        return x
+    axis = normalize_axis(axis, x.ndim)
+    edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    parts = [as_tensor(part) for part in (prepend, x, append) if part is not None]
+    if len(parts) > 1:
+        x = pb.concatenate([y if y.ndim else pb.broadcast_to(y, edge) for y in parts], axis)
+    difference = pb.not_equal if x.dtype == np.bool_ else pb.subtract
+    for _ in range(n):
+        x = difference(section(x, axis, 1), section(x, axis, 0, -1))
+    return x
+
+
+@public
+def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
+    """The differences of the flattened array, between optional ends."""
+    gaps = diff(pb.ravel(ary))
+    parts = [part for part in (to_begin, gaps, to_end) if part is not None]
+    return pb.concatenate(parts, None, dtype=gaps.dtype)
+
+
+def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
+    """The derivative along the last axis: that of the parabola through each three neighbours."""
+    length, spacing = f.shape[-1], as_tensor(spacing)
+    if length <= edge_order or spacing.shape not in ((), (length,)):
+        raise ShapeError(
+            f"gradient needs more than {edge_order} samples, and one step or a coordinate for "
+            f"each. It got {length} samples and a spacing of shape {spacing.shape}."
+        )
+    steps = diff(inexact(spacing)) if spacing.ndim else pb.broadcast_to(spacing, length - 1)
+    steps = as_tensor(steps, np.finfo(f.dtype).dtype)
+    secants = diff(f) / steps
+    bends = diff(secants) / (steps[:-1] + steps[1:])
+    first, last = secants[..., :1], secants[..., -1:]
+    if edge_order == 2:
+        first, last = first - steps[0] * bends[..., :1], last + steps[-1] * bends[..., -1:]
+    return pb.concatenate([first, secants[..., :-1] + steps[:-1] * bends, last], -1)
+
+
+@public
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    """Finite-difference slopes of sampled values along each axis. For derivatives, see `grad`."""
+    f = inexact(f)
+    axes, spacings = normalize_axes(axis, f.ndim), varargs or (1.0,)
+    if len(spacings) == 1 and as_tensor(spacings[0]).ndim == 0:
+        spacings = spacings * len(axes)
+    if len(spacings) != len(axes) or edge_order not in (1, 2):
+        raise ValueError("gradient takes one spacing or one per axis, and edge_order 1 or 2.")
+    slopes = [
+        pb.moveaxis(_slopes(pb.moveaxis(f, i, -1), spacing, edge_order), -1, i).copy()
+        for i, spacing in zip(axes, spacings)
+    ]
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+@public
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Tensor:
+    """The integral of sampled values, by the trapezoid rule."""
+    y = as_tensor(y)
+    if x is not None and (x := as_tensor(x)).ndim == 1:
+        dx = pb.moveaxis(pb.array(diff(x), ndmin=y.ndim), -1, axis)
+    elif x is not None:
+        dx = diff(x, axis=axis)
+    return pb.sum(operand(dx) * (section(y, axis, 1) + section(y, axis, 0, -1)) / 2.0, axis)
+
+
+@public
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Tensor:
+    """Adds multiples of the period so that no step exceeds half of it."""
+    p, half = inexact(p), period / 2
+    steps = diff(p, axis=axis)
+    wrapped = (steps + half) % period - half
+    wrapped = pb.where((wrapped == -half) & (steps > 0), half, wrapped)
+    mend = pb.where(pb.abs(steps) < (half if discont is None else discont), 0, wrapped - steps)
+    return p + pb.cumulative_sum(mend, axis=axis, include_initial=True)
+
+
+@public
+def interp(
+    x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
+) -> Tensor:
+    """Linear interpolation through the points `(xp, fp)`. It is differentiable in all three."""
+    x, knots, values = operand(x), inexact(xp), inexact(fp)
+    if knots.ndim != 1 or knots.shape != values.shape or not knots.size:
+        raise ShapeError(f"interp needs two equal vectors, not {knots.shape} and {values.shape}.")
+    if period is not None:
+        period, left, right = abs(period), None, None
+        x, order = x % period, pb.argsort(knots % period)
+        knots, values = (knots % period)[order], values[order]
+        knots = pb.concatenate([knots[-1:] - period, knots, knots[:1] + period])
+        values = pb.concatenate([values[-1:], values, values[:1]])
+    high = pb.clip(pb.searchsorted(knots, x, "right"), 1, len(knots) - 1)
+    low = pb.maximum(high - 1, 0)
+    start, width = knots[low], knots[high] - knots[low]
+    outside = pb.less(x, knots[0]), pb.greater(x, knots[-1])
+    offset = pb.where(outside[0] | outside[1], 0, x - start)
+    share = pb.where(width == 0, 1, offset / pb.where(width == 0, 1, width))
+    inside = values[low] + chain(share, values[high] - values[low])
+    ends = values[0] if left is None else left, values[-1] if right is None else right
+    return pb.select(outside, ends, inside)
+
+
+@public
+def sliding_window_view(x: Any, window_shape: Any, axis: Axes = None) -> Tensor:
+    """Every window of this shape over these axes. The windows' own axes come last."""
+    x, sizes = as_tensor(x), as_ints(window_shape)
+    axes = range(x.ndim) if axis is None else [normalize_axis(i, x.ndim) for i in as_ints(axis)]
+    if len(axes) != len(sizes) or min(sizes, default=0) < 0:
+        raise ValueError(f"A window of {sizes} needs one size for each of the axes {list(axes)}.")
+    for i, size in zip(axes, sizes):
+        x = pb.moveaxis(windows_p(pb.moveaxis(x, i, -1), window=((size, 1, 1),)), -2, i)
+    return x.copy()
+
+
+@public
+def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
+    """The convolution of two vectors. `mode` is "full", "same" or "valid"."""
+    short, long = sorted(promoted(pb.atleast_1d(v, a)), key=len)
+    if short.ndim != 1 or long.ndim != 1 or not short.size:
+        raise ShapeError(f"convolve needs two vectors, not {long.shape} and {short.shape}.")
+    reach = len(short) - 1
+    widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
+    if mode not in widths:
+        raise ValueError(f"mode is 'full', 'same' or 'valid', not {mode!r}.")
+    return windows_p(pb.pad(long, widths[mode]), window=((len(short), 1, 1),)) @ short[::-1]
+
+
+@public
+def correlate(a: Any, v: Any, mode: str = "valid") -> Tensor:
+    """The cross-correlation of two vectors: `c[k] = sum(a[n + k] * conj(v[n]))`."""
+    a, v = as_tensor(a), pb.conj(v)
+    if len(a) < len(v):  # NumPy then centres "same" from the other end
+        return convolve(a[::-1], v, mode)[::-1].copy()
+    return convolve(a, v[::-1], mode)
+
+
+def _coefficients(p: Any) -> Tensor:
+    return pb.atleast_1d(p.coeffs if isinstance(p, np.poly1d) else p)
+
+
+@public
+def polyval(p: Any, x: Any) -> Tensor:
+    """The polynomial with these coefficients, highest power first, at `x`."""
+    p, x = _coefficients(p), operand(x)
+    if not len(p):
+        return pb.zeros_like(x)
+    result = p[0] + pb.zeros(np.shape(x), pb.result_type(p, x))
+    for coefficient in p[1:]:
+        result = result * x + coefficient
+    return result
+
+
+@public
+def polyadd(a1: Any, a2: Any) -> Tensor:
+    """The coefficients of the sum of two polynomials."""
+    a, b = _coefficients(a1), _coefficients(a2)
+    return pb.pad(a, (max(len(b) - len(a), 0), 0)) + pb.pad(b, (max(len(a) - len(b), 0), 0))
+
+
+@public
+def polysub(a1: Any, a2: Any) -> Tensor:
+    """The coefficients of the difference of two polynomials."""
+    return polyadd(a1, -_coefficients(a2))
+
+
+@public
+def polymul(a1: Any, a2: Any) -> Tensor:
+    """The coefficients of the product of two polynomials. Leading zeros are kept."""
+    return convolve(_coefficients(a1), _coefficients(a2))
+
+
+@public
+def polyder(p: Any, m: int = 1) -> Tensor:
+    """The coefficients of the `m`-th derivative of a polynomial."""
+    if m < 0:
+        raise ValueError(f"polyder cannot take a derivative of order {m}.")
+    p = _coefficients(p)
+    for _ in range(m):
+        p = p[:-1] * pb.arange(len(p) - 1, 0, -1, p.dtype)
+    return p
+
+
+@public
+def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
+    """The coefficients of the `m`-th antiderivative, with `k` as the constants of integration."""
+    p = inexact(_coefficients(p))
+    for constant in pb.broadcast_to(as_tensor(0 if k is None else k, p.dtype), m):
+        p = pb.append(p / pb.arange(len(p), 0, -1, p.dtype), constant)
+    return p
+
+
+@public
+def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
+    """The matrix whose columns are the powers of a vector, highest first unless `increasing`."""
+    x = as_tensor(x)
+    if x.ndim != 1:
+        raise ShapeError(f"vander needs a vector, not shape {x.shape}.")
+    count = len(x) if N is None else N
+    powers = [pb.ones_like(x)]
+    for _ in range(count - 1):
+        powers.append(powers[-1] * x)
+    return pb.stack(powers if increasing else powers[::-1], 1)[:, :count].copy()

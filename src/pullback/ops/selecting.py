@@ -1,0 +1,248 @@
+"""Taking and putting elements by position: indices, masks, diagonals and triangles."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+import pullback as pb
+from pullback.core.dispatch import public
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.ops.arranging import known, with_axis
+from pullback.ops.axes import normalize_axes
+from pullback.ops.creation import iota
+from pullback.ops.gathers import check_index_p
+from pullback.ops.shapes import promoted, reshape_p
+from pullback.ops.slices import along, embed_p, slice_p
+
+__all__ = [
+    "choose", "compress", "copyto", "delete", "diag", "diagflat", "diagonal", "extract",
+    "fill_diagonal", "insert", "piecewise", "put", "put_along_axis", "putmask", "select", "take",
+    "take_along_axis", "trace", "tril", "triu",
+]  # fmt: skip
+
+
+def _positions(indices: Any, length: int, mode: str) -> Tensor:
+    index = as_tensor(indices)
+    if index.dtype == np.bool_ or index.size == 0:
+        index = as_tensor(index, np.int64)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"mode is 'raise', 'wrap' or 'clip', not {mode!r}.")
+    if mode == "raise" or length == 0:
+        return index
+    return index % length if mode == "wrap" else pb.clip(index, 0, length - 1)
+
+
+@public
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+    """The elements or slices at these positions along an axis."""
+    x, axis = with_axis(a, axis)
+    return x[(slice(None),) * axis + (_positions(indices, x.shape[axis], mode),)]
+
+
+def _index_along(x: Tensor, indices: Any, axis: int) -> tuple[Tensor, ...]:
+    indices = as_tensor(indices)
+    if indices.ndim != x.ndim:
+        raise ShapeError(f"Indices of shape {indices.shape} need the {x.ndim} axes of {x.shape}.")
+    if indices.dtype.kind not in "iu":
+        raise IndexError(f"Indices along an axis are integers, not {indices.dtype}.")
+    return tuple(
+        indices if i == axis else reshape_p(iota(size), shape=(size,) + (1,) * (x.ndim - i - 1))
+        for i, size in enumerate(x.shape)
+    )
+
+
+@public
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Tensor:
+    """From each vector along an axis, the elements at that vector's own indices."""
+    x, axis = with_axis(arr, axis)
+    return x[_index_along(x, indices, axis)]
+
+
+def _target(x: Any, name: str) -> Tensor:
+    if not isinstance(x, Tensor):
+        raise TypeError(
+            f"{name} writes into a tensor, not into a {type(x).__name__}. Make the array with "
+            "np.zeros(shape, like=x) or pb.zeros(shape)."
+        )
+    return x
+
+
+def _put_flat(x: Tensor, index: Any, values: Any) -> None:
+    flat = pb.reshape(x, -1, copy=True)
+    flat[index] = values
+    x[...] = flat.reshape(x.shape)
+
+
+@public
+def put_along_axis(arr: Any, indices: Any, values: Any, axis: int | None) -> None:
+    """Writes the elements that `take_along_axis` would read."""
+    x = _target(arr, "put_along_axis")
+    if axis is None:
+        _put_flat(x, indices, values)
+    else:
+        x[_index_along(x, indices, with_axis(x, axis)[1])] = values
+
+
+@public
+def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
+    """Writes values, repeated as needed, at these positions of the flattened array."""
+    index = _positions(ind, _target(a, "put").size, mode)
+    if as_tensor(v).size:
+        _put_flat(a, index, pb.resize(v, index.shape))
+
+
+@public
+def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+    """Writes `src`, broadcast, into `dst` where the mask holds."""
+    dst = _target(dst, "copyto")
+    dtype = pb.result_type(dst, src) if isinstance(src, int | float) else as_tensor(src).dtype
+    if not np.can_cast(dtype, dst.dtype, casting):
+        raise TypeError(f"{dtype} cannot be written into {dst.dtype} with casting={casting!r}.")
+    dst[...] = src if where is True else pb.where(where, src, dst)
+
+
+@public
+def putmask(a: Any, /, mask: Any, values: Any) -> None:
+    """Writes values, repeated to the size of `a`, where the mask holds."""
+    shape = _target(a, "putmask").shape
+    a[...] = pb.where(pb.reshape(mask, shape), pb.resize(values, shape), a)
+
+
+@public
+def fill_diagonal(a: Any, val: Any) -> None:
+    """Writes the main diagonal."""
+    a = _target(a, "fill_diagonal")
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ShapeError(f"An array of shape {a.shape} has no main diagonal.")
+    a[pb.diag_indices(min(a.shape), a.ndim)] = pb.resize(val, min(a.shape))
+
+
+@public
+def compress(condition: Any, a: Any, axis: int | None = None) -> Tensor:
+    """The elements or slices along an axis for which a vector of conditions holds."""
+    if (mask := known(condition, "compress")).ndim != 1:
+        raise ShapeError(f"compress needs a vector of conditions, not shape {mask.shape}.")
+    return take(a, constant(np.flatnonzero(mask)), axis)
+
+
+@public
+def extract(condition: Any, arr: Any) -> Tensor:
+    """The elements for which the condition holds, in one row."""
+    return compress(known(condition, "extract").ravel(), arr)
+
+
+@public
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Tensor:
+    """The array without the elements or slices at these positions."""
+    x, axis = with_axis(arr, axis)
+    dropped = known(obj, "delete") if isinstance(obj, Tensor) else obj
+    return take(x, constant(np.delete(np.arange(x.shape[axis]), dropped)), axis)
+
+
+@public
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Tensor:
+    """The array with values put in before these positions."""
+    x, axis = with_axis(arr, axis)
+    length, new = x.shape[axis], pb.array(values, x.dtype, ndmin=x.ndim)
+    places = np.arange(*obj.indices(length)) if isinstance(obj, slice) else known(obj, "insert")
+    new = pb.moveaxis(new, 0, axis) if places.ndim == 0 else new
+    count = new.shape[axis] if places.size == 1 else places.size
+    new = pb.broadcast_to(new, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    order = np.insert(np.arange(length), places.ravel().tolist(), length + np.arange(count))
+    return take(pb.concatenate([x, new], axis), constant(order), axis)
+
+
+@public
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Tensor:
+    """For each element, the choice of the first condition that holds."""
+    if len(condlist) != len(choicelist) or not len(condlist):
+        raise ValueError(f"select got {len(condlist)} conditions and {len(choicelist)} choices.")
+    choices = [x if isinstance(x, int | float | complex) else as_tensor(x) for x in choicelist]
+    result = as_tensor(default, pb.result_type(*choices, default))
+    for condition, choice in reversed(list(zip(condlist, choices))):
+        result = pb.where(condition, choice, result)
+    return result
+
+
+@public
+def piecewise(
+    x: Any, condlist: Any, funclist: Sequence[Callable[..., Any] | Any], *args: Any, **kw: Any
+) -> Tensor:
+    """Applies each elementwise function where its condition holds. One more is the default."""
+    x = as_tensor(x)
+    conditions = list(condlist) if isinstance(condlist, list | tuple) else [condlist]
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(f"piecewise got {len(conditions)} conditions and {len(funclist)} pieces.")
+    with np.errstate(all="ignore"):
+        pieces = [as_tensor(f(x, *args, **kw) if callable(f) else f, x.dtype) for f in funclist]
+    default = pieces.pop() if len(pieces) > len(conditions) else pb.zeros_like(x)
+    return pb.broadcast_to(select(conditions[::-1], pieces[::-1], default), x.shape)
+
+
+@public
+def choose(a: Any, choices: Any, *, mode: str = "raise") -> Tensor:
+    """For each element, the choice that `a` numbers."""
+    index, *options = pb.broadcast_arrays(a, *promoted(choices))
+    index = _positions(index, len(options), mode)
+    index = check_index_p(index, size=len(options), wrap=False)
+    return take_along_axis(pb.stack(options), index[None], 0)[0].copy()
+
+
+def _diagonal_range(rows: int, columns: int, offset: int) -> range:
+    """Where a diagonal lies in the flattened matrix."""
+    count = min(rows + min(offset, 0), columns - max(offset, 0))
+    start = offset if offset >= 0 else -offset * columns
+    return range(start, start + (count - 1) * (columns + 1) + 1, columns + 1) or range(0)
+
+
+@public
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A diagonal of two axes, as the last axis of the result."""
+    a = as_tensor(a)
+    moved = pb.moveaxis(a, normalize_axes((axis1, axis2), a.ndim), (-2, -1))
+    *lead, rows, columns = moved.shape
+    flat = reshape_p(moved, shape=(*lead, rows * columns))
+    return slice_p(flat, index=along(flat.shape, len(lead), _diagonal_range(rows, columns, offset)))
+
+
+@public
+def diagflat(v: Any, k: int = 0) -> Tensor:
+    """The square matrix with the flattened `v` on diagonal `k`."""
+    v = pb.ravel(v)
+    size = len(v) + abs(k)
+    flat = embed_p(v, index=(_diagonal_range(size, size, k),), shape=(size * size,))
+    return reshape_p(flat, shape=(size, size))
+
+
+@public
+def diag(v: Any, k: int = 0) -> Tensor:
+    """Diagonal `k` of a matrix, or the matrix with a vector on that diagonal."""
+    v = as_tensor(v)
+    if v.ndim not in (1, 2):
+        raise ShapeError(f"diag needs a vector or a matrix, not shape {v.shape}.")
+    return diagflat(v, k) if v.ndim == 1 else diagonal(v, k)
+
+
+@public
+def trace(
+    a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Tensor:
+    """The sum along a diagonal."""
+    return pb.sum(diagonal(a, offset, axis1, axis2), -1, dtype)
+
+
+@public
+def tril(m: Any, k: int = 0) -> Tensor:
+    """The last two axes with zeros above diagonal `k`."""
+    m = as_tensor(m)
+    return pb.where(pb.tri(*m.shape[-2:], k=k, dtype=bool), m, False)
+
+
+@public
+def triu(m: Any, k: int = 0) -> Tensor:
+    """The last two axes with zeros below diagonal `k`."""
+    m = as_tensor(m)
+    return pb.where(pb.tri(*m.shape[-2:], k=k - 1, dtype=bool), False, m)

@@ -1,0 +1,25 @@
+"""The second names that NumPy and the Array API have for some functions."""
+
+from pullback.core.dispatch import FUNCTIONS
+from pullback.ops import arithmetic, identity, pointwise, reductions, shapes, transcendental
+
+__all__ = [
+    "acos", "acosh", "amax", "amin", "around", "asanyarray", "ascontiguousarray", "asin", "asinh",
+    "atan", "atan2", "atanh", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_right_shift", "concat", "degrees", "fix", "mod", "permute_dims", "pow", "radians",
+    "true_divide",
+]  # fmt: skip
+
+acos, acosh = transcendental.arccos, transcendental.arccosh
+asin, asinh = transcendental.arcsin, transcendental.arcsinh
+atan, atanh, atan2 = transcendental.arctan, transcendental.arctanh, transcendental.arctan2
+amax, amin = reductions.max, reductions.min
+around, degrees, radians = pointwise.round, pointwise.rad2deg, pointwise.deg2rad
+asanyarray = ascontiguousarray = identity.asarray
+bitwise_invert = bitwise_not = arithmetic.invert
+bitwise_left_shift, bitwise_right_shift = arithmetic.left_shift, arithmetic.right_shift
+concat, permute_dims = shapes.concatenate, shapes.transpose
+fix, mod = arithmetic.trunc, arithmetic.remainder
+pow, true_divide = arithmetic.power, arithmetic.divide
+
+FUNCTIONS.update({name: globals()[name] for name in __all__})
