@@ -12,18 +12,44 @@ from pullback.core.tree import tree_map
 # isort: split
 from pullback import autograd, core, ops  # noqa: F401
 from pullback.ops import arithmetic as _arithmetic
+from pullback.ops import arranging as _arranging
 from pullback.ops import creation as _creation
+from pullback.ops import cumulative as _cumulative
+from pullback.ops import dtypes as _dtypes
+from pullback.ops import einsums as _einsums
+from pullback.ops import grids as _grids
 from pullback.ops import identity as _identity
+from pullback.ops import numerics as _numerics
+from pullback.ops import padding as _padding
+from pullback.ops import pointwise as _pointwise
 from pullback.ops import products as _products
+from pullback.ops import queries as _queries
 from pullback.ops import reductions as _reductions
+from pullback.ops import selecting as _selecting
 from pullback.ops import shapes as _shapes
+from pullback.ops import sorting as _sorting
+from pullback.ops import statistics as _statistics
+from pullback.ops import synonyms as _synonyms
 from pullback.ops import transcendental as _transcendental
 from pullback.ops.arithmetic import *
+from pullback.ops.arranging import *
 from pullback.ops.creation import *
+from pullback.ops.cumulative import *
+from pullback.ops.dtypes import *
+from pullback.ops.einsums import *
+from pullback.ops.grids import *
 from pullback.ops.identity import *
+from pullback.ops.numerics import *
+from pullback.ops.padding import *
+from pullback.ops.pointwise import *
 from pullback.ops.products import *
+from pullback.ops.queries import *
 from pullback.ops.reductions import *
+from pullback.ops.selecting import *
 from pullback.ops.shapes import *
+from pullback.ops.sorting import *
+from pullback.ops.statistics import *
+from pullback.ops.synonyms import *
 from pullback.ops.transcendental import *
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from pullback.transforms.function import Function
@@ -72,6 +98,8 @@ def __dir__() -> list[str]:
     return sorted({*__all__, *_LAZY})
 
 
+__array_api_version__ = _dtypes.API_VERSIONS[-1]
+__array_namespace_info__ = _dtypes.NamespaceInfo
 __version__ = "0.1.0"
 
 __all__ = [
@@ -90,6 +118,19 @@ __all__ = [
     "vjp",
 ]
 __all__ += _arithmetic.__all__
+__all__ += _arranging.__all__
+__all__ += _cumulative.__all__
+__all__ += _dtypes.__all__
+__all__ += _einsums.__all__
+__all__ += _grids.__all__
+__all__ += _numerics.__all__
+__all__ += _padding.__all__
+__all__ += _pointwise.__all__
+__all__ += _queries.__all__
+__all__ += _selecting.__all__
+__all__ += _sorting.__all__
+__all__ += _statistics.__all__
+__all__ += _synonyms.__all__
 __all__ += _creation.__all__
 __all__ += _identity.__all__
 __all__ += _products.__all__

@@ -103,13 +103,6 @@ abs = absolute = FUNCTIONS["absolute"] = unary(
 )
 _conj = unary(
     "conjugate",
-    "copysign",
-    "fmod",
-    "gcd",
-    "lcm",
-    "nextafter",
-    "reciprocal",
-    "signbit",
     np.conj,
     vjp=lambda g, out, args, needs: (np.conj(g),),
     jvp=lambda tangents, out, args: np.conj(tangents[0]),
