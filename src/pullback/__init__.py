@@ -59,10 +59,13 @@ from pullback.transforms.vmap import vmap
 
 if _TYPE_CHECKING:
     from pullback import data as data
+    from pullback import fft as fft
     from pullback import graph as graph
+    from pullback import linalg as linalg
     from pullback import optim as optim
     from pullback import random as random
     from pullback import special as special
+    from pullback import stats as stats
     from pullback.compiler.captured import capture as capture
     from pullback.random import Generator as Generator
     from pullback.random import manual_seed as manual_seed
@@ -82,7 +85,10 @@ _LAZY: dict[str, str] = {
     "manual_seed": "pullback.random",
     "optim": "pullback.optim",
     "random": "pullback.random",
+    "fft": "pullback.fft",
+    "linalg": "pullback.linalg",
     "special": "pullback.special",
+    "stats": "pullback.stats",
 }
 
 

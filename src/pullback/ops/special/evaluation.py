@@ -1,14 +1,30 @@
-"""Evaluating special functions with Pullback's dtypes."""
+"""Defining special functions, with SciPy's values and Pullback's dtypes."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy  # its subpackages load on first use
 
+from pullback.core.dispatch import public
 from pullback.core.primitive import Rule
-from pullback.core.tensor import Tensor
-from pullback.ops.families import binary, unary
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.families import Elementwise
+
+
+def floats(*args: Any) -> list[Tensor]:
+    """The operands as tensors of one inexact dtype, which Python numbers do not widen."""
+    operands = [x if _is_number(x) else as_tensor(x) for x in args]
+    kinds = [
+        x.dtype if isinstance(x, Tensor) else 0j if type(x) is complex else 0 for x in operands
+    ]
+    dtype = np.result_type(*kinds, 0.0)
+    return [as_tensor(x, dtype) for x in operands]
+
+
+def _is_number(x: Any) -> bool:
+    return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
 
 
 def in_double(function: Rule) -> Rule:
@@ -23,16 +39,31 @@ def in_double(function: Rule) -> Rule:
     return evaluate
 
 
-def from_scipy(name: str) -> Rule:
-    """The evaluation of `scipy.special.<name>`."""
-    return in_double(lambda *args: getattr(scipy.special, name)(*args))
+def special(name: str, *partials: Rule | None, doc: str) -> Callable[..., Tensor]:
+    """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand."""
+    evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
+    primitive = Elementwise(f"special.{name}", evaluate, partials)
+    names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
+
+    def function(*args: Any) -> Tensor:
+        if len(args) != len(names):
+            raise TypeError(f"{name} takes {len(names)} operand(s), but got {len(args)}.")
+        return primitive(*floats(*args))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    parameters = [inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in names]
+    vars(function)["__signature__"] = inspect.Signature(parameters)
+    return public(function)
 
 
-def scipy_unary(name: str, partial: Rule | None, doc: str) -> Callable[[Any], Tensor]:
-    """Defines SciPy's function of one operand, from its derivative `(x, out)`."""
-    return unary(f"special.{name}", from_scipy(name), partial, doc=doc)
+def no_derivative(name: str, operand: str) -> Rule:
+    """A partial derivative that is not known: asking for it is an error, never a zero."""
 
+    def partial(*_: Any) -> Any:
+        raise NotImplementedError(
+            f"{name} cannot be differentiated with respect to {operand}. If that is meant to "
+            "be a constant, wrap it in pb.stop_gradient."
+        )
 
-def scipy_binary(name: str, *partials: Rule | None, doc: str) -> Callable[[Any, Any], Tensor]:
-    """Defines SciPy's function of two operands, from its derivatives `(x, y, out)`."""
-    return binary(f"special.{name}", from_scipy(name), *partials, doc=doc)
+    return partial

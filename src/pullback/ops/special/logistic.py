@@ -5,20 +5,60 @@ from typing import Any
 import numpy as np
 
 import pullback as pb
-from pullback.core.dispatch import public
+from pullback.core.dispatch import FUNCTIONS, public
 from pullback.core.tensor import Tensor
-from pullback.ops.axes import Axes
-from pullback.ops.families import chain_p
+from pullback.ops.axes import Axes, broadcast_shapes
+from pullback.ops.families import chain, chain_p
 from pullback.ops.reductions import inexact
-from pullback.ops.shapes import promoted
+from pullback.ops.special.evaluation import floats, special
 
-__all__ = ["expit", "log_softmax", "logsumexp", "softmax"]
+__all__ = [
+    "entr", "expit", "expm1", "log1p", "log_expit", "log_softmax", "logit", "logsumexp",
+    "rel_entr", "softmax", "xlog1py", "xlogy",
+]  # fmt: skip
+
+expm1 = FUNCTIONS["special.expm1"] = pb.expm1
+log1p = FUNCTIONS["special.log1p"] = pb.log1p
+logit = special("logit", lambda x, out: 1 / (x * (1 - x)), doc="`log(x / (1 - x))`.")
 
 
 @public
 def expit(x: Any, /) -> Tensor:
     """`1 / (1 + exp(-x))`, without overflow."""
     return pb.sigmoid(inexact(x))
+
+
+@public
+def log_expit(x: Any, /) -> Tensor:
+    """`log(expit(x))`, accurate in both tails."""
+    return -pb.logaddexp(0, -inexact(x))
+
+
+def _times_log(logarithm: Any, x: Any, y: Any) -> Tensor:
+    x, y = floats(x, y)
+    with np.errstate(all="ignore"):
+        return pb.where(pb.isnan(y), x * y, chain_p(x, logarithm(y)))
+
+
+@public
+def xlogy(x: Any, y: Any, /) -> Tensor:
+    """`x * log(y)`. Where `x` is 0 it is 0, and so is its derivative in `y`."""
+    return _times_log(pb.log, x, y)
+
+
+@public
+def xlog1py(x: Any, y: Any, /) -> Tensor:
+    """`x * log1p(y)`. Where `x` is 0 it is 0, and so is its derivative in `y`."""
+    return _times_log(pb.log1p, x, y)
+
+
+entr = special("entr", lambda x, out: -1 - np.log(x), doc="`-x * log(x)`, and 0 at 0.")
+rel_entr = special(
+    "rel_entr",
+    lambda x, y, out: 1 + np.log(x) - np.log(y),
+    lambda x, y, out: -chain(x, 1 / y),
+    doc="`x1 * log(x1 / x2)`, and 0 where `x1` is 0.",
+)
 
 
 def _peak(x: Tensor, axis: Axes) -> Tensor:
@@ -59,8 +99,8 @@ def logsumexp(
     a = inexact(a)
     if b is None and not return_sign:
         return pb.logsumexp(a, axis, keepdims=keepdims)
-    b = pb.ones_like(a) * (1 if b is None else b)
-    a, b = promoted((pb.broadcast_to(a, b.shape), b))
+    a, b = floats(a, 1 if b is None else b)
+    a = pb.broadcast_to(a, broadcast_shapes(a.shape, b.shape, name="logsumexp"))
     # A term of weight 0 must not set the scale, or the others could underflow.
     shift = _peak(pb.where(b == 0, -np.inf, a), axis) if a.size else pb.sum(a, axis, keepdims=True)
     with np.errstate(all="ignore"):

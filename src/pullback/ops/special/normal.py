@@ -4,11 +4,14 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy
 
-from pullback.ops.special.evaluation import scipy_unary
+from pullback.ops.families import Elementwise, chain
+from pullback.ops.special.evaluation import in_double, special
 
-__all__ = ["erf", "erfc"]
+__all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "ndtr", "ndtri"]
 
+_ROOT_2 = math.sqrt(2)
 _TWO_BY_ROOT_PI = 2 / math.sqrt(math.pi)
 
 
@@ -16,5 +19,46 @@ def _erf_slope(x: Any) -> Any:
     return _TWO_BY_ROOT_PI * np.exp(-(x * x))
 
 
-erf = scipy_unary("erf", lambda x, out: _erf_slope(x), "The error function.")
-erfc = scipy_unary("erfc", lambda x, out: -_erf_slope(x), "`1 - erf(x)`, accurate for large `x`.")
+def _density(x: Any) -> Any:
+    return np.exp(-0.5 * (x * x)) / math.sqrt(2 * math.pi)
+
+
+def _mills(x: np.ndarray) -> np.ndarray:
+    return math.sqrt(2 / math.pi) / scipy.special.erfcx(-x / _ROOT_2)
+
+
+def _mills_excess(x: np.ndarray) -> np.ndarray:
+    # In the left tail the sum cancels. There it is 1 / (t + 2 / (t + 3 / ...)) with t = -x.
+    out, far = np.array(x + _mills(x)), x.real < -8 - abs(x.imag)
+    t = fraction = -x[far]
+    for n in range(24, 1, -1):
+        fraction = t + n / fraction
+    out[far] = 1 / fraction
+    return out
+
+
+# The slope of log_ndtr, density(x) / ndtr(x), both of which underflow long before their ratio.
+_mills_p: Elementwise = Elementwise(
+    "special.inverse_mills", in_double(_mills), (lambda x, out: -chain(out, _excess_p.on(x)),)
+)
+# x plus that slope.
+_excess_p: Elementwise = Elementwise(
+    "special.mills_excess",
+    in_double(_mills_excess),
+    (lambda x, out: 1 - chain(_mills_p.on(x), out),),
+)
+
+erf = special("erf", lambda x, out: _erf_slope(x), doc="The error function.")
+erfc = special("erfc", lambda x, out: -_erf_slope(x), doc="`1 - erf(x)`, accurate for large `x`.")
+erfcx = special(
+    "erfcx",
+    lambda x, out: -_ROOT_2 * out * _excess_p.on(-_ROOT_2 * x),
+    doc="`exp(x ** 2) * erfc(x)`, without overflow.",
+)
+erfinv = special("erfinv", lambda x, out: 1 / _erf_slope(out), doc="The inverse of `erf`.")
+erfcinv = special("erfcinv", lambda x, out: -1 / _erf_slope(out), doc="The inverse of `erfc`.")
+ndtr = special("ndtr", lambda x, out: _density(x), doc="The standard normal distribution function.")
+ndtri = special("ndtri", lambda x, out: 1 / _density(out), doc="The inverse of `ndtr`.")
+log_ndtr = special(
+    "log_ndtr", lambda x, out: _mills_p.on(x), doc="`log(ndtr(x))`, accurate in both tails."
+)

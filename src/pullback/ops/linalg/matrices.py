@@ -1,0 +1,110 @@
+"""What the matrix functions share: checks, the batching rule, and pieces of derivative rules.
+
+Complex rules follow PyTorch: a cotangent `g` pairs with a tangent `t` as `sum(conj(g) * t).real`,
+so the adjoint of a product takes conjugate transposes.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.errors import ShapeError
+from pullback.core.ir import Spec
+from pullback.core.primitive import Primitive, Rule
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.axes import broadcast_shapes
+from pullback.ops.creation import iota
+from pullback.ops.reductions import inexact
+
+
+class MatrixShapeError(ShapeError, np.linalg.LinAlgError):
+    """A `ShapeError` where NumPy raises `LinAlgError`."""
+
+
+def matrices(x: Any, name: str, *, square: bool = False) -> Tensor:
+    """`x` as a stack of matrices in a dtype that LAPACK has."""
+    x = inexact(x)
+    if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
+        kind = "a square matrix" if square else "a matrix"
+        raise MatrixShapeError(f"{name} needs {kind} or a stack of them, not shape {x.shape}.")
+    return as_tensor(x, np.float32) if x.dtype == np.float16 else x
+
+
+def matrix_primitive(name: str, evaluate: Rule, **rules: Any) -> Primitive:
+    """Defines a primitive whose operands have equal ranks, and whose leading axes broadcast."""
+
+    def batch(args: Any, batched: Any, **params: Any) -> Any:
+        return primitive(*[x if flag else x[None] for x, flag in zip(args, batched)], **params)
+
+    primitive = Primitive(f"linalg.{name}", evaluate, **{"batch": batch, **rules})
+    return primitive
+
+
+def stacked(operands: Sequence[Any], *shape: int, real: bool = False) -> Spec:
+    """The spec of one result of this shape for each matrix of the operands."""
+    lead = broadcast_shapes(*[x.shape[:-2] for x in operands], name="A stack of matrices")
+    dtype = operands[0].dtype
+    return Spec((*lead, *shape), np.finfo(dtype).dtype if real else dtype)
+
+
+def same_spec(a: Any, **_: Any) -> Spec:
+    return Spec(a.shape, a.dtype)
+
+
+def conjugate(x: Any) -> Any:
+    return np.conj(x) if x.dtype.kind == "c" else x
+
+
+def adjoint(x: Any) -> Any:
+    """The conjugate transpose."""
+    return conjugate(x).mT
+
+
+def lower_half(x: Any) -> Any:
+    """The lower triangle, with half of the diagonal."""
+    return (np.tril(x) + np.tril(x, -1)) / 2
+
+
+def from_lower(x: Any) -> Any:
+    """The Hermitian matrix that the lower triangle stands for."""
+    half = lower_half(x)
+    return half + adjoint(half)
+
+
+def to_lower(g: Any) -> Any:
+    """The adjoint of `from_lower`."""
+    return lower_half(g + adjoint(g))
+
+
+def on_diagonal(n: int) -> Tensor:
+    return iota(n)[:, None] == iota(n)
+
+
+def diagonal_matrix(values: Any) -> Tensor:
+    return pb.where(on_diagonal(values.shape[-1]), values[..., None], 0)
+
+
+def total(*terms: Any) -> Any:
+    """The sum of the terms that are not None."""
+    present = [term for term in terms if term is not None]
+    return sum(present[1:], present[0]) if present else None
+
+
+def rounding_level(values: Any) -> Any:
+    """How far rounding may have moved these eigenvalues or singular values."""
+    size = values.shape[-1]
+    largest = np.max(abs(values), axis=-1, keepdims=True) if size else abs(values)
+    return largest * (size * float(np.finfo(values.dtype).eps))
+
+
+def inverse_gaps(values: Any) -> Any:
+    """`1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal.
+
+    Two values that agree to rounding give NaN: their vectors have no derivative, and any number
+    would be a wrong one. Multiply by `chain`, so that vectors that are not used do no harm.
+    """
+    gaps = values[..., None, :] - values[..., None]
+    gaps = pb.where(abs(gaps) > rounding_level(values)[..., None], gaps, np.nan)
+    return pb.where(on_diagonal(values.shape[-1]), 0, 1 / gaps)

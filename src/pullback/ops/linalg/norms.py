@@ -1,0 +1,98 @@
+"""Norms of vectors and matrices. Each has gradient 0 at 0."""
+
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import public
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor
+from pullback.ops.axes import Axes, normalize_axes
+from pullback.ops.linalg.matrices import matrices
+from pullback.ops.linalg.orthogonal import svdvals
+from pullback.ops.linalg.solving import inv_p
+from pullback.ops.reductions import inexact, reduced_shape
+
+__all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
+
+Order = float | str | None
+
+
+@public
+def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: Order = 2) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)` over these axes, or over all. Order 0 counts non-zeros."""
+    x = inexact(x)
+    if isinstance(ord, str):
+        raise ValueError(f"The order of a vector norm is a number, not {ord!r}.")
+    if ord is None or ord == 2:
+        squares = pb.square(x.real) + pb.square(x.imag) if x.dtype.kind == "c" else pb.square(x)
+        return pb.sqrt(pb.sum(squares, axis, keepdims=keepdims))
+    sizes = pb.abs(x)
+    if ord == 0:
+        return pb.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
+    if ord == 1 or (ord == np.inf and x.size == 0):
+        return pb.sum(sizes, axis, keepdims=keepdims)
+    if abs(ord) == np.inf:
+        return (pb.max if ord > 0 else pb.min)(sizes, axis, keepdims=keepdims)
+    power = ord.item() if isinstance(ord, np.generic) else ord  # a NumPy scalar would widen float32
+    return pb.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
+
+
+@public
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Tensor:
+    """A norm of each matrix.
+
+    Args:
+        x: The matrices.
+        keepdims: Keeps their two axes, with size 1.
+        ord: "fro" (Frobenius), "nuc" (the sum of the singular values), 2 (the largest of them),
+            1 (the largest column sum) or inf (the largest row sum). A negative order takes the
+            smallest in place of the largest.
+    """
+    x = matrices(x, "A matrix norm")
+    if ord in (None, "fro", "f"):
+        return vector_norm(x, axis=(-2, -1), keepdims=keepdims)
+    if ord in ("nuc", 2, -2):
+        parts = svdvals(x)
+    elif ord in (1, -1, np.inf, -np.inf):
+        parts = pb.sum(pb.abs(x), axis=-2 if ord in (1, -1) else -1)
+    else:
+        raise ValueError(
+            f'The order of a matrix norm is "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}.'
+        )
+    result = vector_norm(parts, axis=-1, ord=1 if isinstance(ord, str) else ord * np.inf)
+    return result[..., None, None] if keepdims else result
+
+
+@public
+def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """`vector_norm` over one axis or `matrix_norm` over two; by default the 2-norm of all."""
+    x = inexact(x)
+    if ord is None and axis is None:
+        return vector_norm(x, keepdims=keepdims)
+    axes = normalize_axes(axis, x.ndim)
+    if len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise ShapeError(f"norm works over one or two axes, not {len(axes)}. Write vector_norm.")
+    result = matrix_norm(pb.moveaxis(x, axes, (-2, -1)), ord=ord)
+    return result.reshape(reduced_shape(x.shape, axes, True)) if keepdims else result
+
+
+@public
+def cond(x: Any, p: Order = None) -> Tensor:
+    """The condition number in the matrix norm `p`, by default 2. It is inf if `x` is singular."""
+    spectral = p in (None, 2, -2)
+    x = matrices(x, "cond", square=not spectral)
+    with np.errstate(all="ignore"):
+        if spectral:
+            s = svdvals(x)
+            largest, smallest = pb.max(s, axis=-1), pb.min(s, axis=-1)
+            ratio = smallest / largest if p == -2 else largest / smallest
+        elif p == "nuc":
+            s = svdvals(x)
+            ratio = pb.sum(s, axis=-1) * pb.sum(1 / s, axis=-1)
+        else:
+            ratio = matrix_norm(x, ord=p) * matrix_norm(inv_p(x, strict=False), ord=p)
+    return pb.where(pb.isnan(ratio) & ~pb.any(pb.isnan(x), (-2, -1)), np.inf, ratio)

@@ -1,0 +1,81 @@
+"""The gamma and beta functions and their logarithms."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy
+
+import pullback as pb
+from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.creation import iota
+from pullback.ops.families import Elementwise
+from pullback.ops.reductions import inexact
+from pullback.ops.special.evaluation import in_double, no_derivative, special
+
+__all__ = [
+    "beta", "betaln", "digamma", "gamma", "gammaln", "gammasgn", "loggamma", "multigammaln",
+    "polygamma", "psi",
+]  # fmt: skip
+
+
+def _polygamma(n: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return scipy.special.polygamma(n, x) if n.ndim or n else scipy.special.psi(x)
+
+
+polygamma_p: Elementwise = Elementwise(
+    "special.polygamma",
+    in_double(_polygamma),
+    (no_derivative("polygamma", "its order"), lambda n, x, out: polygamma_p.on(n + 1, x)),
+)
+
+
+@public
+def polygamma(n: Any, x: Any) -> Tensor:
+    """The `n`-th derivative of `digamma`."""
+    x = inexact(x)
+    return polygamma_p(n if type(n) is int else as_tensor(n, x.dtype), x)
+
+
+@public
+def digamma(x: Any, /) -> Tensor:
+    """The derivative of `gammaln`."""
+    return polygamma(0, x)
+
+
+psi = FUNCTIONS["special.psi"] = digamma
+
+
+def _betaln_slope(a: Any, b: Any) -> Any:
+    return polygamma_p.on(0, a) - polygamma_p.on(0, a + b)
+
+
+gamma = special("gamma", lambda x, out: out * polygamma_p.on(0, x), doc="The gamma function.")
+gammaln = special("gammaln", lambda x, out: polygamma_p.on(0, x), doc="`log(abs(gamma(x)))`.")
+gammasgn = special("gammasgn", None, doc="The sign of `gamma(x)`.")
+loggamma = special(
+    "loggamma", lambda x, out: polygamma_p.on(0, x), doc="The principal branch of `log(gamma(x))`."
+)
+beta = special(
+    "beta",
+    lambda a, b, out: out * _betaln_slope(a, b),
+    lambda a, b, out: out * _betaln_slope(b, a),
+    doc="The beta function.",
+)
+betaln = special(
+    "betaln",
+    lambda a, b, out: _betaln_slope(a, b),
+    lambda a, b, out: _betaln_slope(b, a),
+    doc="`log(abs(beta(x1, x2)))`.",
+)
+
+
+@public
+def multigammaln(a: Any, d: int) -> Tensor:
+    """The logarithm of the gamma function of `d` dimensions; NaN unless `a > (d - 1) / 2`."""
+    a = inexact(a)
+    if d != int(d) or d < 1:
+        raise ValueError(f"multigammaln needs a positive whole number of dimensions, not {d}.")
+    total = pb.sum(gammaln(a[..., None] - iota(int(d), a.dtype) / 2), axis=-1)
+    return pb.where(a > (d - 1) / 2, total + d * (d - 1) / 4 * math.log(math.pi), np.nan)

@@ -1,0 +1,165 @@
+"""What all distributions of one variable share: arguments, support and invalid parameters."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import dispatched
+from pullback.core.tensor import Tensor
+from pullback.ops.special.evaluation import floats
+
+
+class Frozen:
+    """A distribution with its parameters given: `norm(1, 2).logpdf(x)` is `norm.logpdf(x, 1, 2)`."""
+
+    def __init__(self, distribution: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.dist, self.args, self.kwds = distribution, args, kwargs
+
+    def __getattr__(self, name: str) -> Callable[[Any], Tensor]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(self.dist, name)
+        return lambda x: method(x, *self.args, **self.kwds)
+
+
+class Distribution:
+    """A subclass gives the formulas of the standard form, in `z = (x - loc) / scale`.
+
+    They may give anything outside the support: zero is strong, so the gradient there is 0.
+    Invalid parameters give NaN, in the gradient too.
+    """
+
+    shapes: tuple[str, ...] = ()
+    _defaults: tuple[tuple[str, int], ...] = (("loc", 0), ("scale", 1))
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        parameter = functools.partial(
+            inspect.Parameter, kind=inspect.Parameter.POSITIONAL_OR_KEYWORD
+        )
+        optional = [parameter(key, default=value) for key, value in self._defaults]
+        self._signature = inspect.Signature([*map(parameter, self.shapes), *optional])
+
+    def __repr__(self) -> str:
+        return f"pullback.stats.{self.name}"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Frozen:
+        """This distribution with its parameters fixed."""
+        self._parameters(args, kwargs)
+        return Frozen(self, args, kwargs)
+
+    def _support(self, *shapes: Tensor) -> tuple[Any, Any]:
+        return -math.inf, math.inf
+
+    def _valid(self, *shapes: Tensor) -> list[Tensor]:
+        return [shape > 0 for shape in shapes]
+
+    def _log_density(self, z: Tensor, /, *shapes: Any) -> Tensor:
+        raise NotImplementedError
+
+    def _tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
+        """The probability up to `z`, or with `upper` beyond it."""
+        raise NotImplementedError(f"{self!r} has a density, but no distribution function.")
+
+    def _log_tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
+        return pb.log(self._tail(z, upper, *shapes))
+
+    def _parameters(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        try:
+            bound = self._signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self!r} has the parameters {self._signature}: {error}.") from None
+        bound.apply_defaults()
+        return bound.args
+
+    def _evaluate(self, formula: Callable[..., Tensor], x: Any, args: Any, kwargs: Any) -> Tensor:
+        """`formula(z, scale, *shapes)`, and NaN where a parameter is invalid."""
+        x, *parameters = floats(x, *self._parameters(args, kwargs))
+        shapes, (loc, *rest) = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
+        scale = rest[0] if rest else pb.ones((), x.dtype)
+        valid = functools.reduce(pb.logical_and, self._valid(*shapes), scale > 0)
+        with np.errstate(all="ignore"):
+            result = formula((x - loc) / scale, scale, *shapes)
+            return result * pb.where(valid, pb.ones((), x.dtype), np.nan)
+
+    def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        low, high = self._support(*shapes)
+        return (z < low) | (z > high) | pb.isinf(z)
+
+    def _scaled_log_density(self, z: Tensor, scale: Tensor, *shapes: Tensor) -> Tensor:
+        inside = self._log_density(z, *shapes) - pb.log(scale)
+        return pb.where(self._outside(z, *shapes), -np.inf, inside)
+
+    def _ends(self, z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
+        """Where the distribution function is 0, and where it is 1."""
+        return z <= low, z >= high
+
+    def _probability(self, x: Any, args: Any, kwargs: Any, *, upper: bool, log: bool) -> Tensor:
+        def formula(z: Tensor, _: Tensor, *shapes: Tensor) -> Tensor:
+            below, above = self._ends(z, *self._support(*shapes))
+            never, surely = (above, below) if upper else (below, above)
+            inside = (self._log_tail if log else self._tail)(z, upper, *shapes)
+            return pb.where(never, -np.inf if log else 0, pb.where(surely, 0 if log else 1, inside))
+
+        return self._evaluate(formula, x, args, kwargs)
+
+    @dispatched
+    def cdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The probability of a value up to `x`."""
+        return self._probability(x, args, kwargs, upper=False, log=False)
+
+    @dispatched
+    def logcdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The logarithm of `cdf`."""
+        return self._probability(x, args, kwargs, upper=False, log=True)
+
+    @dispatched
+    def sf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """`1 - cdf`, accurate in the upper tail."""
+        return self._probability(x, args, kwargs, upper=True, log=False)
+
+    @dispatched
+    def logsf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The logarithm of `sf`."""
+        return self._probability(x, args, kwargs, upper=True, log=True)
+
+
+class Continuous(Distribution):
+    """Its methods take `x`, the shape parameters, `loc=0` and `scale=1`."""
+
+    @dispatched
+    def logpdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The logarithm of the density: -inf outside the support, with gradient 0."""
+        return self._evaluate(self._scaled_log_density, x, args, kwargs)
+
+    @dispatched
+    def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The density."""
+        return pb.exp(self.logpdf(x, *args, **kwargs))
+
+
+class Discrete(Distribution):
+    """Its methods take a count, the shape parameters and `loc=0`."""
+
+    _defaults = (("loc", 0),)
+
+    def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
+        return super()._outside(z, *shapes) | (pb.floor(z) < z)
+
+    def _ends(self, z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
+        return z < low, z >= high
+
+    @dispatched
+    def logpmf(self, k: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The logarithm of the probability of `k`: -inf outside the support, with gradient 0."""
+        return self._evaluate(self._scaled_log_density, k, args, kwargs)
+
+    @dispatched
+    def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The probability of `k`."""
+        return pb.exp(self.logpmf(k, *args, **kwargs))

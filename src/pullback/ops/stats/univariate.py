@@ -1,0 +1,185 @@
+"""Distributions of one variable, in their standard forms."""
+
+# pyright: reportIncompatibleMethodOverride=false
+
+import math
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.tensor import Tensor
+from pullback.ops.stats.distribution import Continuous, Discrete
+
+__all__ = [
+    "beta", "binom", "chi2", "expon", "gamma", "lognorm", "norm", "poisson", "t", "weibull_min",
+]  # fmt: skip
+
+
+def _normal_log_density(z: Tensor) -> Tensor:
+    return -0.5 * pb.square(z) - 0.5 * math.log(2 * math.pi)
+
+
+def _gamma_log_density(z: Tensor, a: Tensor) -> Tensor:
+    return pb.special.xlogy(a - 1, z) - z - pb.special.gammaln(a)
+
+
+def _gamma_tail(z: Tensor, upper: bool, a: Tensor) -> Tensor:
+    return (pb.special.gammaincc if upper else pb.special.gammainc)(a, z)
+
+
+def _beta_tail(z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
+    return (pb.special.betaincc if upper else pb.special.betainc)(a, b, z)
+
+
+class Normal(Continuous):
+    """The normal distribution, of mean `loc` and standard deviation `scale`."""
+
+    def _log_density(self, z: Tensor) -> Tensor:
+        return _normal_log_density(z)
+
+    def _tail(self, z: Tensor, upper: bool) -> Tensor:
+        return pb.special.ndtr(-z if upper else z)
+
+    def _log_tail(self, z: Tensor, upper: bool) -> Tensor:
+        return pb.special.log_ndtr(-z if upper else z)
+
+
+class StudentT(Continuous):
+    """Student's t distribution, of `df` degrees of freedom."""
+
+    shapes = ("df",)
+
+    def _log_density(self, z: Tensor, df: Tensor) -> Tensor:
+        constant = pb.special.betaln(df / 2, 0.5) + 0.5 * pb.log(df)
+        finite = -constant - (df + 1) / 2 * pb.log1p(pb.square(z) / df)
+        return pb.where(df == np.inf, _normal_log_density(z), finite)
+
+
+class Positive(Continuous):
+    def _support(self, *shapes: Tensor) -> tuple[Any, Any]:
+        return 0, math.inf
+
+
+class Gamma(Positive):
+    """The gamma distribution, of shape `a`."""
+
+    shapes = ("a",)
+    _log_density = staticmethod(_gamma_log_density)
+    _tail = staticmethod(_gamma_tail)
+
+
+class ChiSquared(Positive):
+    """The chi-squared distribution, of `df` degrees of freedom."""
+
+    shapes = ("df",)
+
+    def _log_density(self, z: Tensor, df: Tensor) -> Tensor:
+        return _gamma_log_density(z / 2, df / 2) - math.log(2)
+
+    def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
+        return _gamma_tail(z / 2, upper, df / 2)
+
+
+class Exponential(Positive):
+    """The exponential distribution, of mean `scale`."""
+
+    def _hazard(self, z: Tensor) -> Tensor:
+        """The cumulative hazard."""
+        return z
+
+    def _log_density(self, z: Tensor) -> Tensor:
+        return -z
+
+    def _tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
+        hazard = self._hazard(z, *shapes)
+        return pb.exp(-hazard) if upper else -pb.expm1(-hazard)
+
+    def _log_tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
+        return -self._hazard(z, *shapes) if upper else super()._log_tail(z, upper, *shapes)
+
+
+class Weibull(Exponential):
+    """The Weibull distribution, of shape `c`."""
+
+    shapes = ("c",)
+
+    def _hazard(self, z: Tensor, c: Tensor) -> Tensor:
+        return z**c
+
+    def _log_density(self, z: Tensor, c: Tensor) -> Tensor:
+        return pb.log(c) + pb.special.xlogy(c - 1, z) - z**c
+
+
+class LogNormal(Positive):
+    """The distribution whose logarithm is normal, of mean `log(scale)` and deviation `s`."""
+
+    shapes = ("s",)
+
+    def _outside(self, z: Tensor, s: Tensor) -> Tensor:
+        return (z <= 0) | pb.isinf(z)
+
+    def _log_density(self, z: Tensor, s: Tensor) -> Tensor:
+        return _normal_log_density(pb.log(z) / s) - pb.log(s * z)
+
+    def _tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
+        return norm._tail(pb.log(z) / s, upper)
+
+    def _log_tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
+        return norm._log_tail(pb.log(z) / s, upper)
+
+
+class Beta(Continuous):
+    """The beta distribution, of shapes `a` and `b`."""
+
+    shapes = ("a", "b")
+    _tail = staticmethod(_beta_tail)
+
+    def _support(self, a: Tensor, b: Tensor) -> tuple[Any, Any]:
+        return 0, 1
+
+    def _log_density(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return pb.special.xlogy(a - 1, z) + pb.special.xlog1py(b - 1, -z) - pb.special.betaln(a, b)
+
+
+class Poisson(Discrete):
+    """The Poisson distribution, of mean `mu`."""
+
+    shapes = ("mu",)
+
+    def _support(self, mu: Tensor) -> tuple[Any, Any]:
+        return 0, math.inf
+
+    def _valid(self, mu: Tensor) -> list[Tensor]:
+        return [mu >= 0]
+
+    def _log_density(self, k: Tensor, mu: Tensor) -> Tensor:
+        return _gamma_log_density(mu, k + 1)
+
+    def _tail(self, k: Tensor, upper: bool, mu: Tensor) -> Tensor:
+        return _gamma_tail(mu, not upper, pb.floor(k) + 1)
+
+
+class Binomial(Discrete):
+    """The number of successes in `n` trials of probability `p`."""
+
+    shapes = ("n", "p")
+
+    def _support(self, n: Tensor, p: Tensor) -> tuple[Any, Any]:
+        return 0, n
+
+    def _valid(self, n: Tensor, p: Tensor) -> list[Tensor]:
+        return [n >= 0, pb.floor(n) == n, p >= 0, p <= 1]
+
+    def _log_density(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
+        ways = -pb.special.betaln(k + 1, n - k + 1) - pb.log1p(n)
+        return ways + pb.special.xlogy(k, p) + pb.special.xlog1py(n - k, -p)
+
+    def _tail(self, k: Tensor, upper: bool, n: Tensor, p: Tensor) -> Tensor:
+        k = pb.floor(k)
+        return _beta_tail(p, not upper, k + 1, n - k)
+
+
+norm, t, gamma, beta = Normal("norm"), StudentT("t"), Gamma("gamma"), Beta("beta")
+chi2, expon, lognorm = ChiSquared("chi2"), Exponential("expon"), LogNormal("lognorm")
+weibull_min, poisson, binom = Weibull("weibull_min"), Poisson("poisson"), Binomial("binom")
