@@ -62,11 +62,13 @@ if _TYPE_CHECKING:
     from pullback import fft as fft
     from pullback import graph as graph
     from pullback import linalg as linalg
+    from pullback import nn as nn
     from pullback import optim as optim
     from pullback import random as random
     from pullback import special as special
     from pullback import stats as stats
     from pullback.compiler.captured import capture as capture
+    from pullback.nn.stateless import functional_call as functional_call
     from pullback.random import Generator as Generator
     from pullback.random import manual_seed as manual_seed
     from pullback.tools.anomaly import AnomalyError as AnomalyError
@@ -82,7 +84,9 @@ _LAZY: dict[str, str] = {
     "graph": "pullback.graph",
     "Generator": "pullback.random",
     "data": "pullback.data",
+    "functional_call": "pullback.nn.stateless",
     "manual_seed": "pullback.random",
+    "nn": "pullback.nn",
     "optim": "pullback.optim",
     "random": "pullback.random",
     "fft": "pullback.fft",

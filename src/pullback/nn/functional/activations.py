@@ -1,0 +1,182 @@
+"""Activations, element by element. At a kink each takes the slope that PyTorch does."""
+
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core import views
+from pullback.core.dispatch import dispatched
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor
+from pullback.nn.arguments import cast_like, check_choice, floating
+from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
+from pullback.ops.axes import normalize_axis
+from pullback.ops.families import Elementwise
+from pullback.ops.slices import along, slice_p
+
+
+def deliver(result: Tensor, input: Any, inplace: bool) -> Tensor:
+    """The result, which with `inplace` also replaces the value of an input tensor."""
+    if not (inplace and isinstance(input, Tensor)):
+        return result
+    views.update(input, lambda _, new: new, result)
+    return input
+
+
+@dispatched
+def relu(input: Any, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`."""
+    return deliver(pb.relu(input), input, inplace)
+
+
+@dispatched
+def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, else `negative_slope * x`."""
+    x = floating(input)
+    return deliver(pb.where(x > 0, x, negative_slope * x), input, inplace)
+
+
+@dispatched
+def prelu(input: Any, weight: Any) -> Tensor:
+    """`leaky_relu` with one slope, or one for each channel on axis 1."""
+    slopes = floating(weight)
+    x = cast_like(input, slopes)
+    if slopes.size != 1 and slopes.shape != x.shape[1:2]:
+        raise ShapeError(f"prelu has {slopes.size} slopes for input of shape {x.shape}.")
+    slopes = slopes.reshape(() if slopes.size == 1 else (-1, *(1,) * (x.ndim - 2)))
+    return pb.where(x > 0, x, slopes * x)
+
+
+@dispatched
+def hardtanh(
+    input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`x` limited to an interval."""
+    if min_val > max_val:
+        raise ValueError(f"min_val {min_val} is above max_val {max_val}.")
+    x = floating(input)
+    limited = pb.where(x <= min_val, min_val, pb.where(x >= max_val, max_val, x))
+    return deliver(limited, input, inplace)
+
+
+@dispatched
+def relu6(input: Any, inplace: bool = False) -> Tensor:
+    """`x` limited to [0, 6]."""
+    return hardtanh(input, 0.0, 6.0, inplace)
+
+
+@dispatched
+def hardsigmoid(input: Any, inplace: bool = False) -> Tensor:
+    """`relu6(x + 3) / 6`."""
+    return deliver(relu6(floating(input) + 3) / 6, input, inplace)
+
+
+@dispatched
+def hardswish(input: Any, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return deliver(floating(input) * hardsigmoid(input), input, inplace)
+
+
+@dispatched
+def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
+    x = floating(input)
+    positive = x > 0
+    bent = alpha * pb.expm1(pb.where(positive, 0, x))
+    return deliver(pb.where(positive, x, bent), input, inplace)
+
+
+@dispatched
+def celu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`alpha * elu(x / alpha)`, whose slope is continuous."""
+    if not alpha > 0:
+        raise ValueError(f"alpha must be positive, not {alpha}.")
+    return deliver(alpha * elu(floating(input) / alpha), input, inplace)
+
+
+@dispatched
+def selu(input: Any, inplace: bool = False) -> Tensor:
+    """The scaled `elu` that keeps mean 0 and variance 1."""
+    return deliver(1.0507009873554805 * elu(input, 1.6732632423543772), input, inplace)
+
+
+@dispatched
+def gelu(input: Any, approximate: str = "none") -> Tensor:
+    """`x` times the normal distribution function of `x`, or with "tanh" GPT-2's approximation."""
+    exact = check_choice("approximate", approximate, "none", "tanh") == "none"
+    return (gelu_p if exact else gelu_tanh_p)(floating(input))
+
+
+@dispatched
+def sigmoid(input: Any) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return pb.sigmoid(input)
+
+
+@dispatched
+def tanh(input: Any) -> Tensor:
+    """The hyperbolic tangent."""
+    return pb.tanh(input)
+
+
+@dispatched
+def silu(input: Any, inplace: bool = False) -> Tensor:
+    """`x * sigmoid(x)`."""
+    x = floating(input)
+    return deliver(x * pb.sigmoid(x), input, inplace)
+
+
+def _softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+# The stable formula has a kink at 0 that the function has not, so the derivative is given.
+softplus_p = Elementwise(
+    "nn.softplus", _softplus, (lambda x, out: pb.sigmoid(x),), decompose=_softplus
+)
+
+
+@dispatched
+def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, which is taken as `x` beyond the threshold."""
+    x = floating(input)
+    scaled = beta * x
+    return pb.where(scaled > threshold, x, softplus_p(scaled) / beta)
+
+
+@dispatched
+def logsigmoid(input: Any) -> Tensor:
+    """`log(sigmoid(x))`, accurate for any `x`."""
+    return -softplus_p(-floating(input))
+
+
+@dispatched
+def mish(input: Any, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    x = floating(input)
+    return deliver(x * pb.tanh(softplus_p(x)), input, inplace)
+
+
+@dispatched
+def softsign(input: Any) -> Tensor:
+    """`x / (1 + abs(x))`."""
+    x = floating(input)
+    return x / (1 + pb.abs(x))
+
+
+def split_evenly(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:
+    """`count` equal parts of one axis."""
+    axis = normalize_axis(axis, x.ndim)
+    size, left_over = divmod(x.shape[axis], count)
+    if left_over:
+        raise ShapeError(f"Axis {axis} of {x.shape} does not split into {count} equal parts.")
+    parts = (range(i * size, (i + 1) * size) for i in range(count))
+    return [slice_p(x, index=along(x.shape, axis, part)) for part in parts]
+
+
+@dispatched
+def glu(input: Any, dim: int = -1) -> Tensor:
+    """The first half of `dim`, times the sigmoid of the second."""
+    values, gates = split_evenly(floating(input), 2, dim)
+    return values * pb.sigmoid(gates)

@@ -1,0 +1,85 @@
+"""Linear maps and table look-ups."""
+
+import string
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import dispatched
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn.arguments import cast_like, indices, refuse
+from pullback.ops.creation import iota_p
+from pullback.ops.gathers import check_index_p, gather_p
+from pullback.ops.products import contract_p
+from pullback.ops.reductions import inexact
+from pullback.ops.shapes import reshape_p
+
+
+def positions(size: int) -> Any:
+    """0, 1, ..., size - 1: an array, or under a capture a tensor."""
+    return iota_p.on(size=size, dtype=np.dtype(np.int64))
+
+
+def with_last_axis(x: Any) -> Any:
+    """`x[..., None]`, for an array or a tensor."""
+    return reshape_p.on(x, shape=(*x.shape, 1))
+
+
+def is_class(labels: Any, count: int) -> Any:
+    """For each label a row of `count` flags, one of them true. Out of range is an IndexError."""
+    return with_last_axis(check_index_p.on(labels, size=count, wrap=False)) == positions(count)
+
+
+@dispatched
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """`input @ weight.T + bias`, in the dtype of the weight."""
+    weight = inexact(weight)
+    x = cast_like(input, weight)
+    if weight.ndim not in (1, 2) or x.shape[-1:] != weight.shape[-1:]:
+        raise ShapeError(
+            f"linear cannot apply a weight of shape {weight.shape} to input of shape {x.shape}: "
+            "their last axes must have one size."
+        )
+    lead, outputs = string.ascii_uppercase[: x.ndim - 1], "n" * (weight.ndim - 1)
+    product = contract_p(x, weight, labels=(f"{lead}k", f"{outputs}k", lead + outputs))
+    return product if bias is None else product + cast_like(bias, weight)
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """An embedding's `padding_idx`, counted from the start."""
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ValueError(f"padding_idx {padding_idx} is outside a table of {rows} rows.")
+    return None if padding_idx is None else padding_idx % rows
+
+
+@dispatched
+def embedding(
+    input: Any,
+    weight: Any,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` at these indices. The row `padding_idx` gets no gradient."""
+    refuse("embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+    weight = as_tensor(weight)
+    if weight.ndim != 2:
+        raise ShapeError(f"An embedding table is a matrix, not of shape {weight.shape}.")
+    index = check_index_p(indices(input, "An embedding's indices"), size=len(weight), wrap=False)
+    rows = gather_p(weight, index)
+    if padding_idx is None:
+        return rows
+    is_padding = with_last_axis(index == padding_row(padding_idx, len(weight)))
+    return pb.where(is_padding, rows.detach(), rows)
+
+
+@dispatched
+def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
+    """A row of int64 for each label, 1 at that label. Compiled code needs `num_classes`."""
+    labels = indices(tensor, "The labels of one_hot")
+    count = int(labels.max()) + 1 if num_classes == -1 else num_classes
+    return pb.astype(is_class(labels, count), np.int64)

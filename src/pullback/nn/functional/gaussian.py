@@ -1,0 +1,82 @@
+"""The primitives behind GELU: `x * cdf(x)`, for the normal distribution or its tanh look-alike.
+
+GELU is the longest elementwise formula in a transformer. NumPy evaluates it here in blocks that
+stay in the cache, and its slope is a primitive too, so that the backward pass does the same.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.ops.families import Elementwise
+
+_BLOCK = 16384
+_PEAK = 1 / math.sqrt(2 * math.pi)
+_LINEAR, _CUBIC = 2 * _PEAK, 2 * _PEAK * 0.044715
+
+# Abramowitz and Stegun 26.2.17: the tail beyond x is density(x) * polynomial(1 / (1 + p * x)),
+# to within 7.5e-8, which is float32's resolution.
+_P, _TAIL = 0.2316419, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.319381530)
+
+
+def _in_blocks(formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @np.errstate(over="ignore")
+    def evaluate(x: Any) -> Any:
+        if np.size(x) <= _BLOCK:
+            return formula(x)
+        flat, out = x.ravel(), np.empty(x.size, x.dtype)
+        for start in range(0, x.size, _BLOCK):
+            out[start : start + _BLOCK] = formula(flat[start : start + _BLOCK])
+        return out.reshape(x.shape)
+
+    return evaluate
+
+
+def _density(x: Any) -> Any:
+    return _PEAK * np.exp(-0.5 * (x * x))
+
+
+def _cdf(x: Any) -> Any:
+    if isinstance(x, pb.Tensor):
+        return 0.5 + 0.5 * pb.special.erf(x * math.sqrt(0.5))
+    if x.dtype == np.float64:
+        from scipy.special import ndtr
+
+        return ndtr(x)
+    t = 1 / (1 + _P * np.abs(x))  # SciPy's erf is not vectorized, and ten times slower
+    tail = _TAIL[0] * t
+    for coefficient in _TAIL[1:]:
+        tail += coefficient
+        tail *= t
+    return 0.5 + np.copysign(0.5 - tail * _density(x), x)
+
+
+def _tanh_of_cubic(x: Any) -> Any:
+    return np.tanh(x * (_LINEAR + _CUBIC * (x * x)))
+
+
+def _tanh_slope(x: Any) -> Any:
+    t = _tanh_of_cubic(x)
+    return (0.5 + 0.5 * t) * (1 + (1 - t) * x * (_LINEAR + 3 * _CUBIC * (x * x)))
+
+
+def _tanh_curvature(x: Any) -> Any:
+    t, rate = _tanh_of_cubic(x), _LINEAR + 3 * _CUBIC * (x * x)
+    return (1 - t * t) * (rate + x * (3 * _CUBIC * x - t * rate * rate))
+
+
+def _define(name: str, formula: Callable[[Any], Any], slope: Callable[[Any], Any]) -> Elementwise:
+    return Elementwise(name, _in_blocks(formula), (lambda x, out: slope(x),), decompose=formula)
+
+
+gelu_slope_p = _define(
+    "nn.gelu_slope", lambda x: _cdf(x) + x * _density(x), lambda x: (2 - x * x) * _density(x)
+)
+gelu_p = _define("nn.gelu", lambda x: x * _cdf(x), gelu_slope_p.on)
+gelu_tanh_slope_p = _define("nn.gelu_tanh_slope", _tanh_slope, _tanh_curvature)
+gelu_tanh_p = _define(
+    "nn.gelu_tanh", lambda x: x * (0.5 + 0.5 * _tanh_of_cubic(x)), gelu_tanh_slope_p.on
+)

@@ -1,0 +1,147 @@
+"""From logits to probabilities: softmax, its logarithm, and cross-entropy.
+
+Each is one primitive, with a quick NumPy evaluation, a short derivative, and a decomposition for
+the compiler to fuse.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pullback.core.dispatch import dispatched
+from pullback.core.ir import Spec
+from pullback.core.primitive import Primitive
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn.arguments import floating
+from pullback.nn.functional.dense import is_class, with_last_axis
+from pullback.ops.axes import normalize_axis
+from pullback.ops.families import chain, with_batch_axis
+from pullback.ops.gathers import check_index_p
+from pullback.ops.identity import stop_gradient_p
+from pullback.ops.reductions import max_p, sum_p
+
+
+def same_spec(x: Any, *others: Any, **params: Any) -> Spec:
+    """The spec of a primitive whose result is like its first operand."""
+    return Spec(x.shape, x.dtype)
+
+
+def total(x: Any, axes: tuple[int, ...]) -> Any:
+    """The sum over axes that are kept, of an array or a tensor."""
+    last = type(x) is np.ndarray and axes == (x.ndim - 1,)
+    if last and x.shape[-1] <= 1024 < x.size and x.dtype.char in "fd":
+        return np.einsum("...i->...", x)[..., None]  # `sum` is slow to start on each short row
+    return sum_p.on(x, axes=axes, keepdims=True)
+
+
+def _shifted(x: Any, axis: int) -> Any:
+    """`x` less its largest element, so that `exp` cannot overflow."""
+    return x - max_p.on(stop_gradient_p.on(x), axes=(axis,), keepdims=True)
+
+
+def _softmax(x: Any, axis: int) -> Any:
+    powers = np.exp(_shifted(x, axis))
+    return powers * (1 / total(powers, (axis,)))
+
+
+@np.errstate(invalid="ignore")
+def _softmax_in_place(x: np.ndarray, axis: int) -> np.ndarray:
+    out = _shifted(x, axis)
+    np.exp(out, out=out)
+    out *= 1 / total(out, (axis,))
+    return out
+
+
+def _softmax_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[Any]:
+    weighted = chain(g, out)
+    return (weighted - chain(total(weighted, (axis,)), out),)
+
+
+def _log_softmax(x: Any, axis: int) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(total(np.exp(shifted), (axis,)))
+
+
+softmax_p: Primitive = Primitive(
+    "nn.softmax",
+    _softmax_in_place,
+    spec=same_spec,
+    vjp=_softmax_vjp,
+    batch=lambda args, _, axis: softmax_p(args[0], axis=axis + 1),
+    decompose=_softmax,
+)
+log_softmax_p: Primitive = Primitive(
+    "nn.log_softmax",
+    np.errstate(invalid="ignore")(_log_softmax),
+    spec=same_spec,
+    vjp=lambda g, out, args, needs, axis: (g - chain(total(g, (axis,)), np.exp(out)),),
+    batch=lambda args, _, axis: log_softmax_p(args[0], axis=axis + 1),
+    decompose=_log_softmax,
+)
+
+
+def pick(rows: Any, labels: Any) -> Any:
+    """The element of each row at its label. The others may be infinite."""
+    chosen = np.where(is_class(labels, rows.shape[-1]), rows, 0)
+    return sum_p.on(chosen, axes=(rows.ndim - 1,), keepdims=False)
+
+
+def _log_normalizer(shifted: Any) -> Any:
+    return np.log(total(np.exp(shifted), (shifted.ndim - 1,)))[..., 0]
+
+
+def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    shifted = _shifted(logits, logits.ndim - 1)
+    return _log_normalizer(shifted) - pick(shifted, labels)
+
+
+@np.errstate(invalid="ignore")
+def _cross_entropy_by_index(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    labels = check_index_p.evaluate(labels, size=logits.shape[-1], wrap=False)
+    shifted = _shifted(logits, logits.ndim - 1)
+    rows = shifted.reshape(labels.size, logits.shape[-1])
+    chosen = rows[np.arange(labels.size), labels.ravel()].reshape(labels.shape)
+    return _log_normalizer(shifted) - chosen
+
+
+def _cross_entropy_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any, None]:
+    logits, labels = args
+    slope = softmax_p.on(logits, axis=logits.ndim - 1) - is_class(labels, logits.shape[-1])
+    return chain(with_last_axis(g), slope), None
+
+
+# -log(softmax(logits))[label] for each row. The classes are on the last axis.
+cross_entropy_p: Primitive = Primitive(
+    "nn.cross_entropy",
+    _cross_entropy_by_index,
+    spec=lambda logits, labels: Spec(labels.shape, logits.dtype),
+    vjp=_cross_entropy_vjp,
+    batch=lambda args, batched: cross_entropy_p(*with_batch_axis(args, batched)),
+    decompose=_cross_entropy,
+)
+
+
+def _along(primitive: Primitive, input: Any, dim: int | None, dtype: Any) -> Tensor:
+    x = floating(as_tensor(input, dtype))
+    if dim is None:  # PyTorch's guess at the class axis
+        dim = 0 if x.ndim in (0, 1, 3) else 1
+    axis = normalize_axis(dim, x.ndim)
+    return primitive(x, axis=axis) if x.size else x.copy()
+
+
+@dispatched
+def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """`exp(x) / sum(exp(x))` along `dim`, without overflow."""
+    return _along(softmax_p, input, dim, dtype)
+
+
+@dispatched
+def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """`x - logsumexp(x)` along `dim`."""
+    return _along(log_softmax_p, input, dim, dtype)
+
+
+@dispatched
+def softmin(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
+    """`softmax(-x)`."""
+    return softmax(-floating(input), dim, dtype=dtype)
