@@ -1,0 +1,190 @@
+"""Normalizations. All but RMS norm are one primitive, applied along different axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import dispatched
+from pullback.core.errors import ShapeError
+from pullback.core.ir import Shape, Spec
+from pullback.core.primitive import Primitive
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn.arguments import Sizes, cast_like, check_shape, floating
+from pullback.nn.functional.probabilities import total
+from pullback.nn.parameter import assign
+from pullback.ops.axes import Axes, as_ints
+from pullback.ops.families import chain
+from pullback.ops.reductions import reduced_shape
+from pullback.ops.shapes import reshape_p
+
+
+def _count(x: Any, axes: tuple[int, ...]) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _standardize(x: Any, axes: tuple[int, ...], eps: float) -> list[Any]:
+    count = _count(x, axes)
+    mean = total(x, axes) / count
+    centered = x - mean
+    variance = total(centered * centered, axes) / count
+    return [centered * (1 / np.sqrt(variance + eps)), mean, variance]
+
+
+def _standardize_spec(x: Any, axes: tuple[int, ...], eps: float) -> list[Spec]:
+    statistic = Spec(reduced_shape(x.shape, axes, keepdims=True), x.dtype)
+    return [Spec(x.shape, x.dtype), statistic, statistic]
+
+
+def _standardize_vjp(gs: Any, out: Any, args: Any, _: Any, axes: Any, eps: float) -> tuple[Any]:
+    (g, g_mean, g_variance), (scores, mean, variance), (x,) = gs, out, args
+    count, terms = _count(x, axes), []
+    if g is not None:
+        # Shifting or scaling x leaves the scores alone, so those two directions are removed.
+        shift, stretch = total(g, axes) / count, total(chain(g, scores), axes) / count
+        terms.append(chain(g - shift - chain(stretch, scores), 1 / np.sqrt(variance + eps)))
+    if g_mean is not None:
+        terms.append(np.broadcast_to(g_mean / count, x.shape))
+    if g_variance is not None:
+        terms.append(chain(g_variance * (2 / count), x - mean))
+    return (sum(terms[1:], terms[0]) if terms else None,)
+
+
+# (x - mean) / sqrt(variance + eps), and then the mean and the variance with their axes kept.
+standardize_p: Primitive = Primitive(
+    "nn.standardize",
+    _standardize,
+    spec=_standardize_spec,
+    vjp=_standardize_vjp,
+    batch=lambda args, _, axes, eps: standardize_p(
+        args[0], axes=tuple(axis + 1 for axis in axes), eps=eps
+    ),
+    decompose=_standardize,
+    multiple=True,
+)
+
+
+def _input(input: Any, weight: Any) -> Tensor:
+    return cast_like(input, None if weight is None else floating(weight))
+
+
+def _feature(values: Any, x: Tensor, shape: Shape, what: str, trailing: int = 0) -> Tensor:
+    """A weight or a statistic, checked and ready to broadcast against `x`."""
+    values = check_shape(cast_like(values, x), shape, f"For input of shape {x.shape}, {what}")
+    return reshape_p(values, shape=(*shape, *(1,) * trailing)) if trailing else values
+
+
+def _affine(x: Tensor, weight: Any, bias: Any, shape: Shape, trailing: int = 0) -> Tensor:
+    x = x if weight is None else x * _feature(weight, x, shape, "the weight", trailing)
+    return x if bias is None else x + _feature(bias, x, shape, "the bias", trailing)
+
+
+def _last_axes(x: Tensor, normalized_shape: Sizes) -> tuple[Shape, tuple[int, ...]]:
+    shape = as_ints(normalized_shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ShapeError(f"Input of shape {x.shape} must end in the normalized shape {shape}.")
+    return shape, tuple(range(x.ndim - len(shape), x.ndim))
+
+
+@dispatched
+def layer_norm(
+    input: Any, normalized_shape: Sizes, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Gives the last axes mean 0 and variance 1, then scales and shifts them."""
+    x = _input(input, weight)
+    shape, axes = _last_axes(x, normalized_shape)
+    return _affine(standardize_p(x, axes=axes, eps=float(eps))[0], weight, bias, shape)
+
+
+@dispatched
+def rms_norm(
+    input: Any, normalized_shape: Sizes, weight: Any = None, eps: float | None = None
+) -> Tensor:
+    """Divides the last axes by their root mean square. `eps` defaults to the dtype's own."""
+    x = _input(input, weight)
+    shape, axes = _last_axes(x, normalized_shape)
+    eps = float(np.finfo(x.dtype).eps) if eps is None else eps
+    scale = 1 / pb.sqrt(pb.mean(pb.square(x), axes, keepdims=True) + eps)
+    return _affine(x * scale, weight, None, shape)
+
+
+@dispatched
+def group_norm(
+    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Standardizes each group of channels in each example of (batch, channels, ...)."""
+    x = _input(input, weight)
+    if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
+        raise ShapeError(f"The channels of {x.shape} do not split into {num_groups} groups.")
+    groups = reshape_p(x, shape=(len(x), num_groups, math.prod(x.shape[1:]) // num_groups))
+    scores = reshape_p(standardize_p(groups, axes=(2,), eps=float(eps))[0], shape=x.shape)
+    return _affine(scores, weight, bias, x.shape[1:2], x.ndim - 2)
+
+
+@dispatched
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: Any = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardizes each channel of (batch, channels, ...).
+
+    In training it uses the batch's statistics, and moves the running ones toward them in place.
+    Otherwise it uses the running ones.
+    """
+    x = _input(input, running_mean if weight is None else weight)
+    if x.ndim < 2:
+        raise ShapeError(f"batch_norm needs (batch, channels, ...), not {x.shape}.")
+    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
+        raise ValueError("batch_norm needs both running statistics, or in training neither.")
+    shape, trailing, axes = x.shape[1:2], x.ndim - 2, (0, *range(2, x.ndim))
+    running = [] if running_mean is None else [running_mean, running_var]
+    known = [_feature(old, x, shape, "a running statistic", trailing) for old in running]
+    if not training:
+        scores = (x - known[0]) * (1 / pb.sqrt(known[1] + eps))
+        return _affine(scores, weight, bias, shape, trailing)
+
+    if (count := _count(x, axes)) < 2:
+        raise ValueError(
+            f"In training, batch norm needs more than one value for each channel, but the input "
+            f"has shape {x.shape}. Call .eval() first, or use a larger batch."
+        )
+    scores, mean, variance = standardize_p(x, axes=axes, eps=float(eps))
+    result = _affine(scores, weight, bias, shape, trailing)
+    with pb.no_grad():
+        for old, new in zip(running, (mean, variance * (count / (count - 1)))):
+            assign(old, (1 - momentum) * old + momentum * reshape_p(new, shape=shape))
+    return result
+
+
+def p_norm(x: Tensor, p: float, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The p-norm of a vector, for a positive `p`."""
+    if not p > 0:
+        raise ValueError(f"The order of a norm must be positive, not {p}.")
+    if p == math.inf:
+        return pb.max(pb.abs(x), axis, keepdims=keepdims)
+    if p == 2:
+        return pb.sqrt(pb.sum(pb.square(pb.abs(x)), axis, keepdims=keepdims))
+    return pb.sum(pb.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
+
+
+@dispatched
+def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
+    """Divides by the p-norm along `dim`, or by `eps` if that is larger."""
+    x = as_tensor(input)
+    return x / pb.maximum(p_norm(x, p, dim, keepdims=True), eps)
+
+
+@dispatched
+def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between the vectors along `dim`."""
+    x1, x2 = floating(x1), floating(x2)
+    shape = np.broadcast_shapes(x1.shape, x2.shape)
+    a, b = (normalize(pb.broadcast_to(x, shape), 2, dim, eps) for x in (x1, x2))
+    return pb.sum(a * b, dim)
