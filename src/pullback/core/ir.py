@@ -74,6 +74,18 @@ class Equation:
         """The inputs that are variables."""
         return [x for x in self.inputs if type(x) is Var]
 
+    @property
+    def subgraphs(self) -> list[Graph]:
+        """The graphs among the parameters: a loop's body, or the branches of a `cond`."""
+        groups = (x if type(x) is tuple else (x,) for x in self.params.values())
+        return [x for group in groups for x in group if type(x) is Graph]
+
+    @property
+    def has_effect(self) -> bool:
+        """Whether it must run even if its result is unused, for itself or for a subgraph."""
+        inner = (equation for graph in self.subgraphs for equation in graph.equations)
+        return self.primitive.has_effect or any(equation.has_effect for equation in inner)
+
 
 @dataclass(eq=False, repr=False)
 class Graph:
@@ -84,12 +96,12 @@ class Graph:
     equations: list[Equation] = field(default_factory=list)
     outputs: list[Var] = field(default_factory=list)
 
-    def pruned(self, outputs: Iterable[Var] | None = None) -> Graph:
-        """This graph with only what `outputs` need. It keeps all its inputs."""
+    def pruned(self, outputs: Iterable[Var] | None = None, *, effects: bool = True) -> Graph:
+        """This graph with only what `outputs` and the effects need. It keeps all its inputs."""
         outputs = list(self.outputs if outputs is None else outputs)
         needed, kept = set(outputs), []
         for equation in reversed(self.equations):
-            if equation.primitive.has_effect or not needed.isdisjoint(equation.outputs):
+            if not needed.isdisjoint(equation.outputs) or (effects and equation.has_effect):
                 kept.append(equation)
                 needed.update(equation.operands)
         constants = {var: value for var, value in self.constants.items() if var in needed}

@@ -30,9 +30,12 @@ def backward(
     free = not (create_graph if retain_graph is None else retain_graph)
     found = pull_back(nodes, seeds, owners, create_graph=create_graph, free=free)
     with setting(grad=create_graph, differentiating=True):
-        for node, gradient in found.items():
-            known = owners[node].grad
-            owners[node].grad = _own(gradient, create_graph) if known is None else known + gradient
+        gradients = {owners[node]: gradient for node, gradient in found.items()}
+        if mode.sharing is not None:
+            gradients = mode.sharing.gradients(gradients)
+        for owner, gradient in gradients.items():
+            known = owner.grad
+            owner.grad = _own(gradient, create_graph) if known is None else known + gradient
 
 
 def grad(

@@ -49,8 +49,8 @@ class Linearization:
         # Only if something older requires a gradient can anybody ask for the results' own.
         linked = [*roots, *extras, *(parent for node in run for parent in node.parents)]
         self.is_tracked = any(node and (node.order < start or node.is_leaf) for node in linked)
-        self.value = tree.unflatten(self.output_structure, map(self._released, self.outputs))
-        self.aux = map_tensors(self._released, aux)
+        self.value = tree.unflatten(self.output_structure, map(self.released, self.outputs))
+        self.aux = map_tensors(self.released, aux)
 
     def pull(self, cotangents: Sequence[Any], free: bool = False) -> list[Tensor]:
         """The cotangent of each input, from those of the outputs. None stands for zero."""
@@ -85,11 +85,12 @@ class Linearization:
         tracked: bool,
     ) -> list[Tensor]:
         return [
-            self._released(found[node], tracked) if node in found else zeros_like(like)
+            self.released(found[node], tracked) if node in found else zeros_like(like)
             for node, like in zip(nodes, likes)
         ]
 
-    def _released(self, result: Tensor, tracked: bool = False) -> Tensor:
+    def released(self, result: Tensor, tracked: bool = False) -> Tensor:
+        """A handle on a result, with its history only if somebody can ask for that."""
         if not mode.grad:
             return stop_gradient(result)
         return wrap(value_of(result), result._node if tracked or self.is_tracked else None)

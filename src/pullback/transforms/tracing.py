@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.ir import Equation, Graph, Var
@@ -23,6 +25,29 @@ def trace(f: Callable[..., Any], specs: Sequence[Any]) -> tuple[Capture, tree.St
     return capture, structure
 
 
+def build(f: Callable[..., Any], specs: Sequence[Any]) -> Graph:
+    """The graph of one of the library's own functions, whose only variables are its arguments."""
+    with setting(capture=None, scope=None, observer=None, grad=True):
+        capture, _ = trace(f, specs)
+        graph = capture.graph
+        graph.constants.update({var: as_tensor(x).numpy() for var, x in capture.closed.items()})
+    del graph.inputs[len(specs) :]
+    return graph
+
+
+def decomposed(equation: Equation) -> Graph:
+    """The equation in simpler ops, as a graph of its `operands`."""
+    decompose = equation.primitive.decompose
+    assert decompose is not None
+
+    def simpler(*operands: Tensor) -> Any:
+        given = iter(operands)
+        args = [next(given) if type(x) is Var else x for x in equation.inputs]
+        return decompose(*args, **equation.params)
+
+    return build(simpler, equation.operands)
+
+
 def apply(equation: Equation, args: Sequence[Any]) -> list[Tensor]:
     """Applies the equation's primitive to other operands."""
     result = equation.primitive(*args, **equation.params)
@@ -37,17 +62,49 @@ def replay(
     """Runs the graph with ordinary ops, so that whatever transform is open sees them."""
     values: dict[Var, Tensor] = {var: constant(value) for var, value in graph.constants.items()}
     values.update(zip(graph.inputs, map(as_tensor, args), strict=True))
-    last_user = {var: equation for equation in graph.equations for var in equation.operands}
-    for var in graph.outputs:
-        last_user.pop(var, None)
+    recorded = [] if mode.capture is None else mode.capture.graph.equations
     grad, differentiating = mode.grad, mode.differentiating
     with setting(grad=grad, differentiating=differentiating):
-        for equation in graph.equations:
+        for equation, expired in zip(graph.equations, _last_uses(graph)):
             mode.grad = grad and not equation.detached
             mode.differentiating = differentiating or equation.derivative
             operands = [values[x] if type(x) is Var else x for x in equation.inputs]
+            start = len(recorded)
             values.update(zip(equation.outputs, step(equation, operands)))
-            for var in equation.operands:
-                if last_user.get(var) is equation:
-                    values.pop(var, None)
+            for new in recorded[start:]:
+                new.line = equation.line or new.line
+            for var in expired:
+                del values[var]
     return [values[var] for var in graph.outputs]
+
+
+def interpreter(graph: Graph) -> Callable[..., list[np.ndarray]]:
+    """A function that runs the graph on plain arrays, with NumPy."""
+    steps = [
+        (eq.primitive.evaluate, eq.inputs, eq.params, eq.outputs, eq.primitive.multiple, expired)
+        for eq, expired in zip(graph.equations, _last_uses(graph))
+    ]
+
+    def run(*arrays: Any) -> list[np.ndarray]:
+        values = dict(graph.constants)
+        values.update(zip(graph.inputs, arrays))
+        for evaluate, inputs, params, outputs, multiple, expired in steps:
+            result = evaluate(*[values[x] if type(x) is Var else x for x in inputs], **params)
+            if multiple:
+                values.update(zip(outputs, map(np.asarray, result)))
+            else:
+                values[outputs[0]] = np.asarray(result)
+            for var in expired:
+                del values[var]
+        return [values[var] for var in graph.outputs]
+
+    return run
+
+
+def _last_uses(graph: Graph) -> list[set[Var]]:
+    """For each equation, the variables that nothing needs after it."""
+    live, expired = set(graph.outputs), []
+    for equation in reversed(graph.equations):
+        expired.append({*equation.operands, *equation.outputs} - live)
+        live.update(equation.operands)
+    return expired[::-1]

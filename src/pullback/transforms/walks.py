@@ -83,7 +83,7 @@ def pull_back(
                 continue
             for parent, needed, gradient, arg in zip(parents, needs, gradients, args):
                 if needed and gradient is not None:
-                    gradient = _fit(gradient, arg, node, on_tensors)
+                    gradient = fit_gradient(gradient, arg, node.primitive, on_tensors)
                     known = cotangents.get(parent)
                     cotangents[parent] = gradient if known is None else known + gradient
     return found
@@ -147,7 +147,7 @@ def _transposed_vjp(node: Node, tangents: list[Any], create_graph: bool) -> Any:
             probes if multiple else probes[0], out, args, needs, **node.params
         )
         seeds = [
-            (_fit(gradient, arg, node, True)._node, as_tensor(tangent))
+            (fit_gradient(gradient, arg, node.primitive, True)._node, as_tensor(tangent))
             for gradient, arg, tangent in zip(gradients, args, tangents)
             if gradient is not None and tangent is not None
         ]
@@ -185,7 +185,7 @@ def _as_kind(value: Any, on_tensors: bool) -> Any:
     return value._value if isinstance(value, Tensor) else value
 
 
-def _fit(gradient: Any, arg: Any, node: Node, on_tensors: bool) -> Any:
+def fit_gradient(gradient: Any, arg: Any, op: object, on_tensors: bool) -> Any:
     """The gradient in the shape and dtype of its operand: this undoes broadcasting."""
     if type(gradient) is not np.ndarray or on_tensors:
         gradient = _as_kind(gradient, on_tensors)
@@ -195,7 +195,7 @@ def _fit(gradient: Any, arg: Any, node: Node, on_tensors: bool) -> Any:
         sizes = list(zip(shape, gradient.shape[extra:]))
         if extra < 0 or any(own not in (1, got) for own, got in sizes):
             raise ShapeError(
-                f"The backward pass of {node.primitive} gave a gradient of shape "
+                f"The backward pass of {op} gave a gradient of shape "
                 f"{gradient.shape} for an operand of shape {shape}."
             )
         axes = (*range(extra), *(i for i, (own, got) in enumerate(sizes, extra) if own != got))

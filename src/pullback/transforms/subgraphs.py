@@ -1,0 +1,122 @@
+"""What the rules of primitives that hold graphs share: dependence, and derivatives of a graph."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from pullback.core.ir import Equation, Graph, Spec, Var
+from pullback.core.tensor import Tensor
+from pullback.transforms.derivatives import Linearization
+from pullback.transforms.tracing import build, replay
+
+T = TypeVar("T")
+Flags = Sequence[bool]
+
+
+def split(items: Sequence[T], *counts: int) -> list[list[T]]:
+    """Consecutive groups of these sizes, and then the rest."""
+    edges = [*itertools.accumulate(counts, initial=0), len(items)]
+    return [list(items[start:stop]) for start, stop in itertools.pairwise(edges)]
+
+
+def select(items: Iterable[T], flags: Iterable[Any]) -> list[T]:
+    return list(itertools.compress(items, flags))
+
+
+def spread(items: Iterable[Any], flags: Flags, others: Iterable[Any] | None = None) -> list[Any]:
+    """Undoes `select`. The places that are not flagged are filled from `others`, or with None."""
+    given, others = iter(items), itertools.repeat(None) if others is None else others
+    return [next(given) if flag else other for flag, other in zip(flags, others)]
+
+
+def present(items: Iterable[Any]) -> list[bool]:
+    return [item is not None for item in items]
+
+
+def either(a: Flags, b: Flags) -> list[bool]:
+    return [x or y for x, y in zip(a, b)]
+
+
+def specs_of(values: Iterable[Any]) -> list[Spec]:
+    return [Spec(x.shape, x.dtype) for x in values]
+
+
+def saturated(flags: Flags, step: Callable[[list[bool]], Flags]) -> list[bool]:
+    """The flags, with all that repeating `step` raises: what holds on some turn of a loop."""
+    flags = list(flags)
+    while (wider := either(flags, step(flags))) != flags:
+        flags = wider
+    return flags
+
+
+def _passes_gradients(equation: Equation) -> bool:
+    return equation.primitive.vjp is not None and not equation.detached
+
+
+def _inexact(variables: Iterable[Var]) -> list[Var]:
+    return [var for var in variables if var.dtype.kind in "fc"]
+
+
+def descendants(graph: Graph, sources: Iterable[Var]) -> set[Var]:
+    """The sources and every variable that is computed from one."""
+    reached = set(sources)
+    for equation in graph.equations:
+        if not reached.isdisjoint(equation.operands):
+            reached.update(equation.outputs)
+    return reached
+
+
+def tangent_flags(graph: Graph, inputs: Flags) -> list[bool]:
+    """Which outputs have a tangent if the flagged inputs do."""
+    reached = set(_inexact(select(graph.inputs, inputs)))
+    for equation in filter(_passes_gradients, graph.equations):
+        if not reached.isdisjoint(equation.operands):
+            reached.update(_inexact(equation.outputs))
+    return [var in reached for var in graph.outputs]
+
+
+def cotangent_flags(graph: Graph, outputs: Flags) -> list[bool]:
+    """Which inputs have a cotangent if the flagged outputs do."""
+    reached = set(_inexact(select(graph.outputs, outputs)))
+    for equation in filter(_passes_gradients, reversed(graph.equations)):
+        if not reached.isdisjoint(equation.outputs):
+            reached.update(_inexact(equation.operands))
+    return [var in reached for var in graph.inputs]
+
+
+def linearized(f: Callable[..., Any], args: Sequence[Tensor], active: Flags) -> Linearization:
+    """One run of `f(*args)`, to differentiate with respect to the flagged arguments."""
+    return Linearization(lambda *chosen: f(*spread(chosen, active, args)), select(args, active))
+
+
+def linearized_graph(graph: Graph, args: Sequence[Tensor], active: Flags) -> Linearization:
+    return linearized(lambda *inputs: replay(graph, inputs), args, active)
+
+
+def vjp_graph(graph: Graph, seeded: Flags, wanted: Flags) -> Graph:
+    """From the inputs and the cotangents of the `seeded` outputs to those of `wanted` inputs."""
+
+    def pull(*args: Tensor) -> list[Tensor]:
+        primals, seeds = split(args, len(graph.inputs))
+        return linearized_graph(graph, primals, wanted).pull(spread(seeds, seeded))
+
+    return build(pull, [*graph.inputs, *select(graph.outputs, seeded)]).pruned(effects=False)
+
+
+def jvp_graph(graph: Graph, seeded: Flags, wanted: Flags) -> Graph:
+    """From the inputs and the `seeded` ones' tangents to the outputs and the `wanted` tangents."""
+
+    def push(*args: Tensor) -> list[Tensor]:
+        primals, seeds = split(args, len(graph.inputs))
+        run = linearized_graph(graph, primals, seeded)
+        return [*run.outputs, *select(run.push(seeds), wanted)]
+
+    return build(push, [*graph.inputs, *select(graph.inputs, seeded)]).pruned(effects=False)
+
+
+def rewired(graph: Graph, inputs: Iterable[Var], outputs: Iterable[Var]) -> Graph:
+    """The same equations between other ends. An input may be a variable that was computed."""
+    inputs = list(inputs)
+    given = set(inputs)
+    equations = [eq for eq in graph.equations if not eq.outputs or not given >= set(eq.outputs)]
+    return Graph(inputs, graph.constants, equations, list(outputs)).pruned()
