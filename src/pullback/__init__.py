@@ -51,14 +51,20 @@ from pullback.ops.sorting import *
 from pullback.ops.statistics import *
 from pullback.ops.synonyms import *
 from pullback.ops.transcendental import *
+from pullback.transforms.checkpoint import checkpoint
+from pullback.transforms.cond import cond
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from pullback.transforms.function import Function
 from pullback.transforms.gradcheck import gradcheck
 from pullback.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
+from pullback.transforms.lifting import map, ravel_tree, reduce, zip_with
+from pullback.transforms.scan import scan
 from pullback.transforms.vmap import vmap
+from pullback.transforms.while_loop import while_loop
 
 if _TYPE_CHECKING:
     from pullback import data as data
+    from pullback import distributed as distributed
     from pullback import fft as fft
     from pullback import graph as graph
     from pullback import linalg as linalg
@@ -73,10 +79,17 @@ if _TYPE_CHECKING:
     from pullback.random import manual_seed as manual_seed
     from pullback.tools.anomaly import AnomalyError as AnomalyError
     from pullback.tools.anomaly import detect_anomaly as detect_anomaly
+    from pullback.tools.checkpoint import CheckpointError as CheckpointError
+    from pullback.tools.checkpoint import load as load
+    from pullback.tools.checkpoint import save as save
     from pullback.tools.drawing import draw as draw
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
+    "CheckpointError": "pullback.tools.checkpoint",
+    "load": "pullback.tools.checkpoint",
+    "save": "pullback.tools.checkpoint",
+    "distributed": "pullback.distributed",
     "AnomalyError": "pullback.tools.anomaly",
     "capture": "pullback.compiler.captured",
     "detect_anomaly": "pullback.tools.anomaly",
@@ -148,3 +161,4 @@ __all__ += _reductions.__all__
 __all__ += _shapes.__all__
 __all__ += _transcendental.__all__
 __all__ += ["Function", "gradcheck", "hessian", "jacfwd", "jacobian", "jacrev", "vmap"]
+__all__ += ["checkpoint", "cond", "map", "ravel_tree", "reduce", "scan", "while_loop", "zip_with"]

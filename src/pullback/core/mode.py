@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pullback.core.capture import Capture
     from pullback.core.primitive import Primitive
     from pullback.core.tape import Node
+    from pullback.core.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,12 +36,21 @@ class Observer(Protocol):
     def backward(self, node: Node, cotangent: Any, gradients: Sequence[Any]) -> None: ...
 
 
+class Sharing(Protocol):
+    """A data-parallel step, which combines each backward pass's gradients with other ranks'."""
+
+    weight: Tensor  # this rank's share of the batch
+
+    def gradients(self, found: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]: ...
+
+
 class _Mode(threading.local):
     def __init__(self) -> None:
         self.grad = True
         self.capture: Capture | None = None
         self.scope: Scope | None = None
         self.observer: Observer | None = None
+        self.sharing: Sharing | None = None
         self.differentiating = False  # a derivative rule is running
 
 

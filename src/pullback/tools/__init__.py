@@ -1,0 +1,1 @@
+"""Tools around the engine: drawing, finding NaNs, saving and loading."""
