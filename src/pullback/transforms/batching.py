@@ -8,7 +8,7 @@ from pullback.core.ir import Equation, Graph, Spec, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.core.tensor import Tensor
 from pullback.ops.shapes import broadcast_p
-from pullback.transforms.subgraphs import Flags, either, select
+from pullback.transforms.subgraphs import Flags, either, select, split
 from pullback.transforms.tracing import apply, build, decomposed, replay
 
 
@@ -66,6 +66,18 @@ def batched_graph(
 
     specs = [Spec((size,) * flag + x.shape, x.dtype) for x, flag in zip(graph.inputs, batched)]
     return build(run, specs), flags
+
+
+def batched_loop_body(
+    body: Graph, batched: Flags, size: int, n_consts: int, n_carry: int
+) -> tuple[Graph, list[bool]]:
+    """Like `batched_graph`. A carry that gains a batch axis on some turn has it from the start."""
+    consts, carry, xs = split(batched, n_consts, n_carry)
+    while True:
+        graph, flags = batched_graph(body, consts + carry + xs, size, carry)
+        if flags[:n_carry] == carry:
+            return graph, flags
+        carry = flags[:n_carry]
 
 
 def _apply_batched(equation: Equation, args: list[Any], batched: Flags) -> list[Tensor | Shared]:

@@ -15,7 +15,7 @@ from pullback.core.tensor import Tensor
 from pullback.ops.creation import zeros_like
 from pullback.ops.families import or_zeros
 from pullback.ops.shapes import transpose_p
-from pullback.transforms.batching import batch_size, batched_graph, marked, widened
+from pullback.transforms.batching import batch_size, batched_loop_body, marked, widened
 from pullback.transforms.residuals import residuals
 from pullback.transforms.subgraphs import (
     Flags,
@@ -188,14 +188,9 @@ def _batch(
 ) -> list[Any]:
     size = batch_size(args, batched)
     consts, carry, xs = split(args, n_consts, n_carry)
-    const_flags, given, x_flags = split(batched, n_consts, n_carry)
-    flags = given
-    while True:  # a carry that gains a batch axis on some turn needs it from the start
-        graph, results = batched_graph(body, const_flags + flags + x_flags, size, flags)
-        if results[:n_carry] == flags:
-            break
-        flags = results[:n_carry]
-    operands = consts + widened(carry, given, flags, size) + _swapped(xs, x_flags)
+    _, given, x_flags = split(batched, n_consts, n_carry)
+    graph, results = batched_loop_body(body, batched, size, n_consts, n_carry)
+    operands = consts + widened(carry, given, results, size) + _swapped(xs, x_flags)
     carry, ys = split(
         scan_p(*operands, body=graph, n_consts=n_consts, n_carry=n_carry, **steps), n_carry
     )

@@ -1,0 +1,104 @@
+"""Capturing the body of a loop, whose carry must keep its shapes and dtypes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pullback.core import tree
+from pullback.core.capture import Capture
+from pullback.core.errors import ShapeError
+from pullback.core.ir import Spec, Var
+from pullback.core.live import LiveFloat
+from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.transforms.subgraphs import descendants, select, split
+from pullback.transforms.tracing import trace
+
+
+def is_python_number(x: Any) -> bool:
+    """Whether `x` takes its dtype from what it meets, as a Python number does in NumPy."""
+    return type(x) in PYTHON_SCALARS or type(x) is LiveFloat
+
+
+def fitted(x: Any, dtype: np.dtype) -> Tensor:
+    """`x` as a tensor: of this dtype if it is a Python number that would take it."""
+    adapts = is_python_number(x) and np.result_type(dtype, x.__class__()) == dtype
+    return as_tensor(x, dtype if adapts else None)
+
+
+def trace_loop(
+    name: str, step: Callable[..., tuple[Any, Any]], init: Any, rows: Sequence[Spec] = ()
+) -> tuple[Capture, list[Tensor], tree.Structure]:
+    """Captures `step(carry, *rows) -> (carry, y)`.
+
+    Returns the capture, the leaves of the initial carry, and the structure of `y`.
+    """
+    leaves, structure = tree.flatten(init)
+    free = [is_python_number(x) for x in leaves]
+    carry = [as_tensor(x) for x in leaves]
+    dtypes = [x.dtype for x in carry]
+
+    def flat(*args: Tensor) -> tuple[list[Tensor], Any]:
+        old, row = split(args, len(leaves))
+        new, y = step(tree.unflatten(structure, old), *row)
+        new = tree.flatten_like(structure, new, f"The carry that the body of {name} returns")
+        return [fitted(x, dtype) for x, dtype in zip(new, dtypes)], y
+
+    tried: list[list[np.dtype]] = []
+    while True:
+        tried.append(dtypes)
+        capture, result = trace(flat, [*map(Spec, (x.shape for x in carry), dtypes), *rows])
+        new = capture.graph.outputs[: len(carry)]
+        for i, (x, y) in enumerate(zip(carry, new)):
+            if x.shape != y.shape:
+                raise ShapeError(
+                    f"The body of {name} must keep the shape of its carry, but leaf {i} goes from "
+                    f"{x.shape} to {y.shape}. Start with an array of the final shape."
+                )
+        guess = next((x for x in _guesses(capture, free) if x not in tried), None)
+        consistent = [y.dtype for y in new] == dtypes
+        if guess is None or (consistent and len(tried) > 1):
+            break
+        dtypes = guess
+    for i, (dtype, y) in enumerate(zip(dtypes, new)):
+        if dtype != y.dtype:
+            raise TypeError(
+                f"The body of {name} must keep the dtype of its carry, but leaf {i} goes from "
+                f"{dtype} to {y.dtype}. Cast the initial value, or the result."
+            )
+    assert result is not None
+    return capture, [as_tensor(x, dtype) for x, dtype in zip(carry, dtypes)], result[2][1]
+
+
+def _guesses(capture: Capture, free: list[bool]) -> list[list[np.dtype]]:
+    """Dtypes to try for the carry, best first. Only those of Python numbers are `free`."""
+    graph = capture.graph
+    old, new = graph.inputs[: len(free)], graph.outputs[: len(free)]
+    if not any(free):
+        return []
+    floats = [var for var, source in capture.closed.items() if type(source) is LiveFloat]
+    numbers = {*select(old, free), *floats}
+    for equation in graph.equations:
+        if equation.operands and numbers.issuperset(equation.operands):
+            numbers.update(equation.outputs)
+    touched = descendants(graph, select(old, free))
+
+    def met(result: Var) -> set[np.dtype]:
+        """The floating dtypes that the Python numbers meet on their way to this result."""
+        steps = graph.pruned([result], effects=False).equations
+        operands = [x for eq in steps if not touched.isdisjoint(eq.operands) for x in eq.operands]
+        others = {x for x in (*operands, result) if x not in touched and x not in numbers}
+        return {x.dtype for x in others if x.dtype.kind in "fc"}
+
+    def natural(y: Var) -> np.dtype:
+        dtypes = met(y) if y.dtype.kind in "fc" else ()
+        return np.result_type(*dtypes, 1j if y.dtype.kind == "c" else 0.0) if dtypes else y.dtype
+
+    best = [natural(y) if flag else x.dtype for x, y, flag in zip(old, new, free)]
+    if best == [x.dtype for x in old] == [y.dtype for y in new]:
+        return []
+    # A number that meets no array, such as a running time, must not widen the other leaves.
+    narrowest = min((x for x in best if x.kind == "f"), default=np.dtype(float))
+    narrow = [narrowest if flag and x.kind == "f" else x for x, flag in zip(best, free)]
+    return [best, narrow, [y.dtype if flag else x.dtype for x, y, flag in zip(old, new, free)]]
