@@ -4,6 +4,8 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
+import numpy as _numpy
+
 from pullback.core.errors import CaptureError, GradientError, ShapeError
 from pullback.core.mode import enable_grad, is_grad_enabled, no_grad
 from pullback.core.tensor import Tensor
@@ -30,6 +32,7 @@ from pullback.ops import shapes as _shapes
 from pullback.ops import sorting as _sorting
 from pullback.ops import statistics as _statistics
 from pullback.ops import synonyms as _synonyms
+from pullback.ops import torch_spellings as _torch_spellings
 from pullback.ops import transcendental as _transcendental
 from pullback.ops.arithmetic import *
 from pullback.ops.arranging import *
@@ -50,6 +53,7 @@ from pullback.ops.shapes import *
 from pullback.ops.sorting import *
 from pullback.ops.statistics import *
 from pullback.ops.synonyms import *
+from pullback.ops.torch_spellings import *
 from pullback.ops.transcendental import *
 from pullback.transforms.checkpoint import checkpoint
 from pullback.transforms.cond import cond
@@ -63,6 +67,7 @@ from pullback.transforms.vmap import vmap
 from pullback.transforms.while_loop import while_loop
 
 if _TYPE_CHECKING:
+    from pullback import cuda as cuda
     from pullback import data as data
     from pullback import distributed as distributed
     from pullback import fft as fft
@@ -73,6 +78,7 @@ if _TYPE_CHECKING:
     from pullback import random as random
     from pullback import special as special
     from pullback import stats as stats
+    from pullback import utils as utils
     from pullback.compiler.captured import capture as capture
     from pullback.nn.stateless import functional_call as functional_call
     from pullback.random import Generator as Generator
@@ -86,6 +92,8 @@ if _TYPE_CHECKING:
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
+    "utils": "pullback.utils",
+    "cuda": "pullback.cuda",
     "CheckpointError": "pullback.tools.checkpoint",
     "load": "pullback.tools.checkpoint",
     "save": "pullback.tools.checkpoint",
@@ -111,7 +119,8 @@ _LAZY: dict[str, str] = {
 
 def __getattr__(name: str) -> _Any:
     if name not in _LAZY:
-        raise AttributeError(f"module 'pullback' has no attribute {name!r}")
+        hint = f"; numpy.{name} may do" if name in _numpy.__all__ else ""
+        raise AttributeError(f"module 'pullback' has no attribute {name!r}{hint}")
     module = _importlib.import_module(_LAZY[name])
     globals()[name] = module if module.__name__ == f"pullback.{name}" else getattr(module, name)
     return globals()[name]
@@ -154,6 +163,7 @@ __all__ += _selecting.__all__
 __all__ += _sorting.__all__
 __all__ += _statistics.__all__
 __all__ += _synonyms.__all__
+__all__ += _torch_spellings.__all__
 __all__ += _creation.__all__
 __all__ += _identity.__all__
 __all__ += _products.__all__

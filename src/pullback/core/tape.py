@@ -7,7 +7,10 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from pullback.core.mode import mode
+
 if TYPE_CHECKING:
+    from pullback.core.errors import Line
     from pullback.core.primitive import Primitive
     from pullback.core.tensor import Tensor
 
@@ -25,7 +28,11 @@ class Node:
     with no parents, to its `owner` (a leaf).
     """
 
-    __slots__ = ("args", "order", "out", "owner", "params", "parents", "primitive")
+    __slots__ = (
+        "args", "derivative", "line", "order", "out", "owner", "params", "parents", "primitive",
+    )  # fmt: skip
+
+    line: Line  # set only under `detect_anomaly`
 
     def __init__(
         self,
@@ -41,6 +48,7 @@ class Node:
         self.out = out
         self.parents = parents
         self.order = next_order()
+        self.derivative = mode.differentiating  # made by a derivative rule
         self.owner: weakref.ref[Tensor] | None = None  # whose `.grad` receives the gradient
 
     @property
