@@ -1,0 +1,156 @@
+"""A training run that can stop after any step and carry on later, to the same bits."""
+
+import math
+import time
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import pullback as pb
+from pullback import distributed
+from pullback.cli.models import ModelName, OptimizerName, make_model, make_optimizer
+from pullback.data import DataLoader, LabelledImages
+from pullback.nn import functional as F
+
+MAX_CLASSES = 10_000
+_TEST_BATCH = 500
+
+
+class Run:
+    """A model, its optimizer, and how far training has come.
+
+    Attributes:
+        history: For each finished epoch, its "epoch", "loss", "test_accuracy" and "seconds".
+    """
+
+    def __init__(
+        self,
+        data: LabelledImages,
+        model: ModelName,
+        optimizer: OptimizerName,
+        batch_size: int,
+        seed: int,
+    ) -> None:
+        classes = int(max(data.train_labels.max(), data.test_labels.max())) + 1
+        if classes > MAX_CLASSES:
+            raise ValueError(
+                f"A label is {classes - 1:,}, but the limit is {MAX_CLASSES:,} classes."
+            )
+        pb.manual_seed(seed)
+        _, height, width = data.train_images.shape
+        self.data = data
+        self.model = make_model(model, height, width, classes)
+        self.optimizer = make_optimizer(optimizer, self.model)
+        self.loader = DataLoader(data[:2], batch_size, shuffle=True)
+        self.history: list[dict[str, Any]] = []
+        self._epoch = _fresh_epoch()
+        # What a checkpoint must share with this run for the one to continue the other.
+        checksum = zlib.crc32(data.train_labels.data, zlib.crc32(data.train_images.data))
+        self._options = {
+            "--data": f"({len(data.train_images):,} images with CRC {checksum:08x})",
+            "--model": model.value,
+            "--optimizer": optimizer.value,
+            "--batch-size": batch_size,
+            "--seed": seed,
+        }
+        self._step, self._logits = self._eager_step, self._eager_logits
+
+    def start(self, lr: float | None, eager: bool) -> None:
+        """Brings all ranks to the state of rank 0, and readies the step."""
+        distributed.synchronize(self)
+        if lr is not None:
+            self.optimizer.param_groups[0]["lr"] = lr
+        if not eager:
+            self._step, self._logits = pb.jit(self._step), pb.jit(self._logits)
+        self._step = distributed.data_parallel(self._step, self.model, self.optimizer)
+
+    def _eager_logits(self, images: Any) -> pb.Tensor:
+        return self.model(pb.astype(images, np.float32)[:, None] / 255)
+
+    def _eager_step(self, images: pb.Tensor, labels: pb.Tensor) -> pb.Tensor:
+        self.optimizer.zero_grad()
+        loss = F.cross_entropy(self._eager_logits(images), labels)
+        loss.backward()
+        self.optimizer.step()
+        return loss
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        """The model's scores for each image and class."""
+        parts = [images[i : i + _TEST_BATCH] for i in range(0, len(images), _TEST_BATCH)]
+        with pb.no_grad():
+            return np.concatenate([self._logits(part).numpy() for part in parts])
+
+    def steps(self) -> Iterator[float]:
+        """Trains through the rest of this epoch, and yields the share done after each step.
+
+        The run may be saved at any yield. After the last one, the epoch joins `history`.
+        """
+        epoch, size = self._epoch, len(self.data.train_labels)
+        began = time.perf_counter() - epoch["seconds"]
+        for images, labels in self.loader:
+            with np.errstate(all="ignore"):  # the check below says more than NumPy's warnings
+                loss = self._step(images, labels).item()
+            if not math.isfinite(loss):
+                raise FloatingPointError(
+                    f"The loss became {loss} in epoch {len(self.history) + 1}. Try a lower --lr."
+                )
+            epoch["images"] += len(labels)
+            epoch["loss"] += loss * len(labels)
+            epoch["seconds"] = time.perf_counter() - began
+            yield epoch["images"] / size
+        self.history.append(
+            {
+                "epoch": len(self.history) + 1,
+                "loss": epoch["loss"] / size,
+                "test_accuracy": self._test_accuracy(),
+                "seconds": time.perf_counter() - began,
+            }
+        )
+        self._epoch = _fresh_epoch()
+
+    def _test_accuracy(self) -> float:
+        images, labels = map(distributed.shard, self.data[2:])
+        right = np.sum(self.logits(images).argmax(axis=1) == labels) if len(labels) else 0
+        return distributed.all_reduce(np.int64(right)).item() / len(self.data.test_labels)
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "optimizer": self.optimizer,
+            "loader": self.loader,
+            "generator": pb.random.default_generator,
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        states = {name: part.state_dict() for name, part in self._parts().items()}
+        return {**states, "options": self._options, "history": self.history, "epoch": self._epoch}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.history, self._epoch = state["history"], state["epoch"]
+
+    def resume(self, path: Path) -> None:
+        """Continues from a checkpoint, or says why it belongs to another run."""
+        state = pb.load(path)
+        is_ours = isinstance(state, dict) and state.keys() == self.state_dict().keys()
+        if not (is_ours and isinstance(state["options"], dict)):
+            raise ValueError(f"{path} was not written by `pullback train`. Name another file.")
+        for option, value in self._options.items():
+            if (saved := state["options"].get(option)) != value:
+                raise ValueError(
+                    f"{path} holds a run with {option} {saved}, not {value}. Pass the same "
+                    f"{option}, or name another file."
+                )
+        try:
+            self.load_state_dict(state)
+        except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def _fresh_epoch() -> dict[str, Any]:
+    """An epoch's sums so far."""
+    return {"images": 0, "loss": 0.0, "seconds": 0.0}
