@@ -102,7 +102,7 @@ def _slogdet_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
     # log(det) changes by trace(inv(a) @ da). Its imaginary part turns the sign.
     (by_sign, by_log), (a,) = g, args
     turns = by_sign is not None and a.dtype.kind == "c"
-    scale = total(by_log, 1j * (by_sign * np.conj(out[0])).imag if turns else None)
+    scale = total(by_log, (by_sign * np.conj(out[0])).imag * 1j if turns else None)
     if scale is None:
         return (None,)
     return (chain(scale[..., None, None], adjoint(inv_p.on(a, strict=False))),)

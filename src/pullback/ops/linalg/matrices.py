@@ -106,5 +106,6 @@ def inverse_gaps(values: Any) -> Any:
     would be a wrong one. Multiply by `chain`, so that vectors that are not used do no harm.
     """
     gaps = values[..., None, :] - values[..., None]
-    gaps = pb.where(abs(gaps) > rounding_level(values)[..., None], gaps, np.nan)
-    return pb.where(on_diagonal(values.shape[-1]), 0, 1 / gaps)
+    apart = abs(gaps) > rounding_level(values)[..., None]
+    inverses = pb.where(apart, 1 / pb.where(apart, gaps, 1), np.nan)
+    return pb.where(on_diagonal(values.shape[-1]), 0, inverses)

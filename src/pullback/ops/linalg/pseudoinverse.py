@@ -52,7 +52,7 @@ def _discarded_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
     _, s, vh = svd_p.on(a, full=False)
     dropped, squares = _dropped(s, cutoff), s * s
     gaps = abs(squares[..., None] - squares[..., None, :])
-    weights = pb.where(dropped[..., None] != dropped[..., None, :], -1 / gaps, 0)
+    weights = -1 / pb.where(dropped[..., None] != dropped[..., None, :], gaps, np.inf)
     turning = adjoint(vh) @ (weights * (vh @ g @ adjoint(vh))) @ vh
     return (a @ (turning + adjoint(turning)),)
 

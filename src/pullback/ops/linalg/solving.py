@@ -30,6 +30,8 @@ __all__ = [
     "tensorsolve",
 ]  # fmt: skip
 
+_SMALL = 48  # up to this size a call into SciPy's BLAS costs more than the arithmetic it saves
+
 
 def _solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Primitive:
     """Defines `x = solve(a, b)`, which changes by `solve(a, db - da @ x)`.
@@ -64,23 +66,19 @@ def _solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Pr
 def _substitute(a: np.ndarray, b: np.ndarray, lower: bool, unit: bool) -> np.ndarray:
     if not unit and not a.diagonal(0, -2, -1).all():
         raise np.linalg.LinAlgError("Singular matrix: the triangle has a zero on its diagonal.")
-    if a.ndim == 2 and b.size:
-        trtrs: Any = scipy.linalg.get_lapack_funcs("trtrs", (a, b))
-        return trtrs(a, b, lower=lower, unitdiag=unit)[0]
-    x = np.empty(*stacked((a, b), *b.shape[-2:]))
-    lead, n = x.shape[:-2], a.shape[-1]
-    if (
-        x.size and math.prod(lead) < n
-    ):  # loop over the matrices or over the rows, whichever is fewer
-        a, b = np.broadcast_to(a, (*lead, n, n)), np.broadcast_to(b, x.shape)
-        for i in np.ndindex(lead):
-            x[i] = _substitute(a[i], b[i], lower, unit)
+    n = a.shape[-1]
+    if n > _SMALL and b.size:
+        trsm: Any = scipy.linalg.get_blas_funcs("trsm", (a, b))
+        x = np.empty(*stacked((a, b), *b.shape[-2:]))
+        a, b = np.broadcast_to(a, (*x.shape[:-1], n)), np.broadcast_to(b, x.shape)
+        for i in np.ndindex(x.shape[:-2]):
+            x[i] = trsm(1, a[i], b[i], lower=lower, diag=unit)
         return x
-    for i in range(n) if lower else reversed(range(n)):
-        known = slice(0, i) if lower else slice(i + 1, n)
-        rest = b[..., i, :] - (a[..., i, None, known] @ x[..., known, :])[..., 0, :]
-        x[..., i, :] = rest if unit else rest / a[..., i, i, None]
-    return x
+    # LU leaves an upper triangle as it is, so `solve` substitutes, and takes a whole stack at once.
+    order = slice(None, None, -1 if lower else 1)
+    upper = np.triu(a[..., order, order], int(unit))
+    upper = upper + np.eye(n, dtype=a.dtype) if unit else upper
+    return np.linalg.solve(upper, b[..., order, :])[..., order, :]
 
 
 def _triangle(a: Any, lower: bool, unit: bool) -> Any:

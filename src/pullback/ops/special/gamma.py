@@ -21,7 +21,11 @@ __all__ = [
 
 
 def _polygamma(n: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return scipy.special.polygamma(n, x) if n.ndim or n else scipy.special.psi(x)
+    if not n.ndim and n == 0:
+        return scipy.special.psi(x)
+    if x.dtype.kind == "c":
+        raise NotImplementedError("Of complex numbers there is digamma, but no derivative of it.")
+    return scipy.special.polygamma(n, x)
 
 
 polygamma_p: Elementwise = Elementwise(

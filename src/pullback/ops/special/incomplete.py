@@ -27,7 +27,8 @@ __all__ = ["betainc", "betaincc", "gammainc", "gammaincc"]
 
 def _minus_gammaln(a: Jet) -> Jet:
     """`-gammaln(a)`, without its value."""
-    return a.compose(lambda n: -polygamma_p.on(n - 1, a.value) / math.factorial(n))
+    polygamma = polygamma_p if isinstance(a.value, pb.Tensor) else polygamma_p.evaluate
+    return a.compose(lambda n: -polygamma(n - 1, a.value) / math.factorial(n))
 
 
 def _gamma_kernel(a: Jet, x: Any) -> Jet:

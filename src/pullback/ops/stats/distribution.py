@@ -15,7 +15,7 @@ from pullback.ops.special.evaluation import floats
 
 
 class Frozen:
-    """A distribution with its parameters given: `norm(1, 2).logpdf(x)` is `norm.logpdf(x, 1, 2)`."""
+    """A distribution with fixed parameters: `norm(1, 2).logpdf(x)` is `norm.logpdf(x, 1, 2)`."""
 
     def __init__(self, distribution: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.dist, self.args, self.kwds = distribution, args, kwargs
