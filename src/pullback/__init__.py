@@ -81,6 +81,10 @@ if _TYPE_CHECKING:
     from pullback import utils as utils
     from pullback.compiler.captured import capture as capture
     from pullback.nn.stateless import functional_call as functional_call
+    from pullback.ops.torch_dtypes import float as float
+    from pullback.ops.torch_dtypes import half as half
+    from pullback.ops.torch_dtypes import int as int
+    from pullback.ops.torch_dtypes import long as long
     from pullback.random import Generator as Generator
     from pullback.random import manual_seed as manual_seed
     from pullback.tools.anomaly import AnomalyError as AnomalyError
@@ -92,6 +96,10 @@ if _TYPE_CHECKING:
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
+    "long": "pullback.ops.torch_dtypes",
+    "int": "pullback.ops.torch_dtypes",
+    "half": "pullback.ops.torch_dtypes",
+    "float": "pullback.ops.torch_dtypes",
     "utils": "pullback.utils",
     "cuda": "pullback.cuda",
     "CheckpointError": "pullback.tools.checkpoint",

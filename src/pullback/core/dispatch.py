@@ -6,11 +6,16 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
+import pullback as pb
+
 P = ParamSpec("P")
 R = TypeVar("R")
 
 # Every public array function, by its name below `pullback`: "sum", "linalg.solve".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+# An array function that is called with one of these takes on PyTorch's meaning.
+TORCH_KEYWORDS = frozenset({"dim", "dims", "keepdim", "unbiased", "requires_grad"})
 
 
 class Symbol:
@@ -35,22 +40,24 @@ def find_symbol(values: Iterable[Any]) -> Symbol | None:
     return None
 
 
-def dispatched(function: Callable[P, R]) -> Callable[P, R]:
+def dispatched(function: Callable[P, R], torch_keywords: bool = False) -> Callable[P, R]:
     """Lets a symbol among the arguments take the call over."""
 
     @functools.wraps(function)
     def hooked(*args: P.args, **kwargs: P.kwargs) -> R:
         symbol = find_symbol((*args, *kwargs.values()) if kwargs else args)
-        if symbol is None:
-            return function(*args, **kwargs)
-        return symbol.record_call(hooked, args, kwargs)
+        if symbol is not None:
+            return symbol.record_call(hooked, args, kwargs)
+        if kwargs and torch_keywords and not TORCH_KEYWORDS.isdisjoint(kwargs):
+            return pb.ops.torch_keywords.call(function, args, kwargs)
+        return function(*args, **kwargs)
 
     return hooked
 
 
 def public(function: Callable[P, R]) -> Callable[P, R]:
     """Marks an array function: symbols can take it over, and its NumPy namesake calls it."""
-    hooked = dispatched(function)
+    hooked = dispatched(function, torch_keywords=True)
     package = function.__module__.split(".")[2]
     prefix = f"{package}." if package in ("linalg", "fft", "special", "stats") else ""
     FUNCTIONS[prefix + function.__name__] = hooked

@@ -1,185 +1,23 @@
-"""ndarray's operators and methods, for tensors and for a static graph's nodes alike."""
+"""ndarray's methods, for tensors and for a static graph's nodes alike."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 import pullback as pb
+from pullback.core.operators import Operators
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
     from pullback.ops.axes import Axes
 
 
-class ArrayMethods:
+class ArrayMethods(Operators):
     """Each method calls the `pb` function of the same name."""
 
     __slots__ = ()
-
-    def _update(self, operation: Any, other: Any) -> Any:
-        """`self += other` and its like."""
-        return operation(self, other)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return pb.ops.protocols.call_ufunc(ufunc, method, args, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return pb.ops.protocols.call_function(function, args, kwargs)
-
-    def __getitem__(self, index: Any) -> Tensor:
-        return pb.ops.indexing.getitem(self, index)
-
-    def __add__(self, other: Any) -> Tensor:
-        return pb.add(self, other)
-
-    def __radd__(self, other: Any) -> Tensor:
-        return pb.add(other, self)
-
-    def __iadd__(self, other: Any) -> Tensor:
-        return self._update(pb.add, other)
-
-    def __sub__(self, other: Any) -> Tensor:
-        return pb.subtract(self, other)
-
-    def __rsub__(self, other: Any) -> Tensor:
-        return pb.subtract(other, self)
-
-    def __isub__(self, other: Any) -> Tensor:
-        return self._update(pb.subtract, other)
-
-    def __mul__(self, other: Any) -> Tensor:
-        return pb.multiply(self, other)
-
-    def __rmul__(self, other: Any) -> Tensor:
-        return pb.multiply(other, self)
-
-    def __imul__(self, other: Any) -> Tensor:
-        return self._update(pb.multiply, other)
-
-    def __truediv__(self, other: Any) -> Tensor:
-        return pb.divide(self, other)
-
-    def __rtruediv__(self, other: Any) -> Tensor:
-        return pb.divide(other, self)
-
-    def __itruediv__(self, other: Any) -> Tensor:
-        return self._update(pb.divide, other)
-
-    def __floordiv__(self, other: Any) -> Tensor:
-        return pb.floor_divide(self, other)
-
-    def __rfloordiv__(self, other: Any) -> Tensor:
-        return pb.floor_divide(other, self)
-
-    def __ifloordiv__(self, other: Any) -> Tensor:
-        return self._update(pb.floor_divide, other)
-
-    def __mod__(self, other: Any) -> Tensor:
-        return pb.remainder(self, other)
-
-    def __rmod__(self, other: Any) -> Tensor:
-        return pb.remainder(other, self)
-
-    def __imod__(self, other: Any) -> Tensor:
-        return self._update(pb.remainder, other)
-
-    def __pow__(self, other: Any) -> Tensor:
-        return pb.power(self, other)
-
-    def __rpow__(self, other: Any) -> Tensor:
-        return pb.power(other, self)
-
-    def __ipow__(self, other: Any) -> Tensor:
-        return self._update(pb.power, other)
-
-    def __matmul__(self, other: Any) -> Tensor:
-        return pb.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Tensor:
-        return pb.matmul(other, self)
-
-    def __imatmul__(self, other: Any) -> Tensor:
-        return self._update(pb.matmul, other)
-
-    def __and__(self, other: Any) -> Tensor:
-        return pb.bitwise_and(self, other)
-
-    def __rand__(self, other: Any) -> Tensor:
-        return pb.bitwise_and(other, self)
-
-    def __iand__(self, other: Any) -> Tensor:
-        return self._update(pb.bitwise_and, other)
-
-    def __or__(self, other: Any) -> Tensor:
-        return pb.bitwise_or(self, other)
-
-    def __ror__(self, other: Any) -> Tensor:
-        return pb.bitwise_or(other, self)
-
-    def __ior__(self, other: Any) -> Tensor:
-        return self._update(pb.bitwise_or, other)
-
-    def __xor__(self, other: Any) -> Tensor:
-        return pb.bitwise_xor(self, other)
-
-    def __rxor__(self, other: Any) -> Tensor:
-        return pb.bitwise_xor(other, self)
-
-    def __ixor__(self, other: Any) -> Tensor:
-        return self._update(pb.bitwise_xor, other)
-
-    def __lshift__(self, other: Any) -> Tensor:
-        return pb.left_shift(self, other)
-
-    def __rlshift__(self, other: Any) -> Tensor:
-        return pb.left_shift(other, self)
-
-    def __ilshift__(self, other: Any) -> Tensor:
-        return self._update(pb.left_shift, other)
-
-    def __rshift__(self, other: Any) -> Tensor:
-        return pb.right_shift(self, other)
-
-    def __rrshift__(self, other: Any) -> Tensor:
-        return pb.right_shift(other, self)
-
-    def __irshift__(self, other: Any) -> Tensor:
-        return self._update(pb.right_shift, other)
-
-    def __lt__(self, other: Any) -> Tensor:
-        return pb.less(self, other)
-
-    def __le__(self, other: Any) -> Tensor:
-        return pb.less_equal(self, other)
-
-    def __gt__(self, other: Any) -> Tensor:
-        return pb.greater(self, other)
-
-    def __ge__(self, other: Any) -> Tensor:
-        return pb.greater_equal(self, other)
-
-    def __eq__(self, other: Any) -> Tensor:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return NotImplemented if other is None or isinstance(other, str) else pb.equal(self, other)
-
-    def __ne__(self, other: Any) -> Tensor:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return (
-            NotImplemented if other is None or isinstance(other, str) else pb.not_equal(self, other)
-        )
-
-    def __neg__(self) -> Tensor:
-        return pb.negative(self)
-
-    def __pos__(self) -> Tensor:
-        return pb.positive(self)
-
-    def __abs__(self) -> Tensor:
-        return pb.abs(self)
-
-    def __invert__(self) -> Tensor:
-        return pb.invert(self)
 
     def abs(self) -> Tensor:
         return pb.abs(self)
@@ -214,25 +52,41 @@ class ArrayMethods:
     def copy(self) -> Tensor:
         return pb.copy(self)
 
-    def ravel(self) -> Tensor:
-        return pb.ravel(self)
+    def conjugate(self) -> Tensor:
+        return pb.conj(self)
+
+    def ravel(self, order: str = "C") -> Tensor:
+        return pb.ravel(self, order)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return pb.copy(pb.ravel(self, order))
 
     @property
     def real(self) -> Tensor:
         return pb.real(self)
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        pb.real(self)[...] = value
+
     @property
     def imag(self) -> Tensor:
         return pb.imag(self)
 
-    def sum(self, axis: Axes = None, **options: Any) -> Tensor:
-        return pb.sum(self, axis, **options)
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if not pb.iscomplexobj(self):
+            raise TypeError("A real tensor has no imaginary part to set.")
+        pb.imag(self)[...] = value
 
-    def mean(self, axis: Axes = None, **options: Any) -> Tensor:
-        return pb.mean(self, axis, **options)
+    def sum(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return pb.sum(self, axis, dtype, **options)
 
-    def prod(self, axis: Axes = None, **options: Any) -> Tensor:
-        return pb.prod(self, axis, **options)
+    def mean(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return pb.mean(self, axis, dtype, **options)
+
+    def prod(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return pb.prod(self, axis, dtype, **options)
 
     def max(self, axis: Axes = None, **options: Any) -> Tensor:
         return pb.max(self, axis, **options)
@@ -255,11 +109,104 @@ class ArrayMethods:
     def logsumexp(self, axis: Axes = None, **options: Any) -> Tensor:
         return pb.logsumexp(self, axis, **options)
 
+    def log1p(self) -> Tensor:
+        return pb.log1p(self)
+
+    def expm1(self) -> Tensor:
+        return pb.expm1(self)
+
+    def log2(self) -> Tensor:
+        return pb.log2(self)
+
+    def log10(self) -> Tensor:
+        return pb.log10(self)
+
+    def tan(self) -> Tensor:
+        return pb.tan(self)
+
+    def sinh(self) -> Tensor:
+        return pb.sinh(self)
+
+    def cosh(self) -> Tensor:
+        return pb.cosh(self)
+
+    def square(self) -> Tensor:
+        return pb.square(self)
+
+    def reciprocal(self) -> Tensor:
+        return pb.reciprocal(self)
+
+    def sign(self) -> Tensor:
+        return pb.sign(self)
+
+    def floor(self) -> Tensor:
+        return pb.floor(self)
+
+    def ceil(self) -> Tensor:
+        return pb.ceil(self)
+
+    def isnan(self) -> Tensor:
+        return pb.isnan(self)
+
+    def isfinite(self) -> Tensor:
+        return pb.isfinite(self)
+
+    def var(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return pb.var(self, axis, dtype, **options)
+
+    def std(self, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
+        return pb.std(self, axis, dtype, **options)
+
+    def cumsum(self, axis: int | None = None, **options: Any) -> Tensor:
+        return pb.cumsum(self, axis, **options)
+
+    def cumprod(self, axis: int | None = None, **options: Any) -> Tensor:
+        return pb.cumprod(self, axis, **options)
+
+    def argsort(self, axis: int | None = -1, **options: Any) -> Tensor:
+        return pb.argsort(self, axis, **options)
+
+    def argpartition(self, kth: Any, axis: int | None = -1) -> Tensor:
+        return pb.argpartition(self, kth, axis)
+
+    def searchsorted(self, v: Any, side: str = "left", sorter: Any = None) -> Tensor:
+        return pb.searchsorted(self, v, side, sorter)
+
+    def clip(self, min: Any = None, max: Any = None) -> Tensor:
+        return pb.clip(self, min, max)
+
+    def round(self, decimals: int = 0) -> Tensor:
+        return pb.round(self, decimals)
+
+    def dot(self, other: Any) -> Tensor:
+        return pb.dot(self, other)
+
+    def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+        return pb.diagonal(self, offset, axis1, axis2)
+
+    def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, **options: Any) -> Tensor:
+        return pb.trace(self, offset, axis1, axis2, **options)
+
+    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
+        return pb.repeat(self, repeats, axis)
+
+    def take(self, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
+        return pb.take(self, indices, axis, mode=mode)
+
+    def choose(self, choices: Any, *, mode: str = "raise") -> Tensor:
+        return pb.choose(self, choices, mode=mode)
+
+    def compress(self, condition: Any, axis: int | None = None) -> Tensor:
+        return pb.compress(condition, self, axis)
+
+    def nonzero(self) -> tuple[Tensor, ...]:
+        return pb.nonzero(self)
+
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
         return pb.astype(self, dtype, copy=copy)
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return pb.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+        return pb.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Tensor:
         return pb.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -277,3 +224,63 @@ class ArrayMethods:
     @property
     def mT(self) -> Tensor:
         return pb.swapaxes(self, -1, -2)
+
+
+class TensorMethods(ArrayMethods):
+    """The rest of ndarray's interface, which writes or needs numbers, and so suits no node."""
+
+    __slots__ = ()
+
+    def fill(self: Any, value: Any) -> None:
+        self[...] = value
+
+    def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
+        pb.put(self, indices, values, mode)
+
+    def sort(self: Any, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
+        """Sorts in place, as NumPy does. For a sorted copy, write `pb.sort`."""
+        self[...] = pb.sort(self, axis, kind, stable=stable)
+
+    def partition(self: Any, kth: Any, axis: int = -1) -> None:
+        self[...] = pb.partition(self, kth, axis)
+
+    @property
+    def flat(self) -> Tensor:
+        """A view of the elements in one row."""
+        return pb.ravel(self)
+
+    @flat.setter
+    def flat(self: Any, values: Any) -> None:
+        self[...] = pb.resize(values, self.shape)
+
+    @property
+    def itemsize(self: Any) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self: Any) -> int:
+        return self.size * self.itemsize
+
+    def tobytes(self: Any, order: str = "C") -> bytes:
+        return self.numpy().tobytes(order)
+
+    @property
+    def device(self) -> str:
+        return pb.ops.dtypes.DEVICE
+
+    def to_device(self: Any, device: Any, /, *, stream: None = None) -> Tensor:
+        if stream is not None:
+            raise ValueError("The CPU has no streams.")
+        return pb.asarray(self, device=device)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, *pb.ops.dtypes.API_VERSIONS):
+            raise ValueError(f"Pullback does not implement version {api_version!r} of the API.")
+        return pb
+
+    def __dlpack__(self: Any, /, *, copy: bool | None = None, **options: Any) -> Any:
+        # Some consumers ignore the read-only flag, so they get a copy unless they refuse one.
+        return self.__array__(copy=copy is not False).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 1, 0  # DLPack's number for the CPU, and which one

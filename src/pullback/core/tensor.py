@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -16,11 +17,12 @@ from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
-from pullback.core.methods import ArrayMethods
+from pullback.core.methods import TensorMethods
 from pullback.core.mode import Scope, mode
+from pullback.core.torch_spellings import InPlaceSpellings, refuse_size_call
 
 
-class Tensor(ArrayMethods):
+class Tensor(TensorMethods, InPlaceSpellings):
     """An array that remembers how it was computed, so that it can be differentiated.
 
     Args:
@@ -77,6 +79,7 @@ class Tensor(ArrayMethods):
 
     @property
     def size(self) -> int:
+        refuse_size_call(sys._getframe(1))
         return self._value.size
 
     def __len__(self) -> int:

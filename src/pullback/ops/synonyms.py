@@ -1,7 +1,11 @@
 """The second names that NumPy and the Array API have for some functions."""
 
-from pullback.core.dispatch import FUNCTIONS
+from typing import Any
+
+from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.tensor import Tensor
 from pullback.ops import arithmetic, identity, pointwise, reductions, shapes, transcendental
+from pullback.ops.axes import Axes
 
 __all__ = [
     "acos", "acosh", "amax", "amin", "around", "asanyarray", "ascontiguousarray", "asin", "asinh",
@@ -13,7 +17,6 @@ __all__ = [
 acos, acosh = transcendental.arccos, transcendental.arccosh
 asin, asinh = transcendental.arcsin, transcendental.arcsinh
 atan, atanh, atan2 = transcendental.arctan, transcendental.arctanh, transcendental.arctan2
-amax, amin = reductions.max, reductions.min
 around, degrees, radians = pointwise.round, pointwise.rad2deg, pointwise.deg2rad
 asanyarray = ascontiguousarray = identity.asarray
 bitwise_invert = bitwise_not = arithmetic.invert
@@ -21,5 +24,19 @@ bitwise_left_shift, bitwise_right_shift = arithmetic.left_shift, arithmetic.righ
 concat, permute_dims = shapes.concatenate, shapes.transpose
 fix, mod = arithmetic.trunc, arithmetic.remainder
 pow, true_divide = arithmetic.power, arithmetic.divide
+
+
+# These two are functions of their own, since with `dim=` only `max` and `min` return indices too.
+@public
+def amax(a: Any, axis: Axes = None, **options: Any) -> Tensor:
+    """`max`."""
+    return reductions.max(a, axis, **options)
+
+
+@public
+def amin(a: Any, axis: Axes = None, **options: Any) -> Tensor:
+    """`min`."""
+    return reductions.min(a, axis, **options)
+
 
 FUNCTIONS.update({name: globals()[name] for name in __all__})

@@ -1,0 +1,297 @@
+"""PyTorch's names for methods, wherever NumPy leaves them free."""
+
+from __future__ import annotations
+
+import math
+import opcode
+from collections.abc import Callable, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+import pullback as pb
+from pullback.core.dispatch import dispatched
+
+if TYPE_CHECKING:
+    from pullback.core.tensor import Tensor
+    from pullback.ops.torch_keywords import Selected
+
+# The instruction that fetches an attribute in order to call it, and the flag that it then has.
+_FETCH, _FLAG = (
+    (opcode.opmap["LOAD_METHOD"], 0)
+    if opcode.opmap.get("LOAD_METHOD", 256) < 256
+    else (opcode.opmap["LOAD_ATTR"], 1)
+)
+
+
+def refuse_size_call(caller: FrameType) -> None:
+    """Explains `x.size(0)`, which Python would answer with "'int' object is not callable".
+
+    Returning a callable subclass of int would do too, but NumPy lets those widen float32.
+    """
+    code, at = caller.f_code.co_code, caller.f_lasti
+    if code[at] == _FETCH and code[at + 1] & _FLAG == _FLAG:
+        raise TypeError(
+            "As in NumPy, x.size is the number of elements and is not callable. For PyTorch's "
+            "x.size(0) write x.shape[0], and for x.size() write x.shape."
+        )
+
+
+def _packed(sizes: tuple[Any, ...]) -> Any:
+    return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
+
+
+class TorchSpellings:
+    """The methods that make a new tensor. A static graph's nodes have them too."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def shape(self) -> Any: ...
+
+    def dim(self) -> int:
+        return len(self.shape)
+
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    def view(self, *shape: Any) -> Tensor:
+        """`reshape`. NumPy's `view(dtype)`, which reinterprets the bytes, is refused."""
+        if shape and isinstance(shape[0], type | np.dtype | str):
+            raise TypeError(
+                "view takes a shape. To reinterpret bytes, write t.numpy().view(dtype)."
+            )
+        return pb.reshape(self, _packed(shape) if shape else self.shape)
+
+    @dispatched
+    def view_as(self, other: Any) -> Tensor:
+        return pb.reshape(self, other.shape)
+
+    reshape_as = view_as
+
+    @dispatched
+    def expand(self, *sizes: Any) -> Tensor:
+        """`broadcast_to`, where -1 keeps a size."""
+        wanted = _packed(sizes)
+        own = (-1,) * (len(wanted) - self.dim()) + self.shape
+        return pb.broadcast_to(self, [old if new == -1 else new for new, old in zip(wanted, own)])
+
+    @dispatched
+    def expand_as(self, other: Any) -> Tensor:
+        return pb.broadcast_to(self, other.shape)
+
+    def unsqueeze(self, dim: int) -> Tensor:
+        return pb.expand_dims(self, dim)
+
+    def permute(self, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
+        return pb.transpose(self, _packed(order) if dims is None else dims)
+
+    @dispatched
+    def t(self) -> Tensor:
+        if self.dim() > 2:
+            raise pb.ShapeError(f"t() transposes a matrix, not shape {self.shape}.")
+        return pb.transpose(self)
+
+    def tile(self, *dims: Any) -> Tensor:
+        return pb.tile(self, _packed(dims))
+
+    def repeat_interleave(self, repeats: Any, dim: int | None = None) -> Tensor:
+        return pb.repeat(self, repeats, axis=dim)
+
+    def flip(self, *dims: Any) -> Tensor:
+        return pb.copy(pb.flip(self, axis=_packed(dims)))
+
+    @dispatched
+    def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+        return pb.ops.torch_keywords.split(self, split_size, dim)
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+        return pb.chunk(self, chunks, dim)
+
+    def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
+        return pb.unbind(self, dim)
+
+    def clone(self) -> Tensor:
+        return pb.copy(self)
+
+    @dispatched
+    def contiguous(self) -> Any:
+        """The tensor itself or, for a view, a copy that can be reshaped and written to."""
+        return pb.copy(self) if hasattr(self, "_view") else self
+
+    def cpu(self) -> Self:
+        return self
+
+    def to(self, *targets: Any, device: Any = None, dtype: Any = None, **options: Any) -> Any:
+        """The tensor in a dtype, or in another tensor's. The only device is "cpu"."""
+        for target in targets:
+            if isinstance(target, str):
+                device = target
+            elif not isinstance(target, bool):
+                dtype = target.dtype if isinstance(target, TorchSpellings) else target  # pyright: ignore[reportAttributeAccessIssue]
+        pb.device(device)
+        result = self if dtype is None else pb.astype(self, dtype, copy=False)
+        return pb.copy(result) if options.get("copy") else result
+
+    def type_as(self, other: Any) -> Tensor:
+        return self.to(other.dtype)
+
+    def gather(self, dim: int, index: Any) -> Tensor:
+        return pb.gather(self, dim, index)
+
+    def index_select(self, dim: int, index: Any) -> Tensor:
+        return pb.take(self, index, axis=dim)
+
+    @dispatched
+    def masked_fill(self, mask: Any, value: Any) -> Tensor:
+        x = pb.asarray(self)
+        return pb.where(pb.broadcast_to(mask, x.shape), pb.asarray(value, x.dtype), x)
+
+    def topk(self, k: int, dim: int = -1, largest: Any = True, sorted: Any = True) -> Selected:
+        return pb.topk(self, k, dim, largest, sorted)
+
+    def amax(self, dim: Any = None, keepdim: Any = False) -> Tensor:
+        return pb.max(self, dim, keepdims=keepdim)
+
+    def amin(self, dim: Any = None, keepdim: Any = False) -> Tensor:
+        return pb.min(self, dim, keepdims=keepdim)
+
+    def norm(self, p: Any = 2, dim: Any = None, keepdim: Any = False) -> Tensor:
+        return pb.linalg.vector_norm(self, ord=2 if p == "fro" else p, axis=dim, keepdims=keepdim)
+
+    def softmax(self, dim: int) -> Tensor:
+        return pb.softmax(self, dim)
+
+    def log_softmax(self, dim: int) -> Tensor:
+        return pb.log_softmax(self, dim)
+
+    def clamp(self, min: Any = None, max: Any = None) -> Tensor:
+        return pb.clamp(self, min, max)
+
+    def add(self, other: Any, *, alpha: Any = None) -> Tensor:
+        return pb.add(self, other if alpha is None else alpha * other)
+
+    def sub(self, other: Any, *, alpha: Any = None) -> Tensor:
+        return pb.subtract(self, other if alpha is None else alpha * other)
+
+    def mul(self, other: Any) -> Tensor:
+        return pb.multiply(self, other)
+
+    def div(self, other: Any) -> Tensor:
+        return pb.divide(self, other)
+
+    def pow(self, exponent: Any) -> Tensor:
+        return pb.power(self, exponent)
+
+    def neg(self) -> Tensor:
+        return pb.negative(self)
+
+    def rsqrt(self) -> Tensor:
+        return pb.rsqrt(self)
+
+    def matmul(self, other: Any) -> Tensor:
+        return pb.matmul(self, other)
+
+    mm = bmm = matmul
+
+    def eq(self, other: Any) -> Tensor:
+        return pb.equal(self, other)
+
+    def ne(self, other: Any) -> Tensor:
+        return pb.not_equal(self, other)
+
+    def lt(self, other: Any) -> Tensor:
+        return pb.less(self, other)
+
+    def le(self, other: Any) -> Tensor:
+        return pb.less_equal(self, other)
+
+    def gt(self, other: Any) -> Tensor:
+        return pb.greater(self, other)
+
+    def ge(self, other: Any) -> Tensor:
+        return pb.greater_equal(self, other)
+
+    def float(self) -> Tensor:
+        return self.to(np.float32)
+
+    def double(self) -> Tensor:
+        return self.to(np.float64)
+
+    def half(self) -> Tensor:
+        return self.to(np.float16)
+
+    def long(self) -> Tensor:
+        return self.to(np.int64)
+
+    def int(self) -> Tensor:
+        return self.to(np.int32)
+
+    def bool(self) -> Tensor:
+        return self.to(np.bool_)
+
+
+class InPlaceSpellings:
+    """The methods that end in an underscore. Each writes like `+=`, and returns the tensor."""
+
+    __slots__ = ()
+
+    def _apply_(self: Any, operation: Callable[[Any, Any], Any], other: Any = None) -> Any:
+        pb.core.views.update(self, operation, other)
+        return self
+
+    def requires_grad_(self: Any, requires_grad: bool = True) -> Tensor:
+        self.requires_grad = requires_grad
+        return self
+
+    def copy_(self: Any, src: Any, non_blocking: bool = False) -> Tensor:
+        self[...] = src
+        return self
+
+    def fill_(self, value: Any) -> Tensor:
+        return self.copy_(value)
+
+    def zero_(self) -> Tensor:
+        return self.copy_(0)
+
+    def add_(self, other: Any, *, alpha: Any = None) -> Tensor:
+        return self._apply_(pb.add, other if alpha is None else alpha * other)
+
+    def sub_(self, other: Any, *, alpha: Any = None) -> Tensor:
+        return self._apply_(pb.subtract, other if alpha is None else alpha * other)
+
+    def mul_(self, other: Any) -> Tensor:
+        return self._apply_(pb.multiply, other)
+
+    def div_(self, other: Any) -> Tensor:
+        return self._apply_(pb.divide, other)
+
+    def addcmul_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
+        return self.add_(value * tensor1 * tensor2)
+
+    def addcdiv_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
+        return self.add_(value * tensor1 / tensor2)
+
+    def lerp_(self, end: Any, weight: Any) -> Tensor:
+        return self._apply_(lambda x, end: x + weight * (end - x), end)
+
+    def clamp_(self, min: Any = None, max: Any = None) -> Tensor:
+        return self._apply_(lambda x, _: pb.clamp(x, min, max))
+
+    def masked_fill_(self, mask: Any, value: Any) -> Tensor:
+        return self._apply_(lambda x, value: x.masked_fill(mask, value), value)
+
+    def scatter_(self: Any, dim: int, index: Any, src: Any) -> Tensor:
+        """The reverse of `gather`: with `dim=1`, `self[i, index[i, j]] = src[i, j]`."""
+        places, src = pb.ops.torch_spellings.positions(self, dim, index), pb.asarray(src)
+        self[places] = src[tuple(map(slice, places[dim].shape))] if src.ndim else src
+        return self
+
+    def uniform_(self: Any, a: Any = 0.0, b: Any = 1.0, *, generator: Any = None) -> Tensor:
+        return self.copy_((generator or pb.random).uniform(a, b, self.shape, self.dtype))
+
+    def normal_(self: Any, mean: Any = 0.0, std: Any = 1.0, *, generator: Any = None) -> Tensor:
+        return self.copy_((generator or pb.random).normal(mean, std, self.shape, self.dtype))
