@@ -33,11 +33,11 @@ __all__ = [
     "flatten",
     "from_numpy",
     "gather",
-    "half",
+
     "inference_mode",
     "is_tensor",
     "log_softmax",
-    "long",
+
     "mm",
     "multinomial",
     "permute",
