@@ -190,7 +190,7 @@ class Module:
         tensors = self._members(Tensor).items()
         parameters = [(name, x) for name, x in tensors if isinstance(x, Parameter)]
         others = [(name, x) for name, x in tensors if not isinstance(x, Parameter)]
-        return parameters + [(name, x) for name, x in others if name in self._buffers]
+        return [*parameters, *((name, x) for name, x in others if name in self._buffers)]
 
     def _named_tensors(
         self, trained: bool, prefix: str, recurse: bool, remove_duplicate: bool

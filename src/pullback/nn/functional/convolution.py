@@ -5,11 +5,12 @@ from typing import Any
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.nn.arguments import Sizes, cast_like, check_choice, check_shape, floating, per_axis
 from pullback.nn.functional.resizing import Margins, padded
 from pullback.ops.products import contract_p
-from pullback.ops.shapes import reshape_p
+from pullback.ops.shapes import reshape_p, transpose_p
 from pullback.ops.slices import Window, overlap_add_p, windows_p
 
 
@@ -53,6 +54,16 @@ def _labels(x: Tensor, rank: int, groups: int) -> tuple[str, str, str]:
     return f"{batch}{group}c{places}{offsets}", f"{group}oc{offsets}", f"{batch}{group}o{places}"
 
 
+def _as_columns(windows: Tensor, labels: str) -> tuple[Tensor, str]:
+    """The windows, copied into the matrix that NumPy's product needs, and their new labels.
+
+    Both passes then share one copy, in which each image row is contiguous.
+    """
+    order = "".join(sorted(labels, key="gcuvwnxyz".index))
+    moved = transpose_p(windows, axes=tuple(map(labels.index, order)))
+    return reshape_p(reshape_p(moved, shape=(moved.size,)), shape=moved.shape), order
+
+
 def _operands(
     input: Any, weight: Any, groups: int, rank: int, transposed: bool
 ) -> tuple[Tensor, Tensor]:
@@ -91,10 +102,13 @@ def convolve(
     """A convolution over the last `rank` axes."""
     x, weight = _operands(input, weight, groups, rank, transposed=False)
     window, axis = make_window(weight.shape[2:], stride, dilation), x.ndim - rank - 1
-    mode = "constant" if padding_mode == "zeros" else padding_mode
-    x = padded(x, conv_margins(padding, window), mode)
+    filling = "constant" if padding_mode == "zeros" else padding_mode
+    x = padded(x, conv_margins(padding, window), filling)
     windows = windows_p(_split(x, axis, groups), window=window)
-    features = contract_p(windows, _split(weight, 0, groups), labels=_labels(x, rank, groups))
+    labels, *others = _labels(x, rank, groups)
+    if mode.capture is None:
+        windows, labels = _as_columns(windows, labels)
+    features = contract_p(windows, _split(weight, 0, groups), labels=(labels, *others))
     shape = (*x.shape[:axis], weight.shape[0], *features.shape[-rank:])
     return _add_bias(_reshaped(features, shape), bias, rank)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pullback as pb
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError, user_line
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import check_choice, check_probability, check_shape, floating, indices
 from pullback.nn.functional.activations import logsigmoid
@@ -15,6 +16,12 @@ from pullback.nn.functional.probabilities import cross_entropy_p, log_softmax, p
 from pullback.ops.families import chain
 
 REDUCTIONS = ("mean", "sum", "none")
+
+
+@np.errstate(invalid="ignore")
+def _weigh(weights: Tensor, values: Tensor) -> Tensor:
+    """The product, in which a weight of zero cancels an infinite value."""
+    return chain(weights, values)
 
 
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
@@ -85,15 +92,15 @@ def cross_entropy(
         shares = _classes_last(as_tensor(target, logits.dtype))
         shares = (1 - smoothing) * shares + smoothing / classes if smoothed else shares
         shares = shares if weight is None else shares * weight
-        return _reduced(-pb.sum(chain(shares, log_softmax(logits, -1)), axis=-1), reduction)
+        return _reduced(-pb.sum(_weigh(shares, log_softmax(logits, -1)), axis=-1), reduction)
 
     labels, counted = _labels(target, logits, ignore_index)
     losses = cross_entropy_p(logits, labels)
     weights = None if weight is None else weight[labels]
-    losses = losses if weights is None else chain(weights, losses)
+    losses = losses if weights is None else _weigh(weights, losses)
     if smoothed:
         logs = log_softmax(logits, -1)
-        spread = pb.mean(logs if weight is None else chain(weight, logs), axis=-1)
+        spread = pb.mean(logs if weight is None else _weigh(weight, logs), axis=-1)
         losses = (1 - smoothing) * losses - smoothing * spread
     return _weighted_mean(losses, counted, weights, reduction)
 
@@ -112,7 +119,7 @@ def nll_loss(
     labels, counted = _labels(target, logs, ignore_index)
     weight, losses = _class_weights(weight, logs), -pick(logs, labels)
     weights = None if weight is None else weight[labels]
-    losses = losses if weights is None else chain(weights, losses)
+    losses = losses if weights is None else _weigh(weights, losses)
     return _weighted_mean(losses, counted, weights, reduction)
 
 
@@ -181,6 +188,11 @@ def binary_cross_entropy(
 ) -> Tensor:
     """Cross-entropy of probabilities. Each logarithm stops at -100, so the loss is finite."""
     p, y = _pair(input, target)
+    if mode.capture is None and pb.any((p < 0) | (p > 1)):
+        raise ValueError(
+            "binary_cross_entropy takes probabilities between 0 and 1. For logits, write "
+            "binary_cross_entropy_with_logits."
+        )
     with np.errstate(divide="ignore"):
         yes, no = pb.maximum(pb.log(p), -100), pb.maximum(pb.log1p(-p), -100)
     return _reduced(_rescaled(-(y * yes + (1 - y) * no), weight), reduction)
@@ -192,7 +204,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy(sigmoid(input), target)`, accurate for any logit."""
     x, y = _pair(input, target)
-    logs = chain(_rescaled(y, pos_weight), logsigmoid(x)) + chain(1 - y, logsigmoid(-x))
+    logs = _weigh(_rescaled(y, pos_weight), logsigmoid(x)) + _weigh(1 - y, logsigmoid(-x))
     return _reduced(_rescaled(-logs, weight), reduction)
 
 
@@ -201,8 +213,8 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     """The divergence of log-probabilities from the target. "batchmean" is its usual reduction."""
     x = floating(input)
     y = as_tensor(target, x.dtype)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        losses = chain(pb.exp(y), y - x) if log_target else chain(y, pb.log(y) - x)
+    with np.errstate(divide="ignore"):
+        losses = _weigh(pb.exp(y), y - x) if log_target else _weigh(y, pb.log(y) - x)
     if check_choice("reduction", reduction, *REDUCTIONS, "batchmean") == "batchmean":
         return pb.sum(losses) / (len(x) if x.ndim else 1)
     return _reduced(losses, reduction)

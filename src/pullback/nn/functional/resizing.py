@@ -17,7 +17,7 @@ from pullback.ops.slices import embed_p, slice_p, update_slice_p
 # How much to add before and after each of the last axes. A negative amount is cut off.
 Margins = Sequence[tuple[int, int]]
 
-PADDING_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PADDING_MODES = ("reflect", "replicate", "circular")
 
 
 def take(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
@@ -50,9 +50,13 @@ def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:
     """Where each element of a padded axis comes from."""
     if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
         raise ShapeError(f"An axis of {size} is too short to {mode}-pad by {(before, after)}.")
-    widths: Any = (max(before, 0), max(after, 0))
-    places = np.pad(np.arange(size), widths, PADDING_MODES[mode])  # pyright: ignore[reportArgumentType, reportCallIssue]
-    return places[max(-before, 0) : len(places) - max(-after, 0)]
+    places = np.arange(-before, size + after)
+    if mode == "replicate":
+        return np.clip(places, 0, size - 1)
+    if mode == "reflect":
+        return size - 1 - np.abs(size - 1 - np.abs(places))
+    start, stop = max(-before, 0), size - max(-after, 0)  # what is cut off does not come round
+    return start + (places - start) % (stop - start)
 
 
 @dispatched
