@@ -53,7 +53,7 @@ def assert_close(got, expected, tolerance, dtypes=True):
 
 
 def smooth_part(row, operands):
-    """The row as a function from its inexact operands to its inexact outputs, and those operands."""
+    """The row as a function from inexact operands to inexact outputs, and those operands."""
 
     def function(*chosen):
         chosen = iter(chosen)

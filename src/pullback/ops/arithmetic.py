@@ -8,17 +8,62 @@ import pullback as pb
 from pullback.core.dispatch import FUNCTIONS, public
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor
+from pullback.core.views import Lens, view
 from pullback.ops.families import Elementwise, binary, chain, unary
 from pullback.ops.identity import cast_p
 
 __all__ = [
-    "abs", "absolute", "add", "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "conj",
-    "conjugate", "copysign", "fmod", "gcd", "lcm", "nextafter", "reciprocal", "signbit",
-    "divide", "equal", "floor", "floor_divide", "greater", "greater_equal", "imag", "invert",
-    "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "multiply", "negative",
-    "not_equal", "positive", "power", "real", "relu", "remainder", "right_shift", "rint", "sign",
-    "square", "subtract", "trunc", "where",
+    "abs",
+    "absolute",
+    "add",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "ceil",
+    "conj",
+    "conjugate",
+    "copysign",
+    "divide",
+    "equal",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "gcd",
+    "greater",
+    "greater_equal",
+    "imag",
+    "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lcm",
+    "left_shift",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "power",
+    "real",
+    "reciprocal",
+    "relu",
+    "remainder",
+    "right_shift",
+    "rint",
+    "sign",
+    "signbit",
+    "square",
+    "subtract",
+    "trunc",
+    "where",
 ]  # fmt: skip
 
 
@@ -134,18 +179,41 @@ def conj(x: Any, /) -> Tensor:
 conjugate = FUNCTIONS["conjugate"] = conj
 
 
+def _complex(real: Any, imag: Any) -> np.ndarray:
+    out = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, 1j))
+    out.real, out.imag = real, imag  # `real + 1j * imag` would turn an infinity into NaN
+    return out
+
+
+complex_p = Elementwise("complex", _complex, (lambda re, im, out: 1, lambda re, im, out: 1j))
+
+_REAL = Lens(
+    lambda x, _: pb.astype(x, np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype),
+    lambda whole, new, _: complex_p(new, _imag_p(whole)) if whole.dtype.kind == "c" else new,
+    lambda x, _: x,
+)
+_IMAG = Lens(
+    lambda x, _: _imag_p(x),
+    lambda whole, new, _: complex_p(_REAL.get(whole, None), new),
+    lambda x, _: x,
+)
+
+
+def _part(x: Tensor, lens: Lens) -> Tensor:
+    return lens.get(x, None) if pb.isscalar(x) else view(x, lens, None)
+
+
 @public
 def real(x: Any, /) -> Tensor:
-    """The real part."""
-    x = pb.asarray(x)
-    return pb.astype(x, np.finfo(x.dtype).dtype) if x.dtype.kind == "c" else pb.copy(x)
+    """A view of the real part."""
+    return _part(pb.asarray(x), _REAL)
 
 
 @public
 def imag(x: Any, /) -> Tensor:
-    """The imaginary part."""
+    """A view of the imaginary part, or zeros for real numbers."""
     x = pb.asarray(x)
-    return _imag_p(x) if x.dtype.kind == "c" else pb.zeros_like(x)
+    return _part(x, _IMAG) if x.dtype.kind == "c" else pb.zeros_like(x)
 
 
 equal, not_equal = binary("equal", np.equal), binary("not_equal", np.not_equal)

@@ -99,14 +99,18 @@ def _register(function: Any, name: str, doc: str | None) -> None:
     FUNCTIONS[name] = function
 
 
+def _ufunc_method(method: str, function: Any, *args: Any, **kwargs: Any) -> Any:
+    return pb.ops.ufuncs.METHODS[method](function, *args, **kwargs)
+
+
 def unary(
     name: str, evaluate: Rule, partial: Rule | None = None, *, doc: str | None = None, **rules: Any
-) -> Callable[[Any], Tensor]:
+) -> Callable[..., Tensor]:
     """Defines an elementwise primitive of one operand, and returns its public function."""
     primitive = Elementwise(name, evaluate, (partial,), **rules)
 
-    def function(x: Any, /) -> Tensor:
-        return primitive(x)
+    def function(x: Any, /, **options: Any) -> Tensor:
+        return pb.ops.ufuncs.call(function, x, **options) if options else primitive(x)
 
     _register(function, name, doc)
     return function
@@ -114,13 +118,15 @@ def unary(
 
 def binary(
     name: str, evaluate: Rule, *partials: Rule | None, doc: str | None = None, **rules: Any
-) -> Callable[[Any, Any], Tensor]:
+) -> Callable[..., Tensor]:
     """Defines an elementwise primitive of two operands, and returns its public function."""
     primitive = Elementwise(name, evaluate, partials, **rules)
 
-    def function(x1: Any, x2: Any, /) -> Tensor:
-        return primitive(x1, x2)
+    def function(x1: Any, x2: Any, /, **options: Any) -> Tensor:
+        return pb.ops.ufuncs.call(function, x1, x2, **options) if options else primitive(x1, x2)
 
+    for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
+        setattr(function, method, functools.partial(_ufunc_method, method, function))
     _register(function, name, doc)
     return function
 

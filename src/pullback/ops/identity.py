@@ -10,7 +10,7 @@ from pullback.core.dispatch import public
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.dtypes import check_device
-from pullback.ops.families import Elementwise
+from pullback.ops.families import Elementwise, with_batch_axis
 
 __all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "stop_gradient"]
 
@@ -19,7 +19,11 @@ copy_p = Elementwise("copy", lambda x: x, (lambda x, out: 1,), linear=True)
 
 # The value of `new` with the history of `old`: what a write through `.data` leaves.
 overwrite_p: Primitive = Elementwise(
-    "overwrite", lambda old, new: new, (lambda old, new, out: 1, None), linear=True
+    "overwrite",
+    lambda old, new: new,
+    (lambda old, new, out: 1, None),
+    batch=lambda args, batched: overwrite_p(*with_batch_axis(args, batched)),
+    linear=True,
 )
 
 

@@ -9,6 +9,7 @@ import pullback as pb
 from pullback.core.dispatch import public
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.arithmetic import complex_p
 from pullback.ops.dtypes import result_type
 from pullback.ops.reductions import inexact
 
@@ -158,7 +159,7 @@ def nan_to_num(
     x = as_tensor(x)
     if x.dtype.kind == "c":
         real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
-        result = real + 1j * imag
+        result = complex_p(real, imag)
     elif x.dtype.kind == "f":
         top = np.finfo(x.dtype).max
         fills = (nan, top if posinf is None else posinf, -top if neginf is None else neginf)

@@ -1,50 +1,131 @@
 """NumPy's protocols: `np.sum(tensor)` and `ndarray * tensor` call our functions."""
 
+import functools
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+import pullback as pb
 from pullback.core import tree
-from pullback.core.dispatch import FUNCTIONS
-from pullback.core.errors import CaptureError, GradientError, user_line
-from pullback.core.mode import mode
+from pullback.core.dispatch import FUNCTIONS, find_symbol
+from pullback.core.errors import user_line
+from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
+from pullback.ops import conversions, ufuncs
+from pullback.ops.conversions import conversion_error, is_watched
+
+__all__ = ["call_function", "call_ufunc", "conversion_error", "counterpart"]
+
+# What a shape and a dtype answer.
+_QUERIES = {"can_cast", "iscomplexobj", "isrealobj", "ndim", "result_type", "shape", "size"}
+
+# What we leave to NumPy even for a tracked tensor, since the result has no gradient to lose.
+_DISCRETE = {
+    "array2string", "array_repr", "array_str", "common_type", "diag_indices_from", "lexsort",
+    "linalg.matrix_rank", "may_share_memory", "min_scalar_type", "ravel_multi_index",
+    "shares_memory", "tril_indices_from", "triu_indices_from",
+}  # fmt: skip
+
+
+def _path(function: Any) -> str:
+    """Where a function is below `numpy`, or below `scipy`."""
+    name = function.__name__
+    if not isinstance(function, np.ufunc):
+        module = function.__module__.removesuffix(".lib.stride_tricks")
+        return f"{module}.{name}".removeprefix("numpy.")
+    if getattr(np, name, None) is function:
+        return name
+    is_special = getattr(sys.modules.get("scipy.special"), name, None) is function
+    return f"special.{name}" if is_special else f"ufunc.{name}"
+
+
+@functools.cache
+def counterpart(function: Any) -> Callable[..., Any] | None:
+    """Our version of a function of NumPy's or a ufunc of SciPy's, if there is one."""
+    path = _path(function)
+    package, _, name = path.rpartition(".")
+    if package in ("linalg", "fft", "special"):
+        getattr(pb, package)  # its functions register as it loads
+    if package == "special" and path not in FUNCTIONS:
+        # SciPy has second names (`digamma` is `psi`), and a few copies of NumPy's functions.
+        for key, ours in FUNCTIONS.items():
+            if getattr(sys.modules["scipy.special"], key.rpartition(".")[2], None) is function:
+                return ours
+    return getattr(pb, name) if path in _QUERIES else FUNCTIONS.get(path)
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    ours = FUNCTIONS.get(ufunc.__name__)
+    """`__array_ufunc__`."""
+    ours = counterpart(ufunc)
     if ours is not None and method == "__call__" and not kwargs:
         return ours(*args)
-    return _on_values(getattr(ufunc, method), f"{ufunc.__name__}.{method}", args, kwargs)
+    count = conversions.references(kwargs) if "out" in kwargs else 0
+    outs = kwargs.get("out", ())
+    operands = (*args, *outs, kwargs.get("where"))
+    if find_symbol(operands) is not None:
+        return NotImplemented  # NumPy asks the symbol next
+    if ours is None or (outs and not any(isinstance(x, Tensor) for x in operands)):
+        return _on_values(ufunc, method, args, kwargs)
+    if method != "__call__":
+        return ufuncs.METHODS[method](ours, *args, **kwargs)
+    if any(isinstance(out, np.ndarray) for out in outs) and any(map(is_watched, operands)):
+        if len(outs) > 1 or not conversions.can_be_replaced(outs[0], count, sys._getframe(2)):
+            raise conversions.writing_error()
+        kwargs = {**kwargs, "out": pb.array(outs[0])}
+    return ufuncs.call(ours, *args, **kwargs)
 
 
 def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    name = f"{function.__module__}.{function.__name__}"
-    ours = FUNCTIONS.get(name.removeprefix("numpy."))
-    return _on_values(function, name, args, kwargs) if ours is None else ours(*args, **kwargs)
+    """`__array_function__`."""
+    ours = counterpart(function)
+    if ours is None:
+        return _on_values(function, "__call__", args, kwargs)
+    if not kwargs:
+        return ours(*args)
+    options = {name: value for name, value in kwargs.items() if not _is_default(name, value)}
+    out = options.pop("out", None)
+    result = ours(*args, **options)
+    if out is not None and np.shape(out) != result.shape:
+        raise pb.ShapeError(f"A result of shape {result.shape} cannot go into {np.shape(out)}.")
+    return ufuncs.store(result, out)
 
 
-def _on_values(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+def _is_default(name: str, value: Any) -> bool:
+    """Whether a keyword of NumPy's asks for what we do anyway."""
+    if name in ("order", "casting"):
+        return value is None or (isinstance(value, str) and value in ("C", "same_kind"))
+    return value is np._NoValue or name in ("subok", "overwrite_input")  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def _on_values(function: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Runs a function that has no rules, if no gradient is lost by that."""
+    path = _path(function)
+    home = "scipy." if path.startswith("special.") else "" if "ufunc." in path else "numpy."
+    name = home + path.removeprefix("ufunc.") + ("" if method == "__call__" else f".{method}")
+    leaves = tree.flatten((args, kwargs))[0]
+    if find_symbol(leaves) is not None:
+        return NotImplemented
+    if any(map(is_watched, leaves)) and path not in _DISCRETE:
+        raise NotImplementedError(
+            f"Pullback cannot differentiate or capture {name}, called at {user_line()}. Wrap it "
+            "in a pb.Function, or give it t.detach() if it needs no gradient."
+        )
 
     def unwrap(x: Any) -> Any:
-        if not isinstance(x, Tensor):
-            return x
-        if mode.capture is not None or (x.requires_grad and mode.grad):
-            raise NotImplementedError(
-                f"Pullback cannot differentiate or capture {name}. Wrap it in a pb.Function."
-            )
-        return x.numpy()
+        return x.numpy() if isinstance(x, Tensor) else float(x) if type(x) is LiveFloat else x
 
+    if method == "at" and isinstance(args[0], Tensor):  # NumPy's would ignore the read-only flag
+        target = np.array(args[0])
+        function.at(target, *tree.tree_map(unwrap, args[1:]))
+        args[0][...] = target
+        return None
+    outs = kwargs.get("out")
+    if any(isinstance(x, Tensor) for x in tree.flatten(outs)[0]):
+        kwargs = {**kwargs, "out": tree.tree_map(np.array, outs)}
+    else:
+        outs = None
     args, kwargs = tree.tree_map(unwrap, (args, kwargs))
-    return function(*args, **kwargs)
-
-
-def conversion_error(tensor: Tensor) -> Exception:
-    """The error for turning a tracked tensor into an ndarray."""
-    kind = GradientError if mode.capture is None else CaptureError
-    return kind(
-        f"A tensor is turned into a NumPy array at {user_line()}, which would drop its gradient. "
-        "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
-        "t.numpy() to drop the gradient on purpose."
-    )
+    result = getattr(function, method)(*args, **kwargs)
+    return ufuncs.store(result, outs)

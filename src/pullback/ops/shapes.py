@@ -84,9 +84,13 @@ _TRANSPOSE = Lens(
 
 
 @public
-def reshape(x: Any, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
+def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None) -> Tensor:
     """A view of the same elements in another shape. One size may be -1."""
     x, sizes = as_tensor(x), as_ints(shape)
+    if order == "F":
+        return transpose(reshape(transpose(x), sizes[::-1], copy=copy))
+    if order != "C":
+        raise ValueError(f"A tensor has no memory layout, so order is 'C' or 'F', not {order!r}.")
     known = math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known > 0:
         sizes = tuple([x.size // known if size == -1 else size for size in sizes])
@@ -98,9 +102,9 @@ def reshape(x: Any, /, shape: ShapeLike, *, copy: bool | None = None) -> Tensor:
 
 
 @public
-def ravel(a: Any) -> Tensor:
+def ravel(a: Any, order: str = "C") -> Tensor:
     """The elements in one row."""
-    return reshape(a, -1)
+    return reshape(a, -1, order)
 
 
 @public
