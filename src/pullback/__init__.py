@@ -80,6 +80,7 @@ if _TYPE_CHECKING:
     from pullback import stats as stats
     from pullback import utils as utils
     from pullback.compiler.captured import capture as capture
+    from pullback.compiler.jit import jit as jit
     from pullback.nn.stateless import functional_call as functional_call
     from pullback.ops.torch_dtypes import float as float
     from pullback.ops.torch_dtypes import half as half
@@ -108,6 +109,7 @@ _LAZY: dict[str, str] = {
     "distributed": "pullback.distributed",
     "AnomalyError": "pullback.tools.anomaly",
     "capture": "pullback.compiler.captured",
+    "jit": "pullback.compiler.jit",
     "detect_anomaly": "pullback.tools.anomaly",
     "draw": "pullback.tools.drawing",
     "graph": "pullback.graph",

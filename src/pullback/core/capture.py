@@ -126,6 +126,11 @@ class Capture:
         self._latest_operand[id(array)] = operand
         return operand.var
 
+    @property
+    def grads_written(self) -> list[Tensor]:
+        """The tensors whose `.grad` has been set so far."""
+        return list(self._old_grads)
+
     def before_write(self, tensor: Tensor) -> None:
         value = tensor._value
         if type(value) is not Var or value.graph is not self.graph:

@@ -1,0 +1,110 @@
+"""Derivatives of compiled code. Each is a compiled graph again, so every order works."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pullback.compiler.program import Program
+from pullback.core.ir import Graph
+from pullback.core.mode import mode, setting
+from pullback.core.primitive import Primitive
+from pullback.core.tape import MultiNode, Node
+from pullback.core.tensor import Tensor
+from pullback.transforms.derivatives import Linearization
+from pullback.transforms.tracing import replay, trace
+
+Mask = tuple[bool, ...]
+
+
+class Subprogram:
+    """A graph that stands on the tape as one node.
+
+    The node saves only its inputs. A derivative computes again what it needs of the forward pass.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._derivatives: dict[tuple[Any, ...], Subprogram] = {}
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return Program(self.graph)
+
+    def node(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], parents: Sequence[Node | None]
+    ) -> MultiNode:
+        """The node for a run that has already happened."""
+        return MultiNode(compiled_p, {"subprogram": self}, inputs, outputs, parents)
+
+    def __call__(self, *args: Any) -> Sequence[Any]:
+        if mode.capture is not None:
+            return replay(self.graph, args)
+        return compiled_p.on(*args, subprogram=self)
+
+    def derivative(
+        self, walk: Callable[..., list[Tensor]], varied: Mask, seeded: Mask
+    ) -> Subprogram:
+        """The graph from the inputs and the given seeds to what `walk` makes of those seeds.
+
+        Args:
+            walk: `Linearization.pull` or `Linearization.push`.
+            varied: The inputs to differentiate with respect to.
+            seeded: Which of the outputs (to pull) or varied inputs (to push) have a seed.
+        """
+        key = walk, varied, seeded
+        if key in self._derivatives:
+            return self._derivatives[key]
+        inputs, count = self.graph.inputs, len(self.graph.inputs)
+
+        def derivative(*values: Tensor) -> list[Tensor]:
+            def of_varied(*chosen: Tensor) -> list[Tensor]:
+                return replay(self.graph, _fill(varied, chosen, values))
+
+            run = Linearization(of_varied, _select(varied, values))
+            run.is_tracked = True
+            return walk(run, _fill(seeded, values[count:]))
+
+        seeds = self.graph.outputs if walk is Linearization.pull else _select(varied, inputs)
+        with setting(scope=None, grad=True, differentiating=False):
+            capture, _ = trace(derivative, [*inputs, *_select(seeded, seeds)])
+        graph = capture.graph.pruned()
+        for var, source in capture.closed.items():  # what a user's `backward` closes over
+            graph.inputs.remove(var)
+            graph.constants[var] = source._value if isinstance(source, Tensor) else source.copy()
+        if capture.closed or mode.capture is not None:
+            return Subprogram(graph)  # those values may be others next time
+        return self._derivatives.setdefault(key, Subprogram(graph))
+
+
+def _select(mask: Mask, values: Sequence[Any]) -> list[Any]:
+    return [value for flag, value in zip(mask, values) if flag]
+
+
+def _fill(mask: Mask, chosen: Sequence[Any], others: Sequence[Any] | None = None) -> list[Any]:
+    """The inverse of `_select`, with `others` or None in the remaining positions."""
+    remaining = iter(chosen)
+    return [next(remaining) if flag else others and others[i] for i, flag in enumerate(mask)]
+
+
+def _vjp(g: Any, out: Any, args: Any, needs: Any, subprogram: Subprogram) -> list[Any]:
+    needs, seeded = tuple(needs), tuple([part is not None for part in g])
+    backward = subprogram.derivative(Linearization.pull, needs, seeded)
+    return _fill(needs, backward(*args, *_select(seeded, g)))
+
+
+def _jvp(tangents: Any, out: Any, args: Any, subprogram: Subprogram) -> list[Any]:
+    varied = tuple([tangent is not None for tangent in tangents])
+    forward = subprogram.derivative(Linearization.push, varied, (True,) * sum(varied))
+    return list(forward(*args, *_select(varied, tangents)))
+
+
+compiled_p = Primitive(
+    "compiled",
+    lambda *arrays, subprogram: subprogram.program(*arrays),
+    vjp=_vjp,
+    jvp=_jvp,
+    decompose=lambda *args, subprogram: replay(subprogram.graph, args),
+    multiple=True,
+)

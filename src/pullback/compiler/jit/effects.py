@@ -1,0 +1,89 @@
+"""Sorts the places that a captured call changed into state, and side effects that happen once."""
+
+import operator
+from typing import Any
+
+from pullback.compiler.jit.places import (
+    MISSING,
+    Place,
+    holds_live_value,
+    is_atom,
+    items_of,
+    same,
+)
+from pullback.compiler.jit.survey import Survey
+
+
+class Effects:
+    """What became of the surveyed places.
+
+    A place that gets a tensor is state: each compiled call writes it again. So is a switch, such
+    as `training`, and a place that is filled for the first time. All these remain keys. Any other
+    change, to a counter or a log, would call for a new variant each time, so it is no key.
+
+    Attributes:
+        keys: The places that must hold on a later call what they held before this one.
+        collections: Those that must keep their length, each with its label.
+        writes: The places that are state, each with its new value.
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._is_settled = False
+        self.keys: list[Place] = []
+        self.collections: list[tuple[Any, str]] = []
+        self.writes: list[tuple[Place, Any]] = []
+
+    def settle(self) -> None:
+        """Compares each place with what it held before."""
+        self._is_settled = True
+        survey, grown = self._survey, set()
+        places = list(survey.places.values())
+        for holder, label, items in survey.listed.values():
+            now = items_of(holder)
+            if id(holder) in survey.bulk:
+                if len(now) != len(items) or not all(map(operator.is_, now, items)):
+                    grown.add(id(holder))
+            elif isinstance(holder, dict):
+                old = {id(key) for key in items[: len(items) // 2]}
+                places += [
+                    Place(holder, "entry", key, label, survey.homes.get(id(holder)))
+                    for key in holder
+                    if id(key) not in old and (id(holder), "entry", key) not in survey.places
+                ]
+            elif len(now) != len(items):
+                grown.add(id(holder))
+        dropped, resized = set(), set(grown)
+        for place in places:
+            if place.parent in dropped or id(place.holder) in grown:
+                dropped.add(place)
+            elif same(now := place.read(), place.before):
+                self.keys.append(place)
+            elif _is_state(place.before, now):
+                self.keys.append(place)
+                self.writes.append((place, now))
+            else:
+                dropped.add(place)
+                if now is MISSING or place.before is MISSING:
+                    resized.add(id(place.holder))
+        self.collections = [
+            (holder, label)
+            for holder, label, _ in survey.listed.values()
+            if id(holder) not in resized and survey.homes.get(id(holder)) not in dropped
+        ]
+
+    def take_back(self) -> None:
+        """Puts back what the places that are state held before."""
+        if not self._is_settled:
+            self.settle()
+        for place, _ in reversed(self.writes):
+            place.write(place.before)
+
+
+def _is_state(before: Any, after: Any) -> bool:
+    if holds_live_value(after):
+        return True
+    is_switch = after is None or type(after) is bool
+    if before is MISSING or before is None:
+        return is_switch or not is_atom(after)
+    return is_switch and (type(before) is bool or holds_live_value(before))

@@ -1,0 +1,97 @@
+"""Reads from a function's bytecode which outside names it uses, such as `cfg.sizes[0]`."""
+
+import dis
+import functools
+from types import CodeType
+from typing import Any, NamedTuple
+
+
+class Step(NamedTuple):
+    """`.key`, or `[key]` with a constant key."""
+
+    is_attribute: bool
+    key: Any
+
+
+class Chain(NamedTuple):
+    """A variable and the steps that follow it. The name is None for a computed value."""
+
+    name: str | None
+    is_global: bool
+    steps: tuple[Step, ...]
+    is_stored: bool = False
+
+
+_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "LOAD_SUPER_ATTR")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+
+
+@functools.lru_cache(maxsize=1024)
+def chains(code: CodeType) -> tuple[Chain, ...]:
+    """The chains in this code and in the functions and comprehensions nested in it."""
+    found = _own_chains(code)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            for chain in chains(inner):
+                shared = chain.is_global or chain.name in inner.co_freevars
+                found.append(chain if shared else chain._replace(name=None))
+    return tuple(dict.fromkeys(found))
+
+
+def _own_chains(code: CodeType) -> list[Chain]:
+    ops = [op for op in dis.get_instructions(code) if op.opname not in ("EXTENDED_ARG", "NOP")]
+    ops = [op for op in ops if op.opname != "PUSH_NULL"]
+    reassigned = {
+        name for op in ops if op.opname.startswith("STORE_FAST") for name in _variables(op)
+    }
+    found, at = [], 0
+    while at < len(ops):
+        op, start = ops[at], at
+        is_global = op.opname in _GLOBALS
+        if is_global or "LOAD_FAST" in op.opname or op.opname in ("LOAD_DEREF", "STORE_DEREF"):
+            *others, name = _variables(op)
+            found += [Chain(other, False, ()) for other in others]
+            at += 1
+        elif op.opname in _ATTRIBUTES:
+            name = None
+        else:
+            at += 1
+            continue
+        is_stored = op.opname in ("STORE_GLOBAL", "STORE_DEREF")
+        steps, at = ([], at) if is_stored else _steps(ops, at)
+        called = at < len(ops) and ops[at].opname in ("PRECALL", "CALL")
+        if called and start and ops[start - 1].argval == "len":
+            steps.append(Step(True, "__len__"))
+        found.append(Chain(name, is_global, tuple(steps), is_stored))
+        if not is_global and name in reassigned:
+            found.append(Chain(None, False, tuple(steps)))
+    return found
+
+
+def _variables(op: dis.Instruction) -> tuple[str, ...]:
+    """Newer Pythons load or store two variables in one instruction."""
+    return op.argval if isinstance(op.argval, tuple) else (op.argval,)
+
+
+def _steps(ops: list[dis.Instruction], at: int) -> tuple[list[Step], int]:
+    steps = []
+    while at + 1 < len(ops):
+        op, after = ops[at], ops[at + 1]
+        if op.opname in _ATTRIBUTES:
+            steps.append(Step(True, op.argval))
+            at += 1
+        elif op.opname in _CONSTANTS and type(op.argval) in (str, int) and _is_subscript(after):
+            steps.append(Step(False, op.argval))
+            at += 2
+        elif op.opname == "COPY" and op.arg == 1 and after.opname in _ATTRIBUTES:
+            at += 1  # `self.total += x`
+        else:
+            break
+        if op.opname == "STORE_ATTR":
+            break
+    return steps, at
+
+
+def _is_subscript(op: dis.Instruction) -> bool:
+    return op.opname == "BINARY_SUBSCR" or (op.opname == "BINARY_OP" and op.argrepr == "[]")

@@ -1,0 +1,160 @@
+"""What generated launchers call."""
+
+from __future__ import annotations
+
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Sequence
+from sys import getrefcount
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pullback.compiler.jit.places import items_of, same
+from pullback.core import tape
+from pullback.core.ir import Shape
+from pullback.core.live import Undo
+from pullback.core.mode import mode
+from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.core.views import View
+
+
+class Miss(NamedTuple):
+    """A launcher's answer when its variant does not apply."""
+
+    reason: str
+    is_expected: bool = False  # such as another instance, which is no cause for a warning
+
+
+class Mutex:
+    """A reentrant lock that is free again in a forked child, where its owner no longer runs."""
+
+    __slots__ = ("__weakref__", "lock")
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        _MUTEXES.add(self)
+
+
+def _renew_locks() -> None:
+    for mutex in _MUTEXES:
+        mutex.lock = threading.RLock()
+
+
+_MUTEXES: weakref.WeakSet[Mutex] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
+
+
+def _count_references() -> int:
+    holder = [np.empty(0)]
+    value = holder[0]
+    return getrefcount(value)
+
+
+# What `getrefcount(local)` gives for an object with one holder. It depends on Python's version.
+UNSHARED = _count_references()
+
+
+def is_writable(array: np.ndarray) -> bool:
+    """Whether compiled code may use the array as an output, if nobody else holds it."""
+    flags = array.flags
+    return flags.owndata and flags.carray
+
+
+class Recycler:
+    """Hands out large arrays again once nobody holds them, since fresh pages are slow to touch."""
+
+    MIN_BYTES = 1 << 17
+    MAX_BYTES = 1 << 26  # anything larger is not worth keeping from the rest of the process
+
+    def __init__(self, shape: Shape, dtype: np.dtype) -> None:
+        self._shape, self._dtype = shape, dtype
+        self._lent: list[Any] = [None, None]  # `y = f(x)` still holds the previous `y`
+        self._lock = threading.Lock()
+
+    def take(self) -> np.ndarray:
+        if not self._lock.acquire(blocking=False):
+            return np.empty(self._shape, self._dtype)
+        try:
+            for i in range(2):
+                array = self._lent[i]
+                if array is None or getrefcount(array) != UNSHARED or not is_writable(array):
+                    continue
+                if array.shape == self._shape and array.dtype == self._dtype:
+                    return array
+            self._lent = [np.empty(self._shape, self._dtype), self._lent[0]]
+            return self._lent[0]
+        finally:
+            self._lock.release()
+
+
+def plain_array(value: Any) -> np.ndarray:
+    """A NumPy scalar or any kind of array as a plain one in this machine's byte order."""
+    if hasattr(value, "filled") or not value.dtype.isnative:
+        return as_tensor(value.astype(value.dtype.newbyteorder("=")))._value
+    return np.asarray(value)
+
+
+def has_contents(value: Any, contents: bytes) -> bool:
+    array = np.asarray(value)
+    if array.flags.c_contiguous and array.dtype.kind in "biufc":
+        return array.nbytes == len(contents) and contents.startswith(array.data)  # copies nothing
+    return array.tobytes() == contents
+
+
+def has_items(collection: Any, items: list[Any]) -> bool:
+    now = items_of(collection)
+    if len(now) != len(items):
+        return False
+    return all(map(operator.is_, now, items)) or all(map(same, now, items))
+
+
+def root(tensor: Tensor) -> Tensor:
+    """The tensor that holds a view's numbers."""
+    return tensor._view.base if type(tensor) is View else tensor
+
+
+def are_apart(
+    sensitive: Sequence[Tensor], others: Sequence[Tensor], fixed: frozenset[Tensor]
+) -> bool:
+    """Whether each of the first tensors is distinct from all the rest."""
+    roots = set(map(root, sensitive))
+    if len(roots) < len(sensitive):
+        return False
+    return roots.isdisjoint(map(root, others)) and roots.isdisjoint(fixed)
+
+
+def is_variable(tensor: Tensor) -> bool:
+    return tensor._node is not None and tensor._node.is_leaf
+
+
+def note_outside(tensors: Sequence[Tensor]) -> None:
+    """Tells the enclosing transform if one of these tensors is older than it."""
+    scope = mode.scope
+    if scope is not None and any(x._scope is not scope for x in tensors):
+        scope.used_outside_tensor = True
+
+
+def new_handle(kind: type[Tensor], value: np.ndarray, node: tape.Node | None) -> Tensor:
+    tensor = object.__new__(kind)
+    tensor._value, tensor._node, tensor._grad, tensor._scope = value, node, None, mode.scope
+    return tensor
+
+
+def make_leaf(tensor: Tensor) -> None:
+    if not is_variable(tensor):
+        tensor._node = tape.leaf(tensor)
+
+
+def write_view(view: Tensor, value: np.ndarray, node: tape.Node | None, keep: bool) -> None:
+    """Gives a view a new value, with the history `node` or with the one that it has."""
+    (view.data if keep else view)[...] = wrap(value, node)
+
+
+def undo_all(undos: list[Undo], answer: Any = None) -> Any:
+    while undos:
+        undos.pop()()
+    return answer

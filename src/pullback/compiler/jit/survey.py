@@ -1,0 +1,340 @@
+"""Finds the places that a function can read, and notes what they hold before it runs.
+
+The search starts from the names in the user's bytecode and runs none of that code. It follows
+`cfg.scale` exactly. An object that is passed on or stored has *escaped*: from then on any
+attribute that the code reads from an unknown value, as in `c.scale`, may be one of its own.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import site
+import sysconfig
+from collections import deque
+from collections.abc import Callable, Sequence
+from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pullback.compiler.jit import draws
+from pullback.compiler.jit.names import Step, chains
+from pullback.compiler.jit.places import (
+    MISSING,
+    Place,
+    cell_place,
+    is_atom,
+    is_container,
+    items_of,
+)
+from pullback.core.live import Hyperparameters
+from pullback.core.tensor import Tensor
+
+# A longer collection is compared with a copy as a whole, instead of entry by entry.
+MAX_ENTRIES = 256
+
+_INSTALLED = (
+    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    *(path + os.sep for path in (*site.getsitepackages(), site.getusersitepackages())),
+    "<frozen",
+)
+_NEVER_THE_USERS = ("pullback", "numpy", "scipy", "builtins")
+_LAYOUT = ("shape", "dtype", "ndim", "size", "__len__")
+_ARRAY_VIEWS = ("T", "mT", "reshape", "ravel", "transpose", "swapaxes", "squeeze")
+_CALLED_UNNAMED = ("__call__", "__getitem__", "__iter__", "__len__", "forward", "backward")
+
+
+class Survey:
+    """The places within reach of one call.
+
+    Attributes:
+        places: Each place once, a container's before those of its entries.
+        listed: The collections of which every entry counts, each with its label and its items.
+        bulk: Those among them that are compared as a whole, by `id`.
+        pinned: Values that were also reached by a way that no place describes, by `id`.
+        arrays: The arrays whose numbers the code may use, each with its label.
+        inspected: Those among them that NumPy certainly computes on, by `id`.
+        generators: The NumPy and Python random generators.
+    """
+
+    def __init__(self, function: Any, args: Sequence[Any], objects: Sequence[Any]) -> None:
+        self.places: dict[tuple[int, str, Any], Place] = {}
+        self.listed: dict[int, tuple[Any, str, list[Any]]] = {}
+        self.bulk: set[int] = set()
+        self.pinned: dict[int, Any] = {}
+        self.arrays: dict[int, tuple[Any, str]] = {}
+        self.inspected: set[int] = set()
+        self.generators: list[Any] = []
+        self.homes: dict[int, Place | None] = {}
+        self._package = _package(function)
+        self._escaped: dict[int, tuple[Any, str]] = {}
+        self._loose: dict[str, None] = dict.fromkeys(_CALLED_UNNAMED)
+        self._seen: dict[Any, Any] = {}
+        self._pending: deque[Callable[[], None]] = deque()
+        bound: list[Any] = []
+        if type(function) is FunctionType and self._is_users(function):
+            given = {id(x) for x in objects}
+            named = args[: function.__code__.co_argcount]
+            bound = [x if id(x) in given else MISSING for x in named]
+            self._walk(function, bound)
+        else:
+            self._later(self._use, function, type(function).__name__)
+        for value in objects:
+            if not any(value is x for x in bound):
+                self._later(self._use, value, type(value).__name__)
+        self._drain()
+
+    def watch(self, owner: Any) -> None:
+        """Notes every attribute of a module or an optimizer that is about to run."""
+        if id(vars(owner)) not in self.listed:
+            self._use(owner, type(owner).__name__)
+            self._list(vars(owner), type(owner).__name__, attributes=True)
+            self._drain()
+
+    def holds(self, value: Any) -> bool:
+        """Whether the function can reach this very object other than as an argument."""
+        return id(value) in self.pinned or id(value) in self.homes
+
+    # The work is queued, since chains of objects can be longer than Python's stack.
+
+    def _later(self, task: Callable[..., None], *args: Any) -> None:
+        self._pending.append(functools.partial(task, *args))
+
+    def _drain(self) -> None:
+        while self._pending:
+            self._pending.popleft()()
+
+    def _is_new(self, *things: Any) -> bool:
+        key = tuple(map(id, things))
+        return self._seen.setdefault(key, things) is things
+
+    def _is_users(self, thing: FunctionType | ModuleType) -> bool:
+        if isinstance(thing, ModuleType):
+            name, file = thing.__name__, vars(thing).get("__file__") or "<frozen"
+        else:
+            name, file = thing.__globals__.get("__name__") or "", thing.__code__.co_filename
+        return self._is_users_file(name, file)
+
+    def is_users_frame(self, frame: FrameType) -> bool:
+        return self._is_users_file(frame.f_globals.get("__name__") or "", frame.f_code.co_filename)
+
+    def _is_users_file(self, module: str, file: str) -> bool:
+        package = module.partition(".")[0]
+        if package in _NEVER_THE_USERS:
+            return False
+        return package in (self._package, "__main__") or not file.startswith(_INSTALLED)
+
+    def _note(self, place: Place) -> Any:
+        """What the place holds. From now on it is known."""
+        known = self.places.setdefault((id(place.holder), place.kind, place.key), place)
+        if known is place:
+            place.parent = self.homes.setdefault(id(place.holder), None)
+            if not is_container(place.holder):
+                place.parent = None
+            place.before = place.read()
+            self.homes.setdefault(id(place.before), place)
+        return known.before
+
+    def _pin(self, value: Any, label: str) -> None:
+        if not is_atom(value):
+            self.pinned[id(value)] = value
+            self.homes.setdefault(id(value), None)
+            self._later(self._use, value, label)
+
+    def _walk(self, function: FunctionType, bound: Sequence[Any] = ()) -> None:
+        """Follows the names in a function whose first parameters are known to be `bound`."""
+        if not self._is_new(function, *bound):
+            return
+        code = function.__code__
+        cells = dict(zip(code.co_freevars, function.__closure__ or ()))
+        if not self._is_users(function):
+            for name, cell in cells.items():  # a wrapper, such as the one that `grad` returns
+                if callable(value := cell_place(cell, name).read()):
+                    self._pin(value, name)
+            for value in bound:
+                self._later(self._use, value, type(value).__name__)
+            return
+        known = {name: x for name, x in zip(code.co_varnames, bound) if x is not MISSING}
+        for value in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
+            self._pin(value, f"a default of {function.__name__}")
+        for value in bound[code.co_argcount :]:
+            self._later(self._use, value, type(value).__name__)
+        for name, is_global, steps, is_stored in chains(code):
+            if name is not None and is_global:
+                value = function.__globals__.get(name, MISSING)
+                if name == "super":  # the parent's method gets `self` without naming it
+                    for owner in bound[:1]:
+                        self._later(self._use, owner, type(owner).__name__)
+                if value is MISSING and not is_stored:
+                    continue
+                if isinstance(value, ModuleType) and not self._is_users(value):
+                    continue
+                value = self._note(Place(function.__globals__, "entry", name, name))
+            elif name in cells:
+                value = self._note(cell_place(cells[name], name))
+            elif name in known:
+                value = known[name]
+            else:
+                for step in steps:
+                    if step.is_attribute:
+                        self._add_loose(step.key)
+                continue
+            self._later(self._follow, value, name, steps)
+
+    def _add_loose(self, name: str) -> None:
+        if name not in self._loose:
+            self._loose[name] = None
+            for value, label in self._escaped.values():
+                self._later(self._attribute, value, label, name, (), True)
+
+    def _follow(self, value: Any, label: str, steps: Sequence[Step]) -> None:
+        if not steps:
+            return self._use(value, label)
+        (is_attribute, key), rest = steps[0], steps[1:]
+        if isinstance(value, np.ndarray):
+            if key in _LAYOUT:
+                return None
+            is_view = key in _ARRAY_VIEWS if is_attribute else value.ndim > len(steps)
+            if not is_view or any(s.is_attribute and s.key not in _ARRAY_VIEWS for s in rest):
+                self.inspected.add(id(value))
+        elif is_attribute and not (is_atom(value) or isinstance(value, Tensor)):
+            return self._attribute(value, label, key, rest, False)
+        elif not is_attribute and (
+            type(value) is dict or (type(value) in (list, tuple) and key in range(len(value)))
+        ):
+            label = f"{label}[{key!r}]"
+            return self._follow(self._note(Place(value, "entry", key, label)), label, rest)
+        self._use(value, label)
+        for step in steps:
+            if step.is_attribute and not isinstance(value, np.ndarray | Tensor):
+                self._add_loose(step.key)
+        return None
+
+    def _attribute(
+        self, owner: Any, label: str, name: str, rest: Sequence[Step], is_guess: bool
+    ) -> None:
+        if isinstance(owner, ModuleType) and not self._is_users(owner):
+            return
+        is_class, dotted = isinstance(owner, type), f"{label}.{name}"
+        classes = (owner if is_class else type(owner)).__mro__
+        inherited = [vars(kind)[name] for kind in classes if name in vars(kind)]
+        member = inherited[0] if inherited else MISSING
+        own = None if is_class else _attributes(owner)
+        if own is not None and name in own and not isinstance(member, property):
+            place = Place(own, "entry", name, dotted)
+        elif isinstance(member, MemberDescriptorType) and not is_class:
+            place = Place(owner, "attribute", name, dotted)
+        elif hasattr(type(member), "__get__"):
+            for method in inherited:
+                self._method(owner, label, method, is_guess)
+            if is_container(owner):
+                self._use(owner, label)
+            for step in rest:
+                if step.is_attribute:
+                    self._add_loose(step.key)
+            return
+        elif inherited:
+            place = Place(owner, "attribute", name, dotted)
+        elif is_guess:
+            return
+        elif own is not None and not hasattr(type(owner), "__getattr__"):
+            place = Place(own, "entry", name, dotted)
+        else:
+            place = Place(owner, "attribute", name, dotted)
+            if not (is_atom(first := place.read()) or first is place.read()):
+                return self._use(owner, label)  # it is made anew on each access
+        self._follow(self._note(place), dotted, rest)
+
+    def _method(self, owner: Any, label: str, member: Any, is_guess: bool) -> None:
+        """Follows a method or a property that `owner` has from its class."""
+        bound = [] if isinstance(owner, type) else [owner]
+        if isinstance(member, staticmethod):
+            member, bound = member.__func__, []
+        elif isinstance(member, classmethod):
+            member, bound = member.__func__, [owner if isinstance(owner, type) else type(owner)]
+        elif isinstance(member, property):
+            member = member.fget
+        member = inspect.unwrap(member) if callable(member) else member
+        if type(member) is FunctionType and self._is_users(member):
+            self._later(self._walk, member, bound)
+        elif not is_guess:
+            self._later(self._use, owner, label)
+
+    def _use(self, value: Any, label: str) -> None:
+        """The code may do anything with this value."""
+        if value is MISSING or is_atom(value) or isinstance(value, Tensor):
+            return
+        if id(value) in self._escaped or not self._is_new(value, self):
+            return
+        if draws.is_generator(value):
+            self.generators.append(value)
+        elif hasattr(type(value), "__array__") and not isinstance(value, type):
+            self.arrays[id(value)] = value, label
+        elif type(value) is FunctionType:
+            self._walk(value)
+        elif type(value) is MethodType and type(value.__func__) is FunctionType:
+            self._method(value.__self__, label, value.__func__, False)
+        elif isinstance(value, functools.partial):
+            for part in (value.func, *value.args, *value.keywords.values()):
+                self._pin(part, label)
+        elif isinstance(value, dict | list | tuple | set | frozenset | deque):
+            self._list(value, label)
+        elif callable(value) and (wrapped := _wrapped(value)):
+            for part in wrapped:
+                self._pin(part, label)
+        else:
+            self._escape(value, label)
+
+    def _escape(self, value: Any, label: str) -> None:
+        self._escaped[id(value)] = value, label
+        for name in (*self._loose, *(["__init__"] if isinstance(value, type) else [])):
+            self._later(self._attribute, value, label, name, (), True)
+        if hasattr(type(value), "named_parameters") and (own := _attributes(value)) is not None:
+            self._list(own, label, attributes=True)
+
+    def _list(self, holder: Any, label: str, attributes: bool = False) -> None:
+        if id(holder) in self.listed:
+            return
+        self.listed[id(holder)] = holder, label, items_of(holder)
+        self.homes.setdefault(id(holder), None)
+        if not attributes and (
+            len(holder) > MAX_ENTRIES or not isinstance(holder, dict | list | tuple)
+        ):
+            self.bulk.add(id(holder))
+            for item in items_of(holder):
+                self._pin(item, f"an item of {label}")
+            return
+        for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
+            self._pin(key, f"a key of {label}")
+            if isinstance(holder, Hyperparameters) and type(dict.get(holder, key)) in (
+                float,
+                tuple,
+            ):
+                continue  # the host tape reads these
+            shown = repr(key) if is_atom(key) else "..."
+            place = Place(
+                holder, "entry", key, f"{label}.{key}" if attributes else f"{label}[{shown}]"
+            )
+            self._later(self._use, self._note(place), place.label)
+
+
+def _attributes(owner: Any) -> dict[str, Any] | None:
+    own = getattr(owner, "__dict__", None)
+    return own if isinstance(own, dict) else None
+
+
+def _wrapped(value: Any) -> list[Any]:
+    """What a bound method or a wrapper object, such as a compiled function, calls."""
+    if type(value) is MethodType:
+        return [value.__func__, value.__self__]
+    if inspect.isbuiltin(value):
+        return [] if isinstance(value.__self__, ModuleType) else [value.__self__]
+    own = _attributes(value) or {}
+    return [own["__wrapped__"]] if "__wrapped__" in own else []
+
+
+def _package(function: Any) -> str:
+    """The user's own package, which may be installed like any other."""
+    return (getattr(function, "__module__", None) or "").partition(".")[0]
