@@ -1,0 +1,50 @@
+"""From signatures to machine code. Equal kernels compile once, across programs too."""
+
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pullback.compiler.cpu.body import Signature
+from pullback.compiler.cpu.loops import emit_loops
+from pullback.compiler.cpu.matmul import emit_product
+from pullback.compiler.cpu.target import Cpu
+
+
+@dataclass
+class Native:
+    """A compiled kernel. Its code is freed with the last program that uses it."""
+
+    address: int
+    chunks: int
+    code: object
+
+
+_compiled: weakref.WeakValueDictionary[tuple[Cpu, Signature], Native] = (
+    weakref.WeakValueDictionary()
+)
+
+
+def module_source(signatures: Iterable[Signature], cpu: Cpu) -> tuple[str, list[int]]:
+    """LLVM IR with the functions k0, k1 and so on, and the number of chunks of each."""
+    parts, declarations, counts = [], set(), []
+    for i, kernel in enumerate(signatures):
+        code, chunks = (emit_product if kernel.product else emit_loops)(kernel, cpu)
+        parts.append(code.finish(f"k{i}"))
+        declarations |= code.declarations
+        counts.append(chunks)
+    bits = 8 * cpu.vector_bytes
+    widths = f'"min-legal-vector-width"="{bits}" "prefer-vector-width"="{bits}"'
+    return "\n".join(
+        [*parts, *sorted(declarations), f"attributes #0 = {{ nounwind {widths} }}"]
+    ), counts
+
+
+def compile_kernels(signatures: Iterable[Signature], cpu: Cpu) -> dict[Signature, Native]:
+    found = {kernel: _compiled.get((cpu, kernel)) for kernel in signatures}
+    missing = [kernel for kernel, native in found.items() if native is None]
+    if missing:
+        source, counts = module_source(missing, cpu)
+        addresses, code = cpu.compile(source, [f"k{i}" for i in range(len(missing))])
+        for kernel, address, chunks in zip(missing, addresses, counts):
+            found[kernel] = _compiled[cpu, kernel] = Native(address, chunks, code)
+    return {kernel: native for kernel, native in found.items() if native is not None}

@@ -1,0 +1,221 @@
+"""Vector loops for maps, reductions and scatters."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from pullback.compiler.cpu.body import Point, Signature, Write, dependencies, share
+from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
+from pullback.compiler.cpu.elementwise import EMITTERS, is_supported
+from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.loop_ir import Access, op_cost
+
+_COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+
+Bounds = tuple[Number, Number]
+
+
+def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
+    """The kernel's code, and the number of chunks that it must be called for."""
+    axis, lanes = _vector_axis(kernel, cpu)
+    code = Function(lanes)
+    point = Point(code, kernel, axis)
+    if not kernel.shape:
+        for write in kernel.writes:
+            point.write(write)
+        return code, 1
+    return code, _Nest(point).emit()
+
+
+def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
+    """The axis whose vectors cost the least for each point, and their width."""
+    body, last = kernel.body, max(len(kernel.shape) - 1, 0)
+    is_opaque = not all(is_supported("const", x.dtype) for x in body)
+    if not kernel.shape or kernel.serial or is_opaque or any(x.op == "check_index" for x in body):
+        return last, 1
+    masks, floats = dependencies(body), [x.dtype for x in body if x.dtype.kind == "f"]
+    lanes = max(map(cpu.lanes, floats or [x.dtype for x in body]))
+
+    def cost(axis: int, lanes: int) -> float:
+        def moving(access: Access, is_gather: bool = False) -> float:
+            stride = abs(access.strides[axis])
+            return 1.5 * lanes if is_gather or stride > 2 else (0.5, 1, 3)[stride]
+
+        total, size = 0.0, kernel.shape[axis]
+        for instruction, mask in zip(body, masks):
+            if instruction.op == "load":
+                total += moving(
+                    instruction.attr, any(masks[i] >> axis & 1 for i in instruction.args)
+                )
+            elif mask:
+                total += op_cost(instruction.op) / 2
+        for write in kernel.writes:
+            if write.offset is not None and masks[write.offset] >> axis & 1 and lanes > 1:
+                return math.inf  # two lanes might write to one place
+            if write.how in _COMBINERS:
+                total += 1 + (
+                    0
+                    if write.access.strides[axis]
+                    else 6 * size / _turns(kernel) / -(-size // lanes)
+                )
+            else:
+                total += moving(write.access, abs(write.access.strides[axis]) > 1) * (
+                    1 + (write.how == "add")
+                )
+        return total * (-(-size // lanes) + (0.5 if size % lanes else 0)) / size
+
+    options = [(cost(axis, lanes), -axis, lanes) for axis in range(len(kernel.shape))]
+    _, axis, lanes = min([*options, (cost(last, 1), -last, 1)])
+    return -axis, lanes
+
+
+def _reduced_axes(kernel: Signature) -> list[int]:
+    write = next((w for w in kernel.writes if w.how in _COMBINERS), None)
+    return [axis for axis, stride in enumerate(write.access.strides) if not stride] if write else []
+
+
+def _turns(kernel: Signature) -> int:
+    return math.prod(kernel.shape[axis] for axis in _reduced_axes(kernel))
+
+
+def _identity(how: str, dtype: np.dtype) -> float | int:
+    if how in ("sum", "prod"):
+        return int(how == "prod")
+    if dtype.kind == "f":
+        return -math.inf if how == "max" else math.inf
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low if how == "max" else high
+
+
+class _Nest:
+    """Kept axes run outside and reduced ones inside, with the vector axis last in its group."""
+
+    def __init__(self, root: Point) -> None:
+        self.root, self.code, self.kernel = root, root.code, root.kernel
+        self.axis, self.lanes = root.vector_axis, root.code.lanes
+        self.reductions = [w for w in self.kernel.writes if w.how in _COMBINERS]
+        reduced = _reduced_axes(self.kernel)
+        self.is_across = self.axis in reduced  # the lanes themselves are reduced
+        others = [axis for axis in range(len(self.kernel.shape)) if axis != self.axis]
+        self.outer = [axis for axis in others if axis not in reduced]
+        self.inner = [axis for axis in others if axis in reduced]
+        # Several accumulators hide the latency of an addition, and several copies that of a loop.
+        weight = sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body)
+        most = 4 if weight <= 8 else 2 if weight <= 30 else 1
+        vectors = self.kernel.shape[self.axis] // self.lanes
+        is_hot = self.kernel.cost() > 4000
+        self.copies = max(min(most if is_hot and (reduced or vectors <= most) else 1, vectors), 1)
+        self.blocks, self.rest = divmod(self.kernel.shape[self.axis], self.copies * self.lanes)
+
+    def emit(self) -> int:
+        shape = self.kernel.shape
+        counts = [shape[axis] for axis in self.outer] + (
+            [] if self.is_across else [max(self.blocks, 1)]
+        )
+        chunks, bounds = share(self.code, counts[: self._independent()], self.kernel.tasks())
+        bounds += [(0, count) for count in counts[len(bounds) :]]
+        with self._loops(self.root, self.outer, bounds) as point:
+            if self.is_across:
+                self._reduce_across(point)
+            else:
+                self._along(point, bounds[-1], self._reduce_down if self.reductions else self._map)
+        return chunks
+
+    def _independent(self) -> int | None:
+        """How many of the outer loops have turns that never write to the same place."""
+        shape, first = self.kernel.shape, self.kernel.writes[0]
+        if self.kernel.serial or first.offset is not None:
+            return 0
+        if first.how != "add":
+            return None
+        spans = [abs(stride) * (size - 1) for stride, size in zip(first.access.strides, shape)]
+        return int(
+            bool(self.outer)
+            and abs(first.access.strides[self.outer[0]]) > sum(spans) - spans[self.outer[0]]
+        )
+
+    @contextlib.contextmanager
+    def _loops(
+        self, point: Point, axes: Sequence[int], bounds: Sequence[Bounds]
+    ) -> Iterator[Point]:
+        with contextlib.ExitStack() as stack:
+            for axis, (start, stop) in zip(axes, bounds):
+                point = point.at({axis: stack.enter_context(self.code.loop(start, stop))})
+            yield point
+
+    def _along(self, point: Point, bounds: Bounds, visit: Callable[[list[Point]], None]) -> None:
+        """Visits the vector axis a block at a time. The chunk with the last block takes the rest."""
+        code, lanes, width = self.code, self.lanes, self.copies * self.lanes
+        if self.blocks:
+            with code.loop(*bounds) as block:
+                starts = [code.affine(i, [(block, width)]) for i in range(0, width, lanes)]
+                visit([point.at({self.axis: start}) for start in starts])
+        if self.rest:
+            with code.when(
+                isinstance(bounds[1], int) or code.integer("icmp eq", bounds[1], self.blocks)
+            ):
+                size = self.kernel.shape[self.axis]
+                starts = range(self.blocks * width, size, lanes)
+                visit([point.at({self.axis: i}, min(lanes, size - i)) for i in starts])
+
+    def _map(self, points: list[Point]) -> None:
+        for write in self.kernel.writes:
+            for point in points if write.how not in _COMBINERS else []:
+                point.write(write)
+
+    def _accumulators(self, copies: int) -> list[list[Variable]]:
+        kinds = [(w.how, self.kernel.body[w.value].dtype) for w in self.reductions]
+        return [
+            [Variable(self.code.constant(_identity(*kind), kind[1])) for kind in kinds]
+            for _ in range(copies)
+        ]
+
+    def _accumulate(self, points: list[Point], accumulators: list[list[Variable]]) -> None:
+        self._map(points)
+        for point, variables in zip(points, accumulators):
+            for write, variable in zip(self.reductions, variables):
+                value = point.values[write.value]
+                if self.is_across and point.count < self.lanes:
+                    value = self.code.first(point.count).select(
+                        value, _identity(write.how, value.dtype)
+                    )
+                variable.set(_combine(write, value, variable.get()))
+
+    def _reduce_down(self, points: list[Point]) -> None:
+        accumulators, inside = self._accumulators(len(points)), points
+        with contextlib.ExitStack() as stack:
+            for axis in self.inner:
+                index = stack.enter_context(self.code.loop(0, self.kernel.shape[axis]))
+                inside = [point.at({axis: index}) for point in inside]
+            self._accumulate(inside, accumulators)
+        for point, variables in zip(points, accumulators):
+            for write, variable in zip(self.reductions, variables):
+                total = variable.get()
+                pointer = point.pointer(write.access, total.dtype)
+                self.code.store(pointer, total, write.access.strides[self.axis], point.count)
+
+    def _reduce_across(self, point: Point) -> None:
+        accumulators = self._accumulators(self.copies)
+        with self._loops(
+            point, self.inner, [(0, self.kernel.shape[i]) for i in self.inner]
+        ) as inside:
+            self._along(
+                inside, (0, self.blocks), lambda points: self._accumulate(points, accumulators)
+            )
+        for write, variables in zip(self.reductions, zip(*accumulators)):
+            total = functools.reduce(
+                functools.partial(_combine, write), [v.get() for v in variables]
+            )
+            distance = self.lanes
+            while distance := distance // 2:
+                total = _combine(
+                    write, total, total.shuffle(total, [i ^ distance for i in range(self.lanes)])
+                )
+            self.code.store(point.pointer(write.access, total.dtype), total, 0, 1)
+
+
+def _combine(write: Write, x: Vector, y: Vector) -> Vector:
+    return EMITTERS[x.dtype.kind][_COMBINERS[write.how]](x, y)

@@ -1,0 +1,142 @@
+"""Loads runtime.ll, and keeps the thread pool.
+
+A schedule is an array of 64-bit words, and it addresses memory through slots. Slot 0 holds zero,
+and those after it hold the addresses of the arrays passed. Its instructions are:
+
+    CALL kernel, chunks, count, then `count` pairs (slot, offset) that make the arguments
+    SET slot, base slot, offset, index slot, scale     slot = base + offset + index * scale
+    JUMP_IF_DIFFERENT slot, value, distance
+    JUMP_UNLESS slot, offset, distance                 taken if the byte there is 0
+    POLL work, 0, 0                                    looks for Ctrl-C after enough work
+    STOP 0, 0, 0
+"""
+
+import ctypes
+import functools
+import importlib.resources
+import os
+import string
+import sys
+import threading
+from typing import Any, NamedTuple
+
+import llvmlite.binding as llvm
+import numpy as np
+
+from pullback.compiler.cpu.target import Cpu, host
+
+STOP, CALL, SET, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL = range(6)
+BAD_LAYOUT, RAISED = 1, 3  # statuses, with body.BAD_INDEX
+FRAME_POOL, FRAME_SCHEDULE, FRAME_COUNT, FRAME_SLOTS = 4, 5, 6, 7
+MAX_ARGUMENTS = 1024
+_POOL_WORDS, _SEAT_WORDS = 64, 16
+
+_PYTHON_API = (
+    "PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release",
+    "PyErr_CheckSignals", "PyObject_CallOneArg", "PyLong_FromVoidPtr", "Py_DecRef",
+    "PyThread_acquire_lock", "PyThread_release_lock",
+)  # fmt: skip
+
+
+class Runtime(NamedTuple):
+    enter: Any  # (frame address, tuple of arrays) -> status
+    python: int  # the addresses of the runtime's own kernels, and of a worker's loop
+    turn: int
+    worker: int
+    code: object
+
+
+def source(cpu: Cpu) -> str:
+    is_x86 = cpu.triple.startswith("x86")
+    text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text("ascii")
+    return string.Template(text).substitute(
+        pause="call void @llvm.x86.sse2.pause()"
+        if is_x86
+        else "call void @llvm.aarch64.hint(i32 1)",
+        tuple_items=tuple.__basicsize__,
+        object_header=object.__basicsize__,
+        ndarray_type=id(np.ndarray),
+        max_arguments=MAX_ARGUMENTS + 2,
+        poll_interval=200_000_000,  # in additions: some tens of milliseconds
+        spins=8192,
+        bad_layout=BAD_LAYOUT,
+        raised=RAISED,
+        CALL=CALL,
+        SET=SET,
+        JUMP_IF_DIFFERENT=JUMP_IF_DIFFERENT,
+        JUMP_UNLESS=JUMP_UNLESS,
+        POLL=POLL,
+    )
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def runtime() -> Runtime:
+    for name in _PYTHON_API:
+        llvm.add_symbol(name, _address(ctypes.pythonapi[name]))
+    give_way = (
+        ctypes.windll.kernel32.SwitchToThread
+        if sys.platform == "win32"
+        else ctypes.CDLL(None).sched_yield
+    )
+    llvm.add_symbol("yield_processor", _address(give_way))
+    (enter, *addresses), code = host().compile(
+        source(host()), ["enter", "python", "turn", "worker"]
+    )
+    call = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(enter)
+    _forever.append(code)
+    return Runtime(call, addresses[0], addresses[1], addresses[2], code)
+
+
+def aligned(size: int, alignment: int = 128) -> tuple[np.ndarray, int]:
+    """Zeroed bytes, and their address. The system supplies a page only once it is touched."""
+    raw = np.zeros(size + alignment, np.uint8)
+    start = -raw.ctypes.data % alignment
+    return raw[start : start + size], raw.ctypes.data + start
+
+
+_forever: list[object] = []  # what the workers use: they outlive the interpreter's own cleanup
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_forever))
+_pools: dict[int, int] = {}
+_pools_lock = threading.Lock()
+
+
+def pool(threads: int) -> int:
+    """The address of the pool of this many threads, the caller among them; 0 for one thread."""
+    with _pools_lock:
+        if threads > 1 and threads not in _pools:
+            _pools[threads] = _start_pool(threads)
+        return _pools.get(threads, 0)
+
+
+def _start_pool(threads: int) -> int:
+    pointer, api = ctypes.c_void_p, ctypes.pythonapi
+    new_lock = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", api))
+    acquire = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(("PyThread_acquire_lock", api))
+    start = ctypes.PYFUNCTYPE(ctypes.c_ulong, pointer, pointer)(("PyThread_start_new_thread", api))
+    memory, address = aligned(8 * (_POOL_WORDS + _SEAT_WORDS * threads))
+    words = memory.view(np.int64)
+    words[0] = threads
+    for thread in range(1, threads):
+        lock, data = new_lock(), np.array([address, thread], np.int64)
+        acquire(lock, 1)
+        words[_POOL_WORDS + _SEAT_WORDS * thread + 2] = lock
+        _forever.append((memory, data))
+        start(runtime().worker, data.ctypes.data)  # if it fails, the others take its chunks
+    return address
+
+
+def _forget_pools() -> None:
+    """A forked process has none of the workers. `generation` tells frames that they are stale."""
+    global _pools_lock, generation
+    _pools.clear()
+    _pools_lock = threading.Lock()
+    generation += 1
+
+
+generation = 0
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pools)

@@ -1,0 +1,216 @@
+"""From steps to the words that the runtime follows. See runtime.py for their meaning."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pullback.compiler.cpu import runtime
+from pullback.compiler.cpu.body import Signature, signature
+from pullback.compiler.cpu.kernels import compile_kernels
+from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
+from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.loop_ir import Access, Block, Buffer, Control, HostCall, Kernel, Step
+from pullback.compiler.memory import Plan
+from pullback.core.errors import ShapeError
+from pullback.core.ir import Var
+from pullback.core.mode import setting
+
+Place = tuple[int, int]  # a slot, and an offset in bytes
+
+_CALL_COST = 200  # in additions
+
+
+class Schedule:
+    """A program's words, with everything that they point to.
+
+    Attributes:
+        words: The instructions.
+        starts: Where each step of the outermost block begins in them, and where the last ends.
+        kernels: The signature of each kernel.
+    """
+
+    def __init__(self, block: Block, plan: Plan, arguments: int) -> None:
+        self.plan = plan
+        self.arena_slot, self.scratch_slot, self.slots = arguments + 1, arguments + 2, arguments + 3
+        self.kernels: list[Signature] = []
+        self.starts = [0]
+        self._words: list[Any] = []
+        self._calls: list[int] = []  # where each kernel's address goes
+        self._turns: list[int] = []  # and each parallel loop's schedule
+        self._windows: dict[Buffer, int] = {}
+        self._kept: list[object] = []
+        self._in_parallel = False
+        for step in block.steps:
+            self._step(step)
+            self.starts.append(len(self._words))
+        self._words += [STOP, 0, 0, 0]
+
+    def link(self, cpu: Cpu) -> np.ndarray:
+        """Compiles the kernels, and returns the finished words."""
+        natives = compile_kernels(self.kernels, cpu)
+        words = np.array(self._words, np.int64)
+        for at, kernel in zip(self._calls, self.kernels):
+            native = natives[kernel]
+            words[at : at + 2] = native.address, native.chunks
+        for at in self._turns:
+            words[at] = words.ctypes.data + 8 * self._words[at]
+            words[at + 2] = self.slots
+        self._kept.append(natives)
+        self._words, self._calls = [], []
+        return words
+
+    def _place(self, buffer: Buffer, elements: int = 0) -> Place:
+        offset = elements * buffer.dtype.itemsize
+        if buffer in self._windows:
+            return self._windows[buffer], offset
+        if buffer.alias is not None:
+            return self._place(buffer.alias, elements + buffer.start)
+        if buffer.argument is not None:
+            return buffer.argument + 1, offset
+        if buffer.constant is not None:
+            self._kept.append(buffer.constant)
+            return 0, buffer.constant.ctypes.data + offset
+        if buffer in self.plan.scratch:
+            return self.scratch_slot, self.plan.scratch[buffer] + offset
+        return self.arena_slot, self.plan.arena[buffer] + offset
+
+    def _call(self, address: int, chunks: int, arguments: list[Place]) -> None:
+        assert len(arguments) <= runtime.MAX_ARGUMENTS
+        self._words += [CALL, address, chunks, len(arguments)]
+        self._words += [word for place in arguments for word in place]
+
+    def _block(self, block: Block) -> float:
+        return sum(self._step(step) for step in block.steps)
+
+    def _step(self, step: Step) -> float:
+        """Appends a step, and returns its cost."""
+        if isinstance(step, Kernel):
+            kernel, arguments = signature(step, threaded=not self._in_parallel)
+            self.kernels.append(kernel)
+            self._calls.append(len(self._words) + 1)
+            self._call(0, 0, [self._place(*argument) for argument in arguments])
+            return kernel.cost() + _CALL_COST
+        if isinstance(step, HostCall):
+            self._host_call(step)
+            return 1000 * _CALL_COST
+        if step.kind == "branch":
+            return self._branch(step)
+        return self._while(step) if step.kind == "while" else self._repeat(step)
+
+    def _host_call(self, step: HostCall) -> None:
+        # The arguments are the slots in use, so an op may have any number of operands.
+        accesses = [x for x in (*step.inputs, *step.outputs) if type(x) is Access]
+        places = [self._place(access.buffer, access.offset) for access in accesses]
+        function = _numpy_caller(step, places)
+        self._kept.append(function)
+        self._call(runtime.runtime().python, 1, [(0, id(function))])
+
+    def _jump(self, op: int, a: int, b: int) -> int:
+        self._words += [op, a, b, 0]
+        return len(self._words) - 4
+
+    def _land(self, jump: int, at: int | None = None) -> None:
+        self._words[jump + 3] = (len(self._words) if at is None else at) - jump
+
+    def _poll(self, cost: float) -> None:
+        if not self._in_parallel:
+            self._words += [POLL, int(min(cost + _CALL_COST, 2**60)), 0, 0]
+
+    def _test(self, step: Control) -> int:
+        assert step.test is not None
+        return self._jump(JUMP_UNLESS, *self._place(step.test.buffer, step.test.offset))
+
+    def _branch(self, step: Control) -> float:
+        otherwise = self._test(step)
+        cost = self._block(step.blocks[1])
+        leave = self._jump(JUMP_IF_DIFFERENT, 0, 1)
+        self._land(otherwise)
+        cost = max(cost, self._block(step.blocks[0]))
+        self._land(leave)
+        return cost
+
+    def _while(self, step: Control) -> float:
+        top = len(self._words)
+        cost = self._block(step.blocks[0])
+        leave = self._test(step)
+        cost += self._block(step.blocks[1])
+        self._poll(cost)
+        self._land(self._jump(JUMP_IF_DIFFERENT, 0, 1), top)
+        self._land(leave)
+        return cost
+
+    def _repeat(self, step: Control) -> float:
+        turn, self.slots = self.slots, self.slots + 1
+        if step.kind == "parallel" and not self._in_parallel:
+            numbers = (len(self._words) + 18, 0, turn, self.scratch_slot, self.plan.scratch_bytes)
+            self._turns.append(len(self._words) + 5)
+            self._call(runtime.runtime().turn, step.count, [(0, number) for number in numbers])
+            skip = self._jump(JUMP_IF_DIFFERENT, 0, 1)
+            self._in_parallel = True
+            cost = self._one_turn(step, turn)
+            self._in_parallel = False
+            self._words += [STOP, 0, 0, 0]
+            self._land(skip)
+        else:
+            self._words += [SET, turn, 0, 0, 0, 0]
+            top = len(self._words)
+            cost = self._one_turn(step, turn)
+            self._words += [SET, turn, turn, 1, 0, 0]
+            self._poll(cost)
+            self._land(self._jump(JUMP_IF_DIFFERENT, turn, step.count), top)
+        return cost * step.count
+
+    def _one_turn(self, step: Control, turn: int) -> float:
+        for window in step.windows:
+            if window.step:
+                self._words += [
+                    SET,
+                    self.slots,
+                    *self._place(window),
+                    turn,
+                    window.step * window.dtype.itemsize,
+                ]
+                self._windows[window], self.slots = self.slots, self.slots + 1
+        return self._block(step.blocks[0])
+
+
+def _numpy_caller(step: HostCall, places: list[Place]) -> Callable[[int], None]:
+    """The Python function that the runtime calls for an op with no native code."""
+    equation = step.equation
+    primitive, word = equation.primitive, ctypes.c_int64.from_address
+
+    def call(arguments: int) -> None:
+        slots = word(arguments - 16).value
+        addresses = (word(slots + 8 * slot).value + offset for slot, offset in places)
+        args = [
+            _array_at(next(addresses), x, var).copy() if type(x) is Access else x
+            for x, var in zip(step.inputs, equation.inputs)
+        ]
+        with setting(capture=None, scope=None, observer=None), np.errstate(all="ignore"):
+            results = primitive.evaluate(*args, **equation.params)
+        for access, var, result in zip(
+            step.outputs, equation.outputs, results if primitive.multiple else [results]
+        ):
+            if np.shape(result) != var.shape:
+                raise ShapeError(
+                    f"{primitive} at {equation.line} gave shape {np.shape(result)}, but {var.shape} "
+                    "when it was captured. A compiled shape cannot depend on the numbers."
+                )
+            _array_at(next(addresses), access, var)[...] = result
+
+    return call
+
+
+class _Memory:
+    def __init__(self, interface: dict[str, Any]) -> None:
+        self.__array_interface__ = interface
+
+
+def _array_at(address: int, access: Access, var: Var) -> np.ndarray:
+    if not var.size:
+        return np.empty(var.shape, var.dtype)
+    strides = tuple([stride * var.dtype.itemsize for stride in access.strides])
+    interface = {"version": 3, "data": (address, False), "typestr": var.dtype.str}
+    return np.asarray(_Memory(interface | {"shape": var.shape, "strides": strides}))

@@ -1,0 +1,241 @@
+"""Stage 3, graph to loop IR: each equation becomes a lazy array, or steps that store one."""
+
+import collections
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pullback.compiler import lazy
+from pullback.compiler.lazy import Lazy
+from pullback.compiler.loop_ir import (
+    Access,
+    Block,
+    Buffer,
+    Control,
+    HostCall,
+    accesses,
+    dense_strides,
+    leaf_steps,
+)
+from pullback.compiler.rules import RULES, VIEWS, elementwise, operand_dtypes
+from pullback.compiler.storage import Storage, Target, layout
+from pullback.core.ir import Equation, Graph, Var
+from pullback.ops.families import Elementwise
+
+_MAX_COST = 160  # of one expression
+_MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
+_MAX_PIECES = 32
+_READS_MEMORY = ("contract", "scan", "cond", "while", "windows")
+
+
+def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
+    """The steps for a graph. Its arguments are the inputs, then the outputs not in place."""
+    storage = Storage(target)
+    buffers = [Buffer(x.size, x.dtype, argument=i) for i, x in enumerate(graph.inputs)]
+    args = [_all_of(buffer, x) for buffer, x in zip(buffers, graph.inputs)]
+    position = len(buffers)
+    for i, result in enumerate(_lower_graph(storage, graph, args)):
+        if i in in_place:
+            _commit(storage, result, buffers[in_place[i]])
+        else:
+            _commit(storage, result, Buffer(result.size, result.dtype, argument=position))
+            position += 1
+    return storage.blocks[0]
+
+
+def _all_of(buffer: Buffer, like: Any) -> Lazy:
+    return lazy.stored(like.shape, Access(buffer, 0, dense_strides(like.shape)))
+
+
+def _commit(storage: Storage, x: Lazy, home: Buffer) -> None:
+    """Arranges for `x` to be in `home`, in C order, when the open block ends."""
+    access, strides = x.access, dense_strides(x.shape)
+    if not x.size or access == (home, 0, strides):
+        return
+    new = access.buffer if access and access[1:] == (0, strides) else None
+    is_temporary = new and new.argument is None and new.constant is None and new.alias is None
+    if not (new and is_temporary and new.size == x.size and new.depth == storage.depth):
+        fresh = storage.allocate(x.shape, x.dtype)
+        storage.write(x, fresh)
+        new = fresh.buffer
+    storage.blocks[-1].commits.append((new, home))
+
+
+def _lower_graph(storage: Storage, graph: Graph, args: Sequence[Lazy]) -> list[Lazy]:
+    values = dict(zip(graph.inputs, args))
+    for var, array in graph.constants.items():
+        if array.size == 1 and storage.target.supports("const", array.dtype):
+            values[var] = lazy.whole(var.shape, lazy.const(array.item(), var.dtype))
+        else:
+            data = np.require(array, requirements="CA")
+            values[var] = _all_of(Buffer(var.size, var.dtype, constant=data), var)
+    uses, in_memory = _count_uses(graph)
+    for equation in graph.equations:
+        operands = [values[x] if type(x) is Var else x for x in equation.inputs]
+        for var, x in zip(equation.outputs, _lower_equation(storage, equation, operands)):
+            if x.access is None and _worth_storing(x, uses[var], var in in_memory):
+                x = storage.stored(x)
+            values[var] = x
+    return [values[var] for var in graph.outputs]
+
+
+def _count_uses(graph: Graph) -> tuple[collections.Counter[Var], set[Var]]:
+    """How often each variable is read, and those that something needs in memory anyway."""
+    uses, in_memory = collections.Counter(graph.outputs), set()
+    for equation in reversed(graph.equations):
+        name, operands = equation.primitive.name, equation.operands
+        if name in VIEWS and name != "windows":
+            x, out = operands[0], equation.outputs[0]
+            # Slices that share an array out among them read it only once between them.
+            uses[x] += uses[out] * (min(out.size / x.size, 1) if x.size else 1)
+            in_memory.update([x] if out in in_memory and 4 * out.size >= x.size else [])
+        else:
+            uses.update(set(operands))
+            in_memory.update(operands if name in _READS_MEMORY else [])
+    return uses, in_memory
+
+
+def _worth_storing(x: Lazy, uses: float, in_memory: bool) -> bool:
+    if x.cost > _MAX_COST or len(x.pieces) > _MAX_PIECES or (in_memory and x.pieces):
+        return True
+    if uses < 1.5 or not x.cost:
+        return False
+    if x.size <= 4 or x.cost * (uses - 1) > _MAX_RECOMPUTED:
+        return True
+    piece = max(x.pieces, key=lambda p: math.prod(p.shape))
+    full = [
+        a
+        for a in accesses([piece.expr])
+        if all(s or n == 1 for n, s in zip(piece.shape, a.strides))
+    ]
+    return len({access.buffer for access in full} - {None}) > 1
+
+
+def _lower_equation(storage: Storage, equation: Equation, args: list[Any]) -> list[Lazy]:
+    primitive, outputs, supports = equation.primitive, equation.outputs, storage.target.supports
+    name = primitive.name
+    if name in _CONTROL:
+        return _CONTROL[name](storage, equation, args, **equation.params)
+    if not any(y.size for y in outputs) and not equation.has_effect and name != "gather":
+        return [Lazy(y.shape, y.dtype, []) for y in outputs]
+    result = None
+    if name in VIEWS or all(supports("const", x.dtype) for x in [*equation.operands, *outputs]):
+        if name in RULES:
+            result = RULES[name](storage, equation, *args, **equation.params)
+        elif isinstance(primitive, Elementwise):
+            dtypes = operand_dtypes(equation)
+            if dtypes and supports(name, dtypes[-1]) and (name == "cast" or not equation.params):
+                result = elementwise(storage, name, args, dtypes, outputs[0], equation)
+    if result is not None:
+        return [result]
+    inputs = [storage.access(x) if type(x) is Lazy else x for x in args]
+    results = [storage.allocate(y.shape, y.dtype) for y in outputs]
+    storage.emit(HostCall(equation, inputs, results))
+    return [lazy.stored(y.shape, access) for y, access in zip(outputs, results)]
+
+
+def _carries(storage: Storage, initial: Sequence[Lazy]) -> tuple[list[Buffer], list[Lazy]]:
+    """A buffer for each carry, and its value as the loop's body sees it."""
+    homes = [storage.rewritable(x).buffer for x in initial]
+    # An alias one level down keeps what depends on a carry from being hoisted.
+    inner = [Buffer(b.size, b.dtype, b.depth + 1, alias=b) for b in homes]
+    return inner, [_all_of(buffer, x) for buffer, x in zip(inner, initial)]
+
+
+def _scan(
+    storage: Storage,
+    equation: Equation,
+    args: list[Lazy],
+    body: Graph,
+    n_consts: int,
+    n_carry: int,
+    length: int,
+    reverse: bool,
+) -> list[Lazy]:
+    consts, initial = args[:n_consts], args[n_consts : n_consts + n_carry]
+    if length == 0:
+        return [*initial, *(Lazy(y.shape, y.dtype, []) for y in equation.outputs[n_carry:])]
+    depth, windows = storage.depth, []
+
+    def window(access: Access) -> Buffer:
+        start, step = access.offset, access.strides[0]
+        start, step = (start + (length - 1) * step, -step) if reverse else (start, step)
+        size = access.buffer.size // length
+        windows.append(
+            Buffer(
+                size, access.buffer.dtype, depth + 1, alias=access.buffer, start=start, step=step
+            )
+        )
+        return windows[-1]
+
+    slices = []
+    for x in args[n_consts + n_carry :]:
+        access = storage.access(x)
+        slices.append(lazy.stored(x.shape[1:], Access(window(access), 0, access.strides[1:])))
+    homes, carried = _carries(storage, initial)
+    stacks = []
+    with storage.nested() as block:
+        results = _lower_graph(storage, body, [*consts, *carried, *slices])
+        for home, x in zip(homes, results):
+            _commit(storage, x, home)
+        for y in results[n_carry:]:
+            order = layout(y)
+            access = storage.allocate((length, *y.shape), y.dtype, [0, *(i + 1 for i in order)])
+            access.buffer.depth = depth
+            _commit(storage, lazy.transpose(y, order), window(access))
+            stacks.append(lazy.stored((length, *y.shape), access))
+    is_free = not n_carry and not any(isinstance(step, HostCall) for step in leaf_steps(block))
+    kind = "parallel" if is_free and equation.primitive.name == "tiles" else "repeat"
+    storage.emit(Control(kind, [block], equation, depth, length, windows + homes))
+    return [*_finished(homes, initial), *stacks]
+
+
+def _finished(homes: Sequence[Buffer], likes: Sequence[Any]) -> list[Lazy]:
+    return [_all_of(home.alias or home, like) for home, like in zip(homes, likes)]
+
+
+def _while(
+    storage: Storage, equation: Equation, args: list[Lazy], test: Graph, body: Graph, n_consts: int
+) -> list[Lazy]:
+    homes, carried = _carries(storage, args[n_consts:])
+    flag = storage.allocate((), np.dtype(np.bool_))
+    with storage.nested() as first:
+        _commit(storage, _lower_graph(storage, test, [*args[:n_consts], *carried])[0], flag.buffer)
+    with storage.nested() as second:
+        for home, x in zip(homes, _lower_graph(storage, body, [*args[:n_consts], *carried])):
+            _commit(storage, x, home)
+    storage.emit(Control("while", [first, second], equation, storage.depth, 0, homes, flag))
+    return _finished(homes, equation.outputs)
+
+
+def _cond(
+    storage: Storage, equation: Equation, args: list[Lazy], branches: Sequence[Graph]
+) -> list[Lazy]:
+    flag, blocks = storage.access(args[0]), []
+    homes = [storage.allocate(y.shape, y.dtype).buffer for y in equation.outputs]
+    # What a branch computes from these is not hoisted, so that the other does not pay for it.
+    operands, windows = [], []
+    for x in args[1:]:
+        if (access := x.access) is not None:
+            windows.append(
+                Buffer(access.buffer.size, x.dtype, storage.depth + 1, alias=access.buffer)
+            )
+            x = lazy.stored(x.shape, access._replace(buffer=windows[-1]))
+        operands.append(x)
+    for branch in branches:
+        with storage.nested() as block:
+            for home, x in zip(homes, _lower_graph(storage, branch, operands)):
+                _commit(storage, x, home)
+        blocks.append(block)
+    storage.emit(Control("branch", blocks, equation, storage.depth, 0, windows, flag))
+    return _finished(homes, equation.outputs)
+
+
+_CONTROL: dict[str, Callable[..., list[Lazy]]] = {
+    "scan": _scan,
+    "tiles": _scan,
+    "while": _while,
+    "cond": _cond,
+}
