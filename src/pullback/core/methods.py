@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import DTypeLike
 
 import pullback as pb
+from pullback.core import torch_spellings
 from pullback.core.operators import Operators
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from pullback.ops.axes import Axes
 
 
-class ArrayMethods(Operators):
+class ArrayMethods(Operators, torch_spellings.TorchSpellings):
     """Each method calls the `pb` function of the same name."""
 
     __slots__ = ()
@@ -58,8 +59,11 @@ class ArrayMethods(Operators):
     def ravel(self, order: str = "C") -> Tensor:
         return pb.ravel(self, order)
 
-    def flatten(self, order: str = "C") -> Tensor:
-        return pb.copy(pb.ravel(self, order))
+    def flatten(self, order: str | int = "C", *end_dim: int, **dims: int) -> Tensor:
+        """A flat copy, as in NumPy. Given axes, as in `x.flatten(1)`, it is `pb.flatten`."""
+        if not isinstance(order, str):
+            return pb.flatten(self, order, *end_dim, **dims)
+        return pb.flatten(self, **dims) if dims else pb.copy(pb.ravel(self, order))
 
     @property
     def real(self) -> Tensor:
@@ -187,8 +191,8 @@ class ArrayMethods(Operators):
     def trace(self, offset: int = 0, axis1: int = 0, axis2: int = 1, **options: Any) -> Tensor:
         return pb.trace(self, offset, axis1, axis2, **options)
 
-    def repeat(self, repeats: Any, axis: int | None = None) -> Tensor:
-        return pb.repeat(self, repeats, axis)
+    def repeat(self, repeats: Any, axis: int | None = None, *more: int) -> Tensor:
+        return torch_spellings.repeat(self, repeats, axis, more)
 
     def take(self, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Tensor:
         return pb.take(self, indices, axis, mode=mode)
@@ -214,8 +218,8 @@ class ArrayMethods(Operators):
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
         return pb.swapaxes(self, axis1, axis2)
 
-    def squeeze(self, axis: Axes = None) -> Tensor:
-        return pb.squeeze(self, axis)
+    def squeeze(self, axis: Axes = None, **options: Any) -> Tensor:
+        return pb.squeeze(self, axis, **options)
 
     @property
     def T(self) -> Tensor:
@@ -237,9 +241,15 @@ class TensorMethods(ArrayMethods):
     def put(self, indices: Any, values: Any, mode: str = "raise") -> None:
         pb.put(self, indices, values, mode)
 
-    def sort(self: Any, axis: int = -1, kind: str | None = None, *, stable: bool = True) -> None:
-        """Sorts in place, as NumPy does. For a sorted copy, write `pb.sort`."""
-        self[...] = pb.sort(self, axis, kind, stable=stable)
+    def sort(self: Any, axis: int = -1, kind: str | None = None, **options: Any) -> Any:
+        """Sorts in place, as NumPy does. For a sorted copy, write `pb.sort`.
+
+        With `dim=` or `descending=` it returns values and indices instead, as PyTorch does.
+        """
+        if {"dim", "descending"} & options.keys():
+            return pb.sort(self, **{"dim": axis, **options})
+        self[...] = pb.sort(self, axis, kind, **options)
+        return None
 
     def partition(self: Any, kth: Any, axis: int = -1) -> None:
         self[...] = pb.partition(self, kth, axis)

@@ -38,6 +38,17 @@ def refuse_size_call(caller: FrameType) -> None:
         )
 
 
+def repeat(x: Any, repeats: Any, axis: int | None, more: tuple[Any, ...]) -> Tensor:
+    """NumPy's `x.repeat`, with an explanation for the calls that can only be PyTorch's."""
+    advice = "x.repeat(n, axis) repeats each element, as in NumPy. For PyTorch's, write x.tile."
+    if more:
+        raise TypeError(advice)
+    try:
+        return pb.repeat(x, repeats, axis)
+    except ValueError as error:
+        raise type(error)(f"{error} ({advice})") from None
+
+
 def _packed(sizes: tuple[Any, ...]) -> Any:
     return sizes[0] if len(sizes) == 1 and isinstance(sizes[0], Sequence) else sizes
 

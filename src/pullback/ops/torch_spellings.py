@@ -21,38 +21,10 @@ from pullback.ops.identity import as_array
 from pullback.ops.torch_keywords import Selected
 
 __all__ = [
-    "as_tensor",
-    "bernoulli",
-    "bmm",
-    "cat",
-    "chunk",
-    "clamp",
-    "clone",
-    "device",
-    "eq",
-    "flatten",
-    "from_numpy",
-    "gather",
-
-    "inference_mode",
-    "is_tensor",
-    "log_softmax",
-
-    "mm",
-    "multinomial",
-    "permute",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-    "randperm",
-    "rsqrt",
-    "softmax",
-    "tensor",
-    "topk",
-    "unbind",
-    "unsqueeze",
+    "as_tensor", "bernoulli", "bmm", "cat", "chunk", "clamp", "clone", "device", "eq", "flatten",
+    "from_numpy", "gather", "inference_mode", "is_tensor", "log_softmax", "mm", "multinomial",
+    "permute", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "rsqrt",
+    "softmax", "tensor", "topk", "unbind", "unsqueeze",
 ]  # fmt: skip
 
 inference_mode = no_grad
