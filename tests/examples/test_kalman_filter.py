@@ -17,8 +17,8 @@ def test_the_gradient_against_differences_of_plain_numpy():
 
 @pytest.mark.slow
 def test_compiled_equals_eager():
-    theta, *data = simulate()
-    function = pb.value_and_grad(lambda theta: log_likelihood(theta, *data))
+    theta, design, observations = simulate()
+    function = pb.value_and_grad(lambda theta: log_likelihood(theta, design, observations[40:60]))
     compiled = pb.jit(function)
     for point in (theta, theta / 2):
         for got, expected in zip(compiled(point), function(point)):

@@ -212,3 +212,20 @@ def test_triangular_stacks_read_one_triangle(n, lower, unit):
     read = np.tri(n, k=-unit, dtype=bool) if lower else np.tri(n, k=-unit, dtype=bool).T
     x = linalg.solve_triangular(np.where(read, a, np.nan), b, lower=lower, unit_diagonal=unit)
     assert_allclose(np.where(read, a, np.eye(n)) @ x.numpy(), [b, b], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("values", "a"),
+    [
+        (lambda a: linalg.eigvalsh(a) - 1, np.eye(2)),
+        (lambda a: linalg.eigvals(a).real - 1, np.eye(2)),
+        (lambda a: linalg.svdvals(a) - 1, np.eye(2)),
+        (linalg.svdvals, np.diag([1.0, 0.0, 0.0])[:, :2]),
+    ],
+)
+def test_a_zero_gradient_does_not_hide_a_tie_from_the_second_derivative(values, a):
+    def f(a):
+        return pb.sum(values(a) ** 2)
+
+    assert np.isnan(pb.grad(lambda a: pb.sum(pb.grad(f)(a)))(a)).any()
+    assert np.isnan(along(pb.grad(f), np.ones_like(a))(a)).any()

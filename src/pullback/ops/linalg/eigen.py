@@ -16,6 +16,7 @@ from pullback.ops.families import chain
 from pullback.ops.linalg.matrices import (
     adjoint,
     diagonal_matrix,
+    guarded,
     inverse_gaps,
     matrices,
     matrix_primitive,
@@ -37,7 +38,7 @@ class EigResult(NamedTuple):
 def _eigh_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
     (by_values, by_vectors), (values, v) = g, out
     left = total(
-        None if by_values is None else v * by_values[..., None, :],
+        None if by_values is None else guarded(v, values) * by_values[..., None, :],
         None if by_vectors is None else v @ chain(adjoint(v) @ by_vectors, inverse_gaps(values)),
     )
     return (to_lower(left @ adjoint(v)),)
@@ -97,7 +98,7 @@ def _eig_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
         stretch = np.sum(np.conj(v) * by_vectors, axis=-2, keepdims=True).real
         turning = adjoint(v) @ (by_vectors - v * stretch)  # each vector keeps length 1
         core = total(core, chain(turning, np.conj(inverse_gaps(values))))
-    return (solve_p.on(adjoint(v), core @ adjoint(v)),)
+    return (solve_p.on(adjoint(guarded(v, values)), core @ adjoint(v)),)
 
 
 _eig_p = matrix_primitive(

@@ -109,3 +109,29 @@ def inverse_gaps(values: Any) -> Any:
     apart = abs(gaps) > rounding_level(values)[..., None]
     inverses = pb.where(apart, 1 / pb.where(apart, gaps, 1), np.nan)
     return pb.where(on_diagonal(values.shape[-1]), 0, inverses)
+
+
+def _poisoned(change: Any, values: Any, at_zero: bool) -> Any:
+    sizes = values[..., 0, :]
+    tied = np.any(np.isnan(inverse_gaps(sizes)), axis=-1)
+    tied = tied | (abs(sizes) <= rounding_level(sizes)) if at_zero else tied
+    return change + pb.where(tied[..., None, :], np.nan, pb.zeros((), change.dtype))
+
+
+_guard_p = matrix_primitive(
+    "guard_ties",
+    lambda vectors, values, at_zero: vectors,
+    spec=lambda vectors, values, at_zero: same_spec(vectors),
+    vjp=lambda g, out, args, needs, at_zero: (_poisoned(g, args[1], at_zero), None),
+    jvp=lambda tangents, out, args, at_zero: tangents[0],
+)
+
+
+def guarded(vectors: Any, values: Any, at_zero: bool = False) -> Any:
+    """The vectors, for the gradient of their values: a tie makes the second derivative NaN.
+
+    That derivative holds `(g[i] - g[j]) / (values[i] - values[j])`. At a tie with `g` 0, the
+    strong zero would turn this 0 / 0 into 0, which is not its limit. With `at_zero`, a value of 0
+    is a tie too.
+    """
+    return _guard_p.on(vectors, values[..., None, :], at_zero=at_zero)

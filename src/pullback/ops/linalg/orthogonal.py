@@ -14,6 +14,7 @@ from pullback.ops.linalg.matrices import (
     adjoint,
     diagonal_matrix,
     from_lower,
+    guarded,
     inverse_gaps,
     matrices,
     matrix_primitive,
@@ -57,7 +58,9 @@ def _svd_side(g: Any, q: Any, s: Any, takes_phase: bool) -> Any:
     inside = (turning + adjoint(turning)) * row
     inverse = 1 / pb.where(s > rounding_level(s), s, np.nan)
     if takes_phase and g.dtype.kind == "c":
-        inside = inside + 1j * diagonal_matrix(chain(np.diagonal(inner, 0, -2, -1).imag, inverse))
+        inside = inside + 1j * diagonal_matrix(
+            chain(np.imag(np.diagonal(inner, 0, -2, -1)), inverse)
+        )
     if q.shape[-2] == k:
         return u @ inside
     outside = total(g[..., :k] - u @ inner, _through_complement(g, q, k))
@@ -66,11 +69,10 @@ def _svd_side(g: Any, q: Any, s: Any, takes_phase: bool) -> Any:
 
 def _svd_vjp(g: Any, out: Any, args: Any, needs: Any, full: bool = False) -> tuple[Any]:
     (by_u, by_s, by_vh), (u, s, vh) = g, out
-    k = s.shape[-1]
-    left = total(
-        None if by_s is None else u[..., :k] * by_s[..., None, :],
-        None if by_u is None else _svd_side(by_u, u, s, takes_phase=True),
-    )
+    k, square = s.shape[-1], u.shape[-2] == vh.shape[-1]
+    left = None if by_u is None else _svd_side(by_u, u, s, takes_phase=True)
+    if by_s is not None:  # by matmul, so that a zero in it cannot hide a NaN in the change of U
+        left = total(left, guarded(u[..., :k], s, at_zero=not square) @ diagonal_matrix(by_s))
     gradient = None if left is None else left @ vh[..., :k, :]
     if by_vh is None:
         return (gradient,)

@@ -49,7 +49,7 @@ def _relative_derivative(jet: Jet) -> Any:
 
 def _lower_gamma(a: Jet, x: np.ndarray) -> Jet:
     def advance(n: int, term: Jet, a: Jet, x: np.ndarray) -> tuple[Any, ...]:
-        return term * (a + n).reciprocal() * x, a, x
+        return term * (a + n).reciprocal() * x, (a, x)
 
     return series(advance, Jet({(0, 0): np.ones_like(x)}, a.orders), a, x)
 

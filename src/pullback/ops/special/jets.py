@@ -97,7 +97,7 @@ def series(advance: Callable[..., tuple[Any, ...]], term: Jet, *state: Any) -> J
     for n in range(1, _MAX_TERMS):
         if not len(rows):
             return Jet(result, term.orders)
-        term, *state = advance(n, term, *state)  # pyright: ignore[reportAssignmentType]
+        term, state = advance(n, term, *state)
         total += term
         if n % 4:
             continue
@@ -108,7 +108,8 @@ def series(advance: Callable[..., tuple[Any, ...]], term: Jet, *state: Any) -> J
             for power, c in total.terms.items():
                 result[power][rows] = c
             kept = np.flatnonzero(active)
-            rows, total, term, *state = (x[kept] for x in (rows, total, term, *state))
+            rows, total, term = rows[kept], total[kept], term[kept]
+            state = tuple(x[kept] for x in state)
     raise ArithmeticError(
         f"A derivative in a shape parameter has not converged after {_MAX_TERMS} terms. "
         "Shape parameters above about 1e8 are too large."
@@ -123,7 +124,7 @@ def continued_fraction(parts: Callable[..., tuple[Jet, Jet]], first: Jet, *args:
         p, q = parts(n, *args)
         scaled = p * ratio
         ratio = (q + scaled).reciprocal()
-        return (term * scaled * ratio * -1, ratio, *args)
+        return term * scaled * ratio * -1, (ratio, *args)
 
     start = first.reciprocal()
     return series(advance, start, start, *args)

@@ -29,7 +29,7 @@ def _mills(x: np.ndarray) -> np.ndarray:
 
 def _mills_excess(x: np.ndarray) -> np.ndarray:
     # In the left tail the sum cancels. There it is 1 / (t + 2 / (t + 3 / ...)) with t = -x.
-    out, far = np.array(x + _mills(x)), x.real < -8 - abs(x.imag)
+    out, far = np.array(x + _mills(x)), np.real(x) < -8 - abs(np.imag(x))
     t = fraction = -x[far]
     for n in range(24, 1, -1):
         fraction = t + n / fraction

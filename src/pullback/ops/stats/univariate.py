@@ -65,8 +65,12 @@ class Gamma(Positive):
     """The gamma distribution, of shape `a`."""
 
     shapes = ("a",)
-    _log_density = staticmethod(_gamma_log_density)
-    _tail = staticmethod(_gamma_tail)
+
+    def _log_density(self, z: Tensor, a: Tensor) -> Tensor:
+        return _gamma_log_density(z, a)
+
+    def _tail(self, z: Tensor, upper: bool, a: Tensor) -> Tensor:
+        return _gamma_tail(z, upper, a)
 
 
 class ChiSquared(Positive):
@@ -133,7 +137,9 @@ class Beta(Continuous):
     """The beta distribution, of shapes `a` and `b`."""
 
     shapes = ("a", "b")
-    _tail = staticmethod(_beta_tail)
+
+    def _tail(self, z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
+        return _beta_tail(z, upper, a, b)
 
     def _support(self, a: Tensor, b: Tensor) -> tuple[Any, Any]:
         return 0, 1
