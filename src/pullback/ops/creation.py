@@ -13,6 +13,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import ShapeLike, as_ints
 from pullback.ops.dtypes import check_device
 from pullback.ops.identity import as_array
+from pullback.ops.torch_keywords import loose_sizes
 
 __all__ = ["empty", "empty_like", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
 
@@ -58,6 +59,7 @@ def full(
 
 
 @public
+@loose_sizes
 def zeros(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
 ) -> Tensor:
@@ -66,6 +68,7 @@ def zeros(
 
 
 @public
+@loose_sizes
 def ones(
     shape: ShapeLike, dtype: DTypeLike | None = None, *, device: Any = None, like: Any = None
 ) -> Tensor:

@@ -100,6 +100,17 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
 }
 
 
+def loose_sizes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Lets a constructor take `zeros(2, 3)`, which NumPy would refuse, for `zeros((2, 3))`."""
+
+    @functools.wraps(function)
+    def constructor(*args: Any, **kwargs: Any) -> Tensor:
+        is_loose = len(args) > 1 and type(args[1]) is int
+        return function(args, **kwargs) if is_loose else function(*args, **kwargs)
+
+    return constructor
+
+
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> dict[str, Any]:
     """The name and the default of each parameter."""
@@ -115,9 +126,10 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
         wanted = kwargs.pop("requires_grad")
         result = call(function, args, kwargs)
         return Tensor(result, requires_grad=True) if wanted else result
+    while args and args[-1] is None:  # a method passes its defaults on
+        args = args[:-1]
     if "axis" in own and {"dim", "dims"} & kwargs.keys():
         place = list(own).index("axis")
-        # A method passes on the defaults of its own positional arguments.
         passed = [(kwargs.pop("axis", None), own["axis"])]
         passed += zip(args[place:], list(own.values())[place:])
         if any(value is not None and value is not default for value, default in passed):

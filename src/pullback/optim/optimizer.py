@@ -1,6 +1,7 @@
 """What all optimizers share: parameter groups, state, and the loop over parameters."""
 
 from collections.abc import Callable, Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -127,13 +128,11 @@ class Optimizer:
     def _params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
-    def _watch(self) -> None:
-        if mode.capture is not None:
-            mode.capture.watch(self)
-
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forgets the gradients of all parameters, or with `set_to_none=False` zeroes them."""
-        self._watch()
+        if mode.capture is not None:
+            # The state is no key here: `step` may be about to make it, or change it outside.
+            mode.capture.watch(SimpleNamespace(param_groups=self.param_groups))
         for param in self._params():
             param.grad = None if set_to_none or param.grad is None else pb.zeros_like(param)
 
@@ -143,16 +142,20 @@ class Optimizer:
         Args:
             closure: Computes the loss and its gradients first. Its result is returned.
         """
-        self._watch()
         with enable_grad():
             loss = None if closure is None else closure()
+        work = []
+        for group in self.param_groups:
+            options = {key: group[key] for key in self.defaults}
+            slots = self._slots(options)
+            for param in group["params"]:
+                if (grad := param.grad) is not None:
+                    work.append((param, grad, self._state_of(param, slots), options))
+        if mode.capture is not None:
+            mode.capture.watch(self)  # only now, so that the new state causes no second capture
         with no_grad():
-            for group in self.param_groups:
-                options = {key: group[key] for key in self.defaults}
-                slots = self._slots(options)
-                for param in group["params"]:
-                    if (grad := param.grad) is not None:
-                        self._step_one(param, grad, slots, options)
+            for item in work:
+                self._step_one(*item)
         return loss
 
     def _slots(self, options: Options) -> tuple[str, ...]:
@@ -166,20 +169,22 @@ class Optimizer:
         """
         raise NotImplementedError(f"{type(self).__name__} must define step().")
 
-    def _step_one(self, param: Tensor, grad: Tensor, slots: tuple[str, ...], options: Any) -> None:
-        kept = self.state[param] if slots else {}
+    def _state_of(self, param: Tensor, slots: tuple[str, ...]) -> dict[str, Tensor]:
         for name in slots:
-            if name not in kept:
-                kept[name] = _zero_state(name, param)
+            if name not in self.state[param]:
+                self.state[param][name] = _zero_state(name, param)
+        return {name: self.state[param][name] for name in slots}
+
+    def _step_one(self, param: Tensor, grad: Tensor, kept: dict[str, Tensor], options: Any) -> None:
         raw = mode.capture is None and mode.observer is None
         value, slope, *values = (
-            x._numbers("An optimizer") if raw else x for x in (param, grad, *map(kept.get, slots))
+            x._numbers("An optimizer") if raw else x for x in (param, grad, *kept.values())
         )
-        state = dict(zip(slots, values))
+        state = dict(zip(kept, values))
         update = self._update_complex if param.dtype.kind == "c" else self._update
         _overwrite(param, update(value, slope, state, options))
-        for name in slots:
-            _overwrite(kept[name], state[name])
+        for name, tensor in kept.items():
+            _overwrite(tensor, state[name])
 
     def _update_complex(self, param: Any, grad: Any, state: dict[str, Any], options: Any) -> Any:
         """A complex number is two real parameters."""
@@ -232,7 +237,8 @@ class Optimizer:
         for group, options in zip(self.param_groups, groups):
             group.update(options)
         for param in self._params():
-            self._restore(param, states.get(param, {}))
+            if param in states or param in self.state:
+                self._restore(param, states.get(param, {}))
 
     def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
         """Tensors of the shapes and dtypes that this optimizer would have made."""
