@@ -95,6 +95,12 @@ def test_layer_norm_survives_a_large_offset():
     assert F.layer_norm(x, 4, eps=0.0).tolist() == [[-1, 1, -1, 1]] * 600
 
 
+@pytest.mark.parametrize("norm", [F.layer_norm, F.rms_norm])
+def test_norms_of_float16_do_not_overflow(norm):
+    result = norm(np.float16([-512, 512]), 2)
+    assert (result.dtype, result.tolist()) == (np.float16, [-1, 1])
+
+
 def test_gelu_in_float32_blocks():
     x = np.linspace(-12, 12, 40_000).reshape(200, 200).T.astype(np.float32)
     exact = x.astype(np.float64)

@@ -139,3 +139,30 @@ def test_compiled_steps_follow_masks_statistics_modes_and_clipping():
         return pb.concatenate([*norms, *model.state_dict().values()], axis=None).numpy()
 
     np.testing.assert_allclose(history(pb.jit), history(lambda f: f), atol=1e-12)
+
+
+def test_layers_made_inside_a_compiled_function_cause_no_second_capture():
+    model, captures = nn.Sequential(nn.Linear(2, 3), nn.ReLU(), nn.Linear(3, 1)), []
+
+    @pb.jit
+    def loss(x):
+        captures.append(None)
+        return nn.CrossEntropyLoss()(nn.Sequential(model[:2], nn.Tanh())(x), 0)
+
+    assert len({loss(np.ones(2)).item() for _ in range(3)}) == 1
+    assert len(captures) == 1
+
+
+def test_a_compiled_module_may_rebind_its_buffer():
+    class Total(nn.Module):
+        def __init__(self):
+            self.register_buffer("total", 0.0)
+
+        def forward(self, x):
+            self.total = self.total + x
+
+    module = Total()
+    add = pb.jit(module)
+    for x in (1.0, 2.0, 4.0):
+        add(x)
+    assert module.state_dict()["total"].item() == 7

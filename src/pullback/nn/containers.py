@@ -81,7 +81,7 @@ class _List(_Container):
 
     def extend(self, items: Iterable[Any]) -> Self:
         """Adds these items at the end."""
-        number = len(self)
+        number = sum(isinstance(item, self._kind) for item in vars(self).values())
         for item in [self._checked(item) for item in items]:
             while str(number) in self.__dict__:
                 number += 1

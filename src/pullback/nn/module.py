@@ -113,7 +113,6 @@ class Module:
             )
         if name in self._buffers and value is not None:
             value = as_tensor(value)
-        self._watch()
         object.__setattr__(self, name, value)
 
     # Registering
@@ -244,6 +243,7 @@ class Module:
         """Switches this module and all below it to training, or back to evaluation."""
         if not isinstance(mode, bool):
             raise ValueError(f"train takes True or False, not {mode!r}.")
+        self._watch()
         self.training = mode
         for child in self.children():
             child.train(mode)

@@ -65,6 +65,16 @@ standardize_p: Primitive = Primitive(
 )
 
 
+def _widened(x: Tensor) -> Tensor:
+    """`x` in a dtype whose squares do not overflow."""
+    return as_tensor(x, np.float32) if x.dtype == np.float16 else x
+
+
+def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:
+    scores, mean, variance = standardize_p(_widened(x), axes=axes, eps=float(eps))
+    return as_tensor(scores, x.dtype), mean, variance
+
+
 def _input(input: Any, weight: Any) -> Tensor:
     return cast_like(input, None if weight is None else floating(weight))
 
@@ -94,7 +104,7 @@ def layer_norm(
     """Gives the last axes mean 0 and variance 1, then scales and shifts them."""
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
-    return _affine(standardize_p(x, axes=axes, eps=float(eps))[0], weight, bias, shape)
+    return _affine(_standardized(x, axes, eps)[0], weight, bias, shape)
 
 
 @dispatched
@@ -105,8 +115,8 @@ def rms_norm(
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
     eps = float(np.finfo(x.dtype).eps) if eps is None else eps
-    scale = 1 / pb.sqrt(pb.mean(pb.square(x), axes, keepdims=True) + eps)
-    return _affine(x * scale, weight, None, shape)
+    scale = 1 / pb.sqrt(pb.mean(pb.square(_widened(x)), axes, keepdims=True) + eps)
+    return _affine(as_tensor(x * scale, x.dtype), weight, None, shape)
 
 
 @dispatched
@@ -118,7 +128,7 @@ def group_norm(
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ShapeError(f"The channels of {x.shape} do not split into {num_groups} groups.")
     groups = reshape_p(x, shape=(len(x), num_groups, math.prod(x.shape[1:]) // num_groups))
-    scores = reshape_p(standardize_p(groups, axes=(2,), eps=float(eps))[0], shape=x.shape)
+    scores = reshape_p(_standardized(groups, (2,), eps)[0], shape=x.shape)
     return _affine(scores, weight, bias, x.shape[1:2], x.ndim - 2)
 
 
@@ -155,7 +165,7 @@ def batch_norm(
             f"In training, batch norm needs more than one value for each channel, but the input "
             f"has shape {x.shape}. Call .eval() first, or use a larger batch."
         )
-    scores, mean, variance = standardize_p(x, axes=axes, eps=float(eps))
+    scores, mean, variance = _standardized(x, axes, eps)
     result = _affine(scores, weight, bias, shape, trailing)
     with pb.no_grad():
         for old, new in zip(running, (mean, variance * (count / (count - 1)))):
