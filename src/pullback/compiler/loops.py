@@ -37,7 +37,7 @@ def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> E
 
 
 def _merged(graph: Graph) -> Graph:
-    """The simplified graph with one equation for all that walk the same path on the same operands."""
+    """The simplified graph with one equation for all that take one course on the same operands."""
     equations: list[Equation] = []
     places: dict[tuple[object, ...], list[int]] = {}
     same: dict[Var, Var] = {}

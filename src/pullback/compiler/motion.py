@@ -26,7 +26,8 @@ from pullback.transforms.batching import batched_graph
 from pullback.transforms.residuals import CHEAP
 from pullback.transforms.subgraphs import descendants, rewired, split
 
-_STACK_BYTES = 32 << 20  # a loop may always gain this much in stacks; more if its own are large
+# New stacks may take this many bytes, or this multiple of those that the loop has already.
+_STACK_BYTES, _GROWTH = 32 << 20, 2
 _SIZEABLE = 64  # elements; a smaller result is as quick to compute inside the loop
 
 _FREE = ("full", "iota", "broadcast", "reshape", "slice", "windows")  # as index arithmetic
@@ -144,7 +145,7 @@ class ScanMover:
             if not _is_batchable(equation) or not self.sequential.isdisjoint(equation.operands):
                 self.sequential.update(equation.outputs)
         self.varying = descendants(body, self.sequential | set(x_vars))
-        self.budget = max(_STACK_BYTES, 2 * sum(map(_bytes, xs + scan.outputs[len(init) :])))
+        self.budget = max(_STACK_BYTES, _GROWTH * sum(map(_bytes, xs + scan.outputs[len(init) :])))
         self.paid = {*x_vars, *(y for y, _ in self.results)}
 
     def run(self) -> None:
@@ -158,7 +159,7 @@ class ScanMover:
         carry, outputs = self.carry, self._outputs()
         inputs = [*self.consts, *(c.var for c in carry), *self.xs]
         counts = {"n_consts": len(self.consts), "n_carry": len(carry)}
-        body = rewired(self.body.graph([], []), inputs, outputs)
+        body = rewired(self.body.graph([], []), inputs, outputs, effects=True)
         self.before.equations.append(
             replace(
                 self.scan,
@@ -200,7 +201,6 @@ class ScanMover:
         """Computes `outputs` for all steps at once, from the consts and these stacks."""
         piece = rewired(self.body.graph([], []), [*self.consts, *stacks], outputs)
         batched = [False] * len(self.consts) + [True] * len(stacks)
-        piece = piece.pruned(effects=False)
         graph, _ = batched_graph(piece, batched, self.length, [True] * len(outputs))
         return block.splice(graph, [*self.consts.values(), *stacks.values()])
 

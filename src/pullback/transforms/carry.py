@@ -28,16 +28,16 @@ def fitted(x: Any, dtype: np.dtype) -> Tensor:
 
 
 def trace_loop(
-    name: str, step: Callable[..., tuple[Any, Any]], init: Any, rows: Sequence[Spec] = ()
+    name: str, step: Callable[..., tuple[Any, Any]], init: Any, xs: Sequence[Tensor] = ()
 ) -> tuple[Capture, list[Tensor], tree.Structure]:
-    """Captures `step(carry, *rows) -> (carry, y)`.
+    """Captures `step(carry, *rows) -> (carry, y)`, with one row of each of `xs`.
 
     Returns the capture, the leaves of the initial carry, and the structure of `y`.
     """
     leaves, structure = tree.flatten(init)
     free = [is_python_number(x) for x in leaves]
     carry = [as_tensor(x) for x in leaves]
-    dtypes = [x.dtype for x in carry]
+    dtypes, rows = [x.dtype for x in carry], [Spec(x.shape[1:], x.dtype) for x in xs]
 
     def flat(*args: Tensor) -> tuple[list[Tensor], Any]:
         old, row = split(args, len(leaves))
@@ -46,9 +46,11 @@ def trace_loop(
         return [fitted(x, dtype) for x, dtype in zip(new, dtypes)], y
 
     tried: list[list[np.dtype]] = []
+    settled = None
     while True:
         tried.append(dtypes)
-        capture, result = trace(flat, [*map(Spec, (x.shape for x in carry), dtypes), *rows])
+        specs = [*map(Spec, (x.shape for x in carry), dtypes), *rows]
+        capture, result = trace(flat, specs, [*carry, *xs])
         new = capture.graph.outputs[: len(carry)]
         for i, (x, y) in enumerate(zip(carry, new)):
             if x.shape != y.shape:
@@ -56,17 +58,21 @@ def trace_loop(
                     f"The body of {name} must keep the shape of its carry, but leaf {i} goes from "
                     f"{x.shape} to {y.shape}. Start with an array of the final shape."
                 )
+        if [y.dtype for y in new] == dtypes:
+            settled = capture, dtypes, result
+            if len(tried) > 1:
+                break
         guess = next((x for x in _guesses(capture, free) if x not in tried), None)
-        consistent = [y.dtype for y in new] == dtypes
-        if guess is None or (consistent and len(tried) > 1):
+        if guess is None:
             break
         dtypes = guess
-    for i, (dtype, y) in enumerate(zip(dtypes, new)):
-        if dtype != y.dtype:
-            raise TypeError(
-                f"The body of {name} must keep the dtype of its carry, but leaf {i} goes from "
-                f"{dtype} to {y.dtype}. Cast the initial value, or the result."
-            )
+    if settled is None:
+        i = next(i for i, y in enumerate(new) if y.dtype != dtypes[i])
+        raise TypeError(
+            f"The body of {name} must keep the dtype of its carry, but leaf {i} goes from "
+            f"{dtypes[i]} to {new[i].dtype}. Cast the initial value, or the result."
+        )
+    capture, dtypes, result = settled
     assert result is not None
     return capture, [as_tensor(x, dtype) for x, dtype in zip(carry, dtypes)], result[2][1]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from pullback.core import tree
 from pullback.core.ir import Graph
-from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.ops.shapes import reshape_p
 from pullback.transforms.batching import batch_size, batched_graph, marked
@@ -14,6 +13,7 @@ from pullback.transforms.bodies import Bodies, on_arrays
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.scan_rules import scan_p
 from pullback.transforms.subgraphs import (
+    GraphPrimitive,
     cotangent_flags,
     jvp_graph,
     present,
@@ -42,7 +42,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with Boundary((args, kwargs)) as boundary:
             of_arrays, arrays = on_arrays(f, args, kwargs)
-            capture, structure = trace(of_arrays, arrays)
+            capture, structure = trace(of_arrays, arrays, arrays)
             bodies = Bodies("checkpoint", capture)
             operands = bodies.consts + bodies.state + arrays
             results = bodies.finish(checkpoint_p(*operands, body=bodies.graphs[0], again=False))
@@ -83,7 +83,7 @@ def _decompose(*args: Tensor, body: Graph, again: bool) -> list[Tensor]:
 
 
 # Runs `body`. With `again`, that repeats work of the forward pass on purpose.
-checkpoint_p: Primitive = Primitive(
+checkpoint_p: GraphPrimitive = GraphPrimitive(
     "checkpoint",
     lambda *arrays, body, again: interpreter(body)(*arrays),
     spec=lambda *_, body, again: specs_of(body.outputs),
@@ -91,5 +91,5 @@ checkpoint_p: Primitive = Primitive(
     jvp=_jvp,
     batch=_batch,
     decompose=_decompose,
-    multiple=True,
+    flow=lambda flags, body, again: tangent_flags(body, flags),
 )

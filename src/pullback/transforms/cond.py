@@ -1,5 +1,6 @@
 """`cond`: a branch that can be captured."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -62,14 +63,14 @@ def captured_cond(
     structures: list[tree.Structure] = []
     numbers: list[list[Any]] = []  # for each branch, the results that are Python numbers
 
-    def flat(branch: Callable[..., Any], args: tuple[Tensor, ...]) -> list[Tensor]:
+    def flat(branch: Callable[..., Any], *args: Tensor) -> list[Tensor]:
         result = branch(*args)
         structures.append(tree.flatten(result)[1])
         leaves = tree.flatten_like(structures[0], result, "The second branch's result in cond")
         numbers.append([x.__class__() if is_python_number(x) else None for x in leaves])
         return [as_tensor(x) for x in leaves]
 
-    captures = [trace(lambda *args, f=f: flat(f, args), arrays)[0] for f in (if_true, if_false)]
+    captures = [trace(functools.partial(flat, f), arrays, arrays)[0] for f in (if_true, if_false)]
     results = zip(*(capture.graph.outputs for capture in captures), *numbers)
     dtypes = [_common_dtype(i, *row) for i, row in enumerate(results)]
     bodies = Bodies("cond", *captures)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pullback.core.ir import Graph
-from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.ops.arithmetic import logical_not, where_p
 from pullback.ops.creation import zeros
@@ -19,6 +18,7 @@ from pullback.ops.shapes import reshape_p
 from pullback.transforms.batching import batch_size, batched_graph, marked, run_batched, widened
 from pullback.transforms.subgraphs import (
     Flags,
+    GraphPrimitive,
     cotangent_flags,
     either,
     jvp_graph,
@@ -38,6 +38,10 @@ def _evaluate(predicate: np.ndarray, *operands: np.ndarray, branches: Branches) 
     return interpreter(branches[bool(predicate)])(*operands)
 
 
+def _flow(seeded: Flags, branches: Branches) -> list[bool]:
+    return either(*(tangent_flags(branch, seeded[1:]) for branch in branches))
+
+
 def _vjp(g: Any, out: Any, args: Any, needs: Any, branches: Branches) -> list[Any]:
     """The branch that was taken runs again, and then backward."""
     seeded = present(g)
@@ -51,7 +55,7 @@ def _vjp(g: Any, out: Any, args: Any, needs: Any, branches: Branches) -> list[An
 
 def _jvp(tangents: Any, out: Any, args: Any, branches: Branches) -> list[Any]:
     seeded = present(tangents[1:])
-    wanted = either(*(tangent_flags(branch, seeded) for branch in branches))
+    wanted = _flow(present(tangents), branches)
     graphs = [jvp_graph(branch, seeded, wanted) for branch in branches]
     forward = tuple(graph.pruned(graph.outputs[len(out) :]) for graph in graphs)
     return spread(cond_p(*args, *select(tangents[1:], seeded), branches=forward), wanted)
@@ -109,12 +113,12 @@ def _batch(args: Any, batched: Any, branches: Branches) -> list[Any]:
     return marked(cond_p(*args, branches=graphs), flags)
 
 
-cond_p: Primitive = Primitive(
+cond_p: GraphPrimitive = GraphPrimitive(
     "cond",
     _evaluate,
     spec=lambda *_, branches: specs_of(branches[0].outputs),
     vjp=_vjp,
     jvp=_jvp,
     batch=_batch,
-    multiple=True,
+    flow=_flow,
 )

@@ -12,7 +12,7 @@ from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.ops.creation import ones_like, zeros_like
-from pullback.ops.identity import stop_gradient
+from pullback.ops.identity import as_array, stop_gradient
 from pullback.transforms.boundary import Boundary, handles, is_numeric, map_tensors
 from pullback.transforms.walks import downstream, history, pull_back, push_forward
 
@@ -35,7 +35,9 @@ class Linearization:
             self.inputs = [_differentiable(leaf) for leaf in leaves]
             self.sources = [alias(x._node) for x in self.inputs]
             result = f(
-                *tree.unflatten(self.input_structure, map(_argument, self.inputs, self.sources))
+                *tree.unflatten(
+                    self.input_structure, map(_argument, leaves, self.inputs, self.sources)
+                )
             )
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError("With has_aux=True the function must return a pair (value, aux).")
@@ -106,8 +108,11 @@ def _differentiable(leaf: Any) -> Tensor:
     return handles([x if x.dtype.kind in "fc" else as_tensor(x, np.float64)])[0]
 
 
-def _argument(x: Tensor, source: Node) -> Tensor:
-    return wrap(x._value, source)
+def _argument(given: Any, x: Tensor, source: Node) -> Tensor:
+    argument = wrap(x._value, source)
+    return (
+        as_array(argument) if type(given) is np.ndarray or hasattr(given, "_is_array") else argument
+    )
 
 
 def _like(seed: Any, primal: Tensor, what: str) -> Tensor:

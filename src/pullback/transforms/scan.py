@@ -7,7 +7,6 @@ from typing import Any
 from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
-from pullback.core.ir import Spec
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary
@@ -53,8 +52,7 @@ def scan(
                 raise TypeError("The body of scan must return a pair (carry, y); y may be None.")
             return result[0], result[1]
 
-        specs = [Spec(x.shape[1:], x.dtype) for x in arrays]
-        capture, carry, y_structure = trace_loop("scan", step, init, specs)
+        capture, carry, y_structure = trace_loop("scan", step, init, arrays)
         bodies = Bodies("scan", capture)
         results = scan_p(
             *bodies.consts,

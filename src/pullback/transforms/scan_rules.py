@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from pullback.core.ir import Graph, Spec
-from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.ops.creation import zeros_like
 from pullback.ops.families import or_zeros
@@ -19,6 +18,7 @@ from pullback.transforms.batching import batch_size, batched_loop_body, marked, 
 from pullback.transforms.residuals import residuals
 from pullback.transforms.subgraphs import (
     Flags,
+    GraphPrimitive,
     cotangent_flags,
     jvp_graph,
     linearized_graph,
@@ -61,6 +61,12 @@ def loop_tangent_flags(body: Graph, seeded: Flags, n_consts: int, n_carry: int) 
     return consts + carry + xs
 
 
+def loop_flow(seeded: Flags, body: Graph, n_consts: int, n_carry: int, **_: Any) -> list[bool]:
+    """Which results of a loop have a tangent."""
+    seeded = loop_tangent_flags(body, seeded, n_consts, n_carry)
+    return seeded[n_consts : n_consts + n_carry] + tangent_flags(body, seeded)[n_carry:]
+
+
 def loop_jvp(
     body: Graph, args: Sequence[Any], tangents: Sequence[Any], n_consts: int, n_carry: int
 ) -> tuple[Graph, list[list[Any]], list[bool]]:
@@ -70,7 +76,7 @@ def loop_jvp(
     """
     seeded = loop_tangent_flags(body, present(tangents), n_consts, n_carry)
     flags = split(seeded, n_consts, n_carry)
-    wanted = flags[1] + tangent_flags(body, seeded)[n_carry:]
+    wanted = loop_flow(seeded, body, n_consts, n_carry)
     graph = jvp_graph(body, seeded, wanted)
 
     def grouped(items: Sequence[Any]) -> list[list[Any]]:
@@ -155,18 +161,14 @@ def _vjp(
             length=length,
             reverse=reverse,
         )[n_carry:]
-    backward = Graph(
-        const_vars + back_vars + y_vars + x_vars + kept,
-        step.constants,
-        [eq for eq in step.equations if set(kept).isdisjoint(eq.outputs)],
-    )
+    backward = rewired(step, const_vars + back_vars + y_vars + x_vars + kept, gradients)
     results = scan_p(
         *consts,
         *totals,
         *map(or_zeros, select(g, seeded), select(out, seeded)),
         *xs,
         *stored,
-        body=backward.pruned(gradients, effects=False),
+        body=backward,
         n_consts=n_consts,
         n_carry=n_back,
         length=length,
@@ -197,6 +199,6 @@ def _batch(
     return marked(carry + _swapped(ys, results[n_carry:]), results)
 
 
-scan_p: Primitive = Primitive(
-    "scan", _evaluate, spec=_spec, vjp=_vjp, jvp=_jvp, batch=_batch, multiple=True
+scan_p: GraphPrimitive = GraphPrimitive(
+    "scan", _evaluate, spec=_spec, vjp=_vjp, jvp=_jvp, batch=_batch, flow=loop_flow
 )

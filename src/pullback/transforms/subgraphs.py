@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pullback.core.ir import Equation, Graph, Spec, Var
+from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor
 from pullback.transforms.derivatives import Linearization
 from pullback.transforms.tracing import build, replay
@@ -49,6 +51,26 @@ def saturated(flags: Flags, step: Callable[[list[bool]], Flags]) -> list[bool]:
     return flags
 
 
+class GraphPrimitive(Primitive):
+    """A primitive that holds graphs.
+
+    `flow(flags, **params)` says which results have a tangent if the flagged operands do. The others
+    get no history, just as they would have none had the graph's ops been applied one by one.
+    """
+
+    def __init__(self, name: str, evaluate: Rule, *, flow: Rule, **rules: Any) -> None:
+        super().__init__(name, evaluate, multiple=True, **rules)
+        self.flow = flow
+
+    def __call__(self, *args: Any, **params: Any) -> list[Tensor]:
+        results = super().__call__(*args, **params)
+        if any(y._node for y in results):
+            tracked = [isinstance(x, Tensor) and x._node is not None for x in args]
+            for y, flag in zip(results, self.flow(tracked, **params)):
+                y._node = y._node if flag else None
+        return results
+
+
 def _passes_gradients(equation: Equation) -> bool:
     return equation.primitive.vjp is not None and not equation.detached
 
@@ -70,8 +92,13 @@ def tangent_flags(graph: Graph, inputs: Flags) -> list[bool]:
     """Which outputs have a tangent if the flagged inputs do."""
     reached = set(_inexact(select(graph.inputs, inputs)))
     for equation in filter(_passes_gradients, graph.equations):
-        if not reached.isdisjoint(equation.operands):
-            reached.update(_inexact(equation.outputs))
+        if reached.isdisjoint(equation.operands):
+            continue
+        outputs, primitive = equation.outputs, equation.primitive
+        if isinstance(primitive, GraphPrimitive):
+            flags = [x in reached for x in equation.inputs]
+            outputs = select(outputs, primitive.flow(flags, **equation.params))
+        reached.update(_inexact(outputs))
     return [var in reached for var in graph.outputs]
 
 
@@ -114,9 +141,16 @@ def jvp_graph(graph: Graph, seeded: Flags, wanted: Flags) -> Graph:
     return build(push, [*graph.inputs, *select(graph.inputs, seeded)]).pruned(effects=False)
 
 
-def rewired(graph: Graph, inputs: Iterable[Var], outputs: Iterable[Var]) -> Graph:
+def rewired(
+    graph: Graph, inputs: Iterable[Var], outputs: Iterable[Var], effects: bool = False
+) -> Graph:
     """The same equations between other ends. An input may be a variable that was computed."""
     inputs = list(inputs)
-    given = set(inputs)
-    equations = [eq for eq in graph.equations if not eq.outputs or not given >= set(eq.outputs)]
-    return Graph(inputs, graph.constants, equations, list(outputs)).pruned()
+    renamed = {var: Var(var.shape, var.dtype) for var in inputs}  # where it is computed
+    equations = [
+        replace(eq, outputs=[renamed.get(y, y) for y in eq.outputs])
+        if not renamed.keys().isdisjoint(eq.outputs)
+        else eq
+        for eq in graph.equations
+    ]
+    return Graph(inputs, graph.constants, equations, list(outputs)).pruned(effects=effects)

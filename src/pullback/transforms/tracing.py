@@ -9,17 +9,23 @@ from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import mode, setting
+from pullback.core.tape import alias
 from pullback.core.tensor import Tensor, as_tensor, constant, wrap
 
 
-def trace(f: Callable[..., Any], specs: Sequence[Any]) -> tuple[Capture, tree.Structure]:
+def trace(
+    f: Callable[..., Any], specs: Sequence[Any], sources: Sequence[Tensor] = ()
+) -> tuple[Capture, tree.Structure]:
     """Captures `f` on one argument for each shape and dtype in `specs`.
 
     Returns the capture, whose graph gives the leaves of the result, and the result's structure.
-    The graph's inputs are the arguments and then `capture.closed`.
+    The graph's inputs are the arguments and then `capture.closed`. Given the `sources` that the
+    arguments stand for, each requires a gradient if its source does.
     """
+    parents = [x._node for x in sources] or [None] * len(specs)
     with Capture() as capture:
-        result = f(*[wrap(capture.input(spec.shape, spec.dtype)) for spec in specs])
+        inputs = [capture.input(spec.shape, spec.dtype) for spec in specs]
+        result = f(*[wrap(var, parent and alias(parent)) for var, parent in zip(inputs, parents)])
         leaves, structure = tree.flatten(result)
         capture.graph.outputs = [capture.read(as_tensor(leaf)) for leaf in leaves]
     return capture, structure

@@ -48,7 +48,7 @@ def vmap(
             batched = [axis is not None for axis in axes]
             size = _common_size(select(arrays, batched), axis_size)
             specs = [Spec(x.shape[flag:], x.dtype) for x, flag in zip(arrays, batched)]
-            capture, structure = trace(of_arrays, specs)
+            capture, structure = trace(of_arrays, specs, arrays)
             results, flags = _run(Bodies("vmap", capture), arrays, batched, size)
             axes = _spread_axes(out_axes, structure, "out_axes")
             if any(flag and axis is None for flag, axis in zip(flags, axes)):

@@ -9,12 +9,19 @@ import numpy as np
 
 from pullback.core.errors import GradientError
 from pullback.core.ir import Graph, Var
-from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.transforms.batching import batch_size, batched_loop_body, marked, run_batched, widened
 from pullback.transforms.cond_rules import any_example, choose, stand_ins
-from pullback.transforms.scan_rules import loop_jvp
-from pullback.transforms.subgraphs import descendants, select, specs_of, split, spread
+from pullback.transforms.scan_rules import loop_flow, loop_jvp
+from pullback.transforms.subgraphs import (
+    Flags,
+    GraphPrimitive,
+    descendants,
+    select,
+    specs_of,
+    split,
+    spread,
+)
 from pullback.transforms.tracing import build, interpreter
 
 
@@ -24,6 +31,10 @@ def _evaluate(*args: np.ndarray, test: Graph, body: Graph, n_consts: int) -> lis
     while holds(*consts, *carry)[0]:
         carry = step(*consts, *carry)
     return carry
+
+
+def _flow(seeded: Flags, test: Graph, body: Graph, n_consts: int) -> list[bool]:
+    return loop_flow(seeded, body, n_consts, len(body.outputs))
 
 
 def _vjp(*_: Any, **__: Any) -> NoReturn:
@@ -69,12 +80,12 @@ def _batch(args: Any, batched: Any, test: Graph, body: Graph, n_consts: int) -> 
     return marked(while_p(*operands, test=holds, body=step, n_consts=n_consts), flags)
 
 
-while_p: Primitive = Primitive(
+while_p: GraphPrimitive = GraphPrimitive(
     "while",
     _evaluate,
     spec=lambda *args, n_consts, **_: specs_of(args[n_consts:]),
     vjp=_vjp,
     jvp=_jvp,
     batch=_batch,
-    multiple=True,
+    flow=_flow,
 )
