@@ -104,7 +104,7 @@ class _Run:
         for node in plan.steps:
             if node in values:
                 continue
-            start = len(equations)
+            start, first_order = len(equations), tape.next_order()
             try:
                 value = self._value(node)
             except Exception as error:
@@ -112,10 +112,13 @@ class _Run:
                 raise
             values[node] = _source(value) if node in plan.sources else value
             _credit(equations[start:], here, node._line)
+            if mode.observer is not None and isinstance(value, Tensor):
+                _credit(history([value._node], first_order), here, node._line)
 
     def result(self, node: Node) -> Tensor:
         # Integers that this run differentiates have become floats on the way.
-        return pb.stop_gradient(as_tensor(self.values[node], node.dtype))
+        is_exact = node.dtype is not None and node.dtype.kind in "biu"
+        return pb.stop_gradient(as_tensor(self.values[node], node.dtype if is_exact else None))
 
     def _value(self, node: Node) -> Any:
         origin = node._origin
@@ -181,8 +184,8 @@ def _source(value: Any) -> Tensor:
     return wrap(value_of(x), tape.alias(x._node))
 
 
-def _credit(equations: Sequence[Any], running: Line, building: Line) -> None:
+def _credit(steps: Sequence[Any], running: Line, building: Line) -> None:
     """Reports should name the line that built a node, and not the one that ran it."""
-    for equation in equations:
-        if equation.line == running:
-            equation.line = building
+    for step in steps:
+        if getattr(step, "line", None) == running:
+            step.line = building

@@ -6,6 +6,7 @@ this: it captures the calls again with the shapes that were fed.
 """
 
 import itertools
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -26,6 +27,7 @@ _STAND_INS = (53, 59, 61, 67, 71)  # rare as real sizes, and roomy enough for mo
 _DTYPES = tuple(map(np.dtype, (np.float64, np.int64, np.bool_)))
 _OTHER_DTYPES = tuple(map(np.dtype, (np.float32, np.int64, np.complex64)))
 _RANKS = (2, 1, 3, 4, 0)
+_SMALL_STAND_INS = (7,)  # for trying ranks, where no size is learnt anyway
 _MAX_TRIALS = 1024
 
 
@@ -58,7 +60,7 @@ def infer(function: Callable[[list[Tensor]], Any], operands: Sequence[Known]) ->
     """What `function` returns for such operands. It raises if no operands could satisfy it."""
     with warnings.catch_warnings(action="ignore"):
         if all(x.shape is not None for x in operands):
-            return _Trials(function, operands).outcome()
+            return _Trials(function, operands, _STAND_INS, _MAX_TRIALS).outcome()
         return _for_any_rank(function, operands)
 
 
@@ -68,17 +70,17 @@ def _for_any_rank(function: Callable[[list[Tensor]], Any], operands: Sequence[Kn
     for rank in _RANKS:
         ranked = [Known((None,) * rank, x.dtype) if x.shape is None else x for x in operands]
         try:
-            outcome = _Trials(function, ranked, _MAX_TRIALS // 16).outcome()
+            outcome = _Trials(function, ranked, _SMALL_STAND_INS, _MAX_TRIALS // 16).outcome()
         except Exception:  # another rank may suit the function
             continue
         if outcome is not UNKNOWN:
             outcomes.append(outcome)
-        if len(outcomes) == 2:
+        if len(outcomes) == 3:
             break
     if not outcomes:
         return UNKNOWN
     structure, leaves = _agreed(outcomes)
-    is_scalar = [len(outcomes) == 2 and type(x) is Known and x.shape == () for x in leaves]
+    is_scalar = [len(outcomes) == 3 and type(x) is Known and x.shape == () for x in leaves]
     dtypes = [x.dtype if type(x) is Known else None for x in leaves]
     return Outcome(structure, [Known(() if s else None, d) for s, d in zip(is_scalar, dtypes)])
 
@@ -90,14 +92,15 @@ class _Trials:
         self,
         function: Callable[[list[Tensor]], Any],
         operands: Sequence[Known],
-        limit: int = _MAX_TRIALS,
+        stand_ins: Sequence[int],
+        limit: int,
     ) -> None:
         self.function, self.operands, self.limit = function, operands, limit
         sizes = [size for x in operands for size in x.shape or ()]
         self.size_count = sizes.count(None)
         self.dtype_count = sum(x.dtype is None for x in operands)
-        self.stand_in = next((n for n in _STAND_INS if n not in sizes), _STAND_INS[0])
-        self.known_sizes = {size for size in sizes if size is not None}
+        self.stand_in = next((n for n in stand_ins if n not in sizes), stand_ins[0])
+        self.likely_sizes = {1, *(size for size in sizes if size)}
 
     def outcome(self) -> Outcome:
         guess = self._uniform(self.stand_in)
@@ -110,7 +113,11 @@ class _Trials:
                 return UNKNOWN
             guess, first = found
         others = map(self._try, self._variations(guess))
-        return _agreed([first, *(x for x in others if not isinstance(x, Exception))])
+        agreed = _agreed([first, *(x for x in others if not isinstance(x, Exception))])
+        if not guess or agreed is UNKNOWN:
+            return agreed
+        # A plain value would be built into the graph, and no number of trials makes that safe.
+        return agreed._replace(leaves=[x if type(x) is Known else Known() for x in agreed.leaves])
 
     def _uniform(self, size: int) -> tuple[Any, ...]:
         return (size,) * self.size_count + (_DTYPES[0],) * self.dtype_count
@@ -133,8 +140,8 @@ class _Trials:
 
     def _search(self, error: Exception) -> tuple[tuple[Any, ...], Outcome] | None:
         """Looks for sizes and dtypes that the function accepts, since the stand-ins failed."""
-        named = {int(n) for n in re.findall(r"\b\d{1,6}\b", _without_places(error))}
-        sizes = [self.stand_in, *sorted((self.known_sizes | named | {1}) - {0, self.stand_in})]
+        self.likely_sizes |= _named_sizes(error) - {self.stand_in}
+        sizes = [self.stand_in, *sorted(self.likely_sizes)]
         choices = [sizes] * self.size_count + [_DTYPES] * self.dtype_count
         for count, guess in enumerate(itertools.product(*choices)):
             if count == self.limit:
@@ -142,11 +149,14 @@ class _Trials:
             if not isinstance(result := self._try(guess), Exception):
                 return guess, result
         # A complaint that changes with the stand-in is about the unknown size, which may yet fit.
-        other = self._try(self._uniform(2 * self.stand_in))
-        if not isinstance(other, Exception) or _complaint(other) != _complaint(error):
+        other, complaint = (
+            self._try(self._uniform(2 * self.stand_in)),
+            _masked(error, self.stand_in),
+        )
+        if not isinstance(other, Exception) or _masked(other, 2 * self.stand_in) != complaint:
             return None
-        if self.size_count and len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (re.sub(rf"(?<=[( ]){self.stand_in}(?=[,)])", "None", error.args[0]),)
+        if self.size_count and error.args == (str(error),):
+            error.args = (complaint,)
         raise error
 
     def _variations(self, guess: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
@@ -156,18 +166,23 @@ class _Trials:
         groups = {tuple(i for i in places if sizes[i] == size) for size in sizes}
         for group in groups | {tuple(places)} - {()} | {(i,) for i in places[:8]}:
             yield (*(2 * n if i in group else n for i, n in enumerate(sizes)), *dtypes)
-            yield (*(1 if i in group else n for i, n in enumerate(sizes)), *dtypes)
+            for other in sorted(self.likely_sizes)[: 1 if self.stand_in in sizes else 4]:
+                yield (*(other if i in group else n for i, n in enumerate(sizes)), *dtypes)
         for dtype in _OTHER_DTYPES if dtypes else ():
             yield (*sizes, *(dtype if old == _DTYPES[0] else old for old in dtypes))
 
 
-def _without_places(error: Exception) -> str:
-    return re.sub(r"\S+:\d+", "", str(error))
+def _named_sizes(error: Exception) -> set[int]:
+    """The numbers in a message and the products of its shapes. One may be what was wanted."""
+    text = re.sub(r"\S+:\d+", "", str(error))  # a file and line is no size
+    groups = re.findall(r"\([\d, ]+\)", text) + re.findall(r"\b\d+\b", text)
+    sizes = {math.prod(map(int, re.findall(r"\d+", group))) for group in groups}
+    return {size for size in sizes if 0 < size < 1_000_000}
 
 
-def _complaint(error: Exception) -> str:
-    """The message without the shapes that it quotes."""
-    return re.sub(r"[(\[][\d, ]*[)\]]", "", str(error))
+def _masked(error: Exception, stand_in: int) -> str:
+    """The message with None for the stand-in, in the shapes that it quotes."""
+    return re.sub(rf"(?<=[( ]){stand_in}(?=[,)])", "None", str(error))
 
 
 def _described(leaf: Any) -> Any:
@@ -187,7 +202,7 @@ def _agreed(outcomes: Sequence[Outcome]) -> Outcome:
 
 def _agreed_leaf(row: Sequence[Any]) -> Any:
     if not all(type(x) is Known for x in row):
-        return row[0] if all(x == row[0] for x in row) else Known()
+        return row[0] if len(row) == 1 else Known()
     shapes, dtype = [x.shape for x in row], _if_equal([x.dtype for x in row])
     if None in shapes or len(set(map(len, shapes))) > 1:
         return Known(None, dtype)

@@ -133,7 +133,7 @@ class Node(Symbol, ArrayMethods):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # pyright: ignore[reportAssignmentType]
 
     def record_call(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core import tape, tree
+from pullback.core.dispatch import FUNCTIONS
 from pullback.core.errors import GradientError, user_line
 from pullback.core.mode import enable_grad, mode
 from pullback.core.primitive import PYTHON_SCALARS, Primitive
@@ -29,6 +30,12 @@ _variables: weakref.WeakValueDictionary[int, Node] = weakref.WeakValueDictionary
 
 def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """What `function(*args, **kwargs)` would return, with a node for each array."""
+    if mode.scope is not None:
+        raise TypeError(
+            f"A graph node is used inside a transform or a recorded call, at {user_line()}. Those "
+            "work on tensors. Pass the node as an argument of the module, pb.scan or pb.cond that "
+            "needs it, and write graph.gradients for pb.grad."
+        )
     if not kwargs and _PLAIN.issuperset(map(type, args)):
         leaves, structure = args, None
     else:
@@ -45,6 +52,11 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         if key is not None:
             _outcomes[key] = outcome
     op = _op_name(function, args)
+    if not outcome.leaves or kwargs.get("out") is not None or _returns_nothing(op):
+        raise TypeError(
+            "This call works by writing, but a graph node never changes and is not written into "
+            "an array. Write pb.where, or graph.assign."
+        )
     results = [
         Node(op, call, inputs, leaf, index=None if outcome.structure is None else i)
         if type(leaf) is Known
@@ -52,6 +64,14 @@ def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str
         for i, leaf in enumerate(outcome.leaves)
     ]
     return results[0] if outcome.structure is None else tree.unflatten(outcome.structure, results)
+
+
+def _returns_nothing(op: str) -> bool:
+    """For when the shapes are too little known to find out by trying."""
+    return op in FUNCTIONS and getattr(FUNCTIONS[op], "__annotations__", {}).get("return", "") in (
+        None,
+        "None",
+    )
 
 
 def _kept(leaf: Any) -> Any:

@@ -6,8 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 import pullback as pb
+from pullback.compiler.jit import jit
 from pullback.core import tree
 from pullback.core.errors import ShapeError
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.graph.building import as_node
 from pullback.graph.evaluation import Plan
@@ -52,6 +54,8 @@ class Executor:
             step = self._steps[key] = _Step(self._fetches, self._updates, list(feeds))
         self._last = step
         results = step.compiled(*[feed.prepare(feeds[feed.node]) for feed in step.feeds])
+        if mode.observer is None and mode.capture is None:  # then each has a buffer of its own
+            return tree.unflatten(self._structure, [getattr(x, "_value", x) for x in results])
         return tree.unflatten(self._structure, map(np.array, results))
 
     def explain(self) -> str:
@@ -75,7 +79,7 @@ class _Step:
         plan = Plan(fetches, updates, offered)
         self.offered = offered  # it is known by their ids
         self.feeds = [_Feed(node) for node in plan.fed]
-        self.compiled = pb.jit(plan.evaluate)
+        self.compiled = jit(plan.evaluate)
 
 
 class _Feed:

@@ -1,0 +1,42 @@
+"""Every op takes nodes, and what a node claims to know is true."""
+
+import numpy as np
+import pytest
+from op_table import all_rows
+
+from pullback import graph
+from pullback.graph.inference import fits
+
+# These write in place, need a size in Python, take their operands as an index, or are transforms.
+REFUSED = {
+    "add.at", "c_", "checkpoint", "copyto", "data", "fill_diagonal", "linalg.svd",
+    "multiply.at", "put", "put_along_axis", "putmask", "r_", "real", "setitem",
+}  # fmt: skip
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", all_rows())
+@pytest.mark.parametrize("unknown_axes", [0, 1])
+def test_inferred_shapes_and_dtypes(family, unknown_axes):
+    for row in all_rows()[family]:
+        operands = row.operands()
+        if not row.captures or row.name in REFUSED:
+            continue
+        placeholders = [
+            graph.placeholder(
+                x.dtype, [None if i < unknown_axes else n for i, n in enumerate(x.shape)]
+            )
+            for x in operands
+        ]
+        try:
+            nodes = row.ours(*placeholders)
+        except TypeError as error:
+            # It was given `out=`, or its body closes over a node.
+            assert "works by writing" in str(error) or "inside a transform" in str(error), row.name
+            continue
+        for node, value in zip(nodes, row.ours(*operands)):
+            value = np.asarray(value)
+            if isinstance(node, graph.Node):
+                assert fits(node.shape, value.shape), row.name
+                assert node.dtype is None or node.dtype == value.dtype, row.name
+                assert unknown_axes or node.shape == value.shape, row.name
