@@ -4,6 +4,38 @@ theme:
   name: readthedocs
   navigation_depth: 2
 
+nav:
+  - Home: index.md
+  - Learn:
+      - Tutorial: tutorial.md
+      - How autodiff works: how-autodiff-works.md
+      - Coming from PyTorch: from-pytorch.md
+      - Coming from JAX or autograd: from-jax.md
+  - Use:
+      - NumPy code: numpy.md
+      - SciPy's functions: scipy.md
+      - Transforms: transforms.md
+      - Compiling: compiling.md
+      - Neural networks: networks.md
+      - Training: training.md
+      - Checkpoints: checkpoints.md
+      - Static graphs: static-graphs.md
+      - Seeing inside: inspecting.md
+      - Several processes: distributed.md
+      - The command line: command-line.md
+      - Supported functions: supported.md
+  - Inside:
+      - Architecture: architecture.md
+      - Performance: performance.md
+      - Benchmark results: benchmarks/results.md
+      - Development: development.md
+  - Reference:
+      - reference/pullback.md
+      - reference/nn.md
+      - reference/training.md
+      - reference/graph.md
+      - reference/science.md
+
 # A page that is missing from `nav`, or a link that leads nowhere, fails a strict build.
 validation:
   omitted_files: warn

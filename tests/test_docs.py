@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import os
 import pkgutil
 import subprocess
 import sys
@@ -39,7 +40,8 @@ def test_blocks_are_found_wherever_they_stand():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", SCRIPTS)
-def test_a_page_runs(page, tmp_path):
+def test_a_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)  # for `import benchmarks`
     script = tmp_path / f"page_{Path(page).stem}.py"
     script.write_text(SCRIPTS[page], encoding="utf-8")
     command = [sys.executable, script]
