@@ -1,6 +1,7 @@
 """Pullback: automatic differentiation and deep learning for NumPy, compiled to native code."""
 
 import importlib as _importlib
+import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
@@ -13,6 +14,7 @@ from pullback.core.tree import tree_map
 
 # isort: split
 from pullback import autograd, core, ops  # noqa: F401
+from pullback.compiler.threads import get_num_threads, set_num_threads
 from pullback.ops import arithmetic as _arithmetic
 from pullback.ops import arranging as _arranging
 from pullback.ops import creation as _creation
@@ -129,8 +131,9 @@ _LAZY: dict[str, str] = {
 
 def __getattr__(name: str) -> _Any:
     if name not in _LAZY:
-        hint = f"; numpy.{name} may do" if name in _numpy.__all__ else ""
-        raise AttributeError(f"module 'pullback' has no attribute {name!r}{hint}")
+        if name in _numpy.__all__ and not name.startswith("_"):
+            return getattr(_numpy, name)  # so that `import pullback as np` lacks nothing
+        raise AttributeError(f"module 'pullback' has no attribute {name!r}")
     module = _importlib.import_module(_LAZY[name])
     globals()[name] = module if module.__name__ == f"pullback.{name}" else getattr(module, name)
     return globals()[name]
@@ -151,10 +154,12 @@ __all__ = [
     "Tensor",
     "autograd",
     "enable_grad",
+    "get_num_threads",
     "grad",
     "is_grad_enabled",
     "jvp",
     "no_grad",
+    "set_num_threads",
     "tree_map",
     "value_and_grad",
     "vjp",
@@ -182,3 +187,7 @@ __all__ += _shapes.__all__
 __all__ += _transcendental.__all__
 __all__ += ["Function", "gradcheck", "hessian", "jacfwd", "jacobian", "jacrev", "vmap"]
 __all__ += ["checkpoint", "cond", "map", "ravel_tree", "reduce", "scan", "while_loop", "zip_with"]
+
+if "PMI_SIZE" in _os.environ:
+    # Under MPICH's launcher, a rank that fails before it has used MPI would hang the others.
+    _importlib.import_module("pullback.distributed")

@@ -63,8 +63,10 @@ def collectives(folder):
 
 
 def setting_up(seed=0, reduction="mean", centred=False):
-    pb.manual_seed(seed)
     model = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Linear(8, 4)).double()
+    rng = pb.Generator(seed)  # the default one differs by rank, once a step has been wrapped
+    for param in model.parameters():
+        param.data.normal_(0, 0.5, generator=rng)
     optimizer = pb.optim.SGD(model.parameters(), 0.1, momentum=0.9)
 
     def step(x, y):
@@ -148,6 +150,14 @@ def raises(folder):
     dist.barrier()
 
 
+def raises_before_mpi_starts(folder):
+    try:
+        (folder / "first").mkdir()
+    except FileExistsError:
+        raise KeyError("only here") from None
+    dist.barrier()
+
+
 def exits(folder):
     if dist.rank() == 1:
         sys.exit(3)
@@ -155,6 +165,7 @@ def exits(folder):
 
 
 def resumable(folder, fatal_step=None):
+    pb.manual_seed(0)
     model, optimizer, step = setting_up()
     loader = pb.data.DataLoader(batch(0, 23), 5, shuffle=True)
     state = {"model": model, "optimizer": optimizer, "loader": loader, "random": pb.random}

@@ -51,7 +51,11 @@ def test_ranks_match_one_process_and_only_the_first_prints_and_saves(ranks, tmp_
 @pytest.mark.mpi
 @pytest.mark.parametrize(
     ("program", "messages"),
-    [("raises", ["Rank 1 of 2 failed", "Traceback", "only here"]), ("exits", ["is at its exit"])],
+    [
+        ("raises", ["Rank 1 of 2 failed", "Traceback", "only here"]),
+        ("raises_before_mpi_starts", ["only here"]),
+        ("exits", ["is at its exit"]),
+    ],
 )
 def test_one_ranks_failure_ends_the_job(program, messages, tmp_path):
     status, _, errors = launch(2, program, tmp_path)

@@ -13,6 +13,8 @@ ROWS = [
         function=lambda key: random_bits_p(key * 0, key * 0, shape=(2,), dtype=np.dtype("u4")),
         expect=lambda key: np.array([0x9D1C5EC6, 0x8BD50731], np.uint32),  # Random123's vector
     ),
+    Row("amax", normal(2, 3), axis=1),
+    Row("amin", normal(2, 3), axis=0, keepdims=True),
     Row("all_reduce", normal(2, 3), function=distributed.all_reduce, expect=lambda x: x),
     Row(
         "all_reduce_max",

@@ -120,7 +120,7 @@ def test_what_cannot_be_saved_is_named_and_the_old_file_stays(path, state):
 def test_a_write_that_is_cut_short_leaves_the_old_file(path, handler):
     pb.save({"epoch": 1}, path)
     script = (
-        "import resource, signal, sys, pullback as pb, pullback.tools.checkpoint, safetensors.numpy;"
+        "import resource, signal, sys, pullback as pb; pb.save;"
         f"signal.signal(signal.SIGXFSZ, signal.{handler});"
         "resource.setrlimit(resource.RLIMIT_CORE, (0, 0));"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096));"

@@ -117,7 +117,7 @@ class TorchSpellings:
 
     @dispatched
     def split(self, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
-        return pb.ops.torch_keywords.split(self, split_size, dim)
+        return pb.ops.torch_keywords.split(self, split_size, dim)  # pyright: ignore[reportAttributeAccessIssue]
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
         return pb.chunk(self, chunks, dim)
@@ -251,7 +251,7 @@ class InPlaceSpellings:
     __slots__ = ()
 
     def _apply_(self: Any, operation: Callable[[Any, Any], Any], other: Any = None) -> Any:
-        pb.core.views.update(self, operation, other)
+        pb.core.views.update(self, operation, other)  # pyright: ignore[reportAttributeAccessIssue]
         return self
 
     def requires_grad_(self: Any, requires_grad: bool = True) -> Tensor:
@@ -297,7 +297,8 @@ class InPlaceSpellings:
 
     def scatter_(self: Any, dim: int, index: Any, src: Any) -> Tensor:
         """The reverse of `gather`: with `dim=1`, `self[i, index[i, j]] = src[i, j]`."""
-        places, src = pb.ops.torch_spellings.positions(self, dim, index), pb.asarray(src)
+        places = pb.ops.torch_spellings.positions(self, dim, index)  # pyright: ignore[reportAttributeAccessIssue]
+        src = pb.asarray(src)
         self[places] = src[tuple(map(slice, places[dim].shape))] if src.ndim else src
         return self
 

@@ -73,7 +73,8 @@ class DataLoader:
                 "Only one of shuffle, sampler and batch_sampler can set the order, and none of "
                 "them can for a stream."
             )
-        self.dataset, self.batch_size, self.drop_last = dataset, int(batch_size), drop_last
+        self.dataset: Any = dataset
+        self.batch_size, self.drop_last = int(batch_size), drop_last
         self.shuffle, self.sampler, self.batch_sampler = bool(shuffle), sampler, batch_sampler
         self.num_workers, self.prefetch_factor = num_workers, prefetch_factor or 2
         self.collate_fn, self.generator = collate_fn, generator

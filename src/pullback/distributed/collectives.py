@@ -155,7 +155,8 @@ def _weighted(collective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return with_scaled_gradient(collective(x), weight)
 
 
-def _wait_for_steps(name: str) -> None:
+def wait_for_steps(name: str) -> None:
+    """Before an eager collective, helps the ranks that still have batches to train on."""
     if world().joinable and mode.capture is None and mode.sharing is None:
         world().meet(name, may_wait=True)
 
@@ -163,7 +164,7 @@ def _wait_for_steps(name: str) -> None:
 def _on_tree(collective: Callable[[Tensor], Tensor], values: Any, name: str) -> Any:
     leaves, structure = tree.flatten(values)
     tensors = [as_tensor(leaf) for leaf in leaves]
-    _wait_for_steps(name)
+    wait_for_steps(name)
     return tree.unflatten(structure, in_buffers(functools.partial(_weighted, collective), tensors))
 
 
@@ -200,7 +201,7 @@ def broadcast(x: Any, src: int = 0) -> Any:
 @dispatched
 def all_gather(x: Any) -> Any:
     """Every rank's `x`, stacked in order on a new first axis. `x` may be a tree."""
-    _wait_for_steps("all_gather")
+    wait_for_steps("all_gather")
     return tree.tree_map(lambda leaf: _weighted(all_gather_p, as_tensor(leaf)), x)
 
 

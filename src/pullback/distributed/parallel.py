@@ -21,6 +21,7 @@ from pullback.distributed.collectives import (
     all_sum_p,
     checked_rank,
     in_buffers,
+    wait_for_steps,
     with_scaled_gradient,
 )
 from pullback.distributed.world import tag_of, world
@@ -87,6 +88,7 @@ def average(x: Any) -> Any:
     """
     leaves, structure = tree.flatten(x)
     tensors = [as_tensor(leaf) for leaf in leaves]
+    wait_for_steps("average")
     weight = as_tensor(1 / world().size) if mode.sharing is None else mode.sharing.weight
 
     def exchange(x: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import os
+import signal
 import sys
 import time
 import zlib
@@ -84,15 +85,22 @@ def _wait(request: Any) -> None:
             time.sleep(5e-5)
 
 
+def _launched() -> int:
+    return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
+
+
+def _is_rank() -> bool:
+    if _launched() == 1 and "mpi4py.MPI" not in sys.modules:
+        return False
+    return os.environ.setdefault(_OWNER_VARIABLE, str(os.getpid())) == str(os.getpid())
+
+
 @functools.cache
 def world() -> World:
     """The job. MPI starts on the first call, and only if a launcher started this process."""
-    launched = next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
-    pid = str(os.getpid())
-    if (launched == 1 and "mpi4py.MPI" not in sys.modules) or (
-        os.environ.setdefault(_OWNER_VARIABLE, pid) != pid
-    ):
+    if not _is_rank():
         return World()
+    launched = _launched()
     try:
         from mpi4py import MPI
         from mpi4py.util.pkl5 import Intracomm
@@ -109,19 +117,19 @@ def world() -> World:
     if MPI.COMM_WORLD.size == 1:
         return World()
     job = World(Intracomm(MPI.COMM_WORLD.Dup()))
-    sys.excepthook = functools.partial(_fail, sys.excepthook)
+    _watch_for_failure()
     atexit.register(_leave)
     _divide_cores(job.communicator.Split_type(MPI.COMM_TYPE_SHARED))
     return job
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=world.cache_clear)
+def _has_started() -> bool:
+    return world.cache_info().currsize > 0
 
 
 def is_silent() -> bool:
     """Whether this rank leaves printing and saving to rank 0. It does not start MPI."""
-    return world.cache_info().currsize > 0 and world().silent
+    return _has_started() and world().silent
 
 
 def _divide_cores(host: Any) -> None:
@@ -138,25 +146,40 @@ def _divide_cores(host: Any) -> None:
         threadpoolctl.threadpool_limits(threads)  # NumPy's BLAS, which eager code uses
 
 
+def _watch_for_failure() -> None:
+    if getattr(sys.excepthook, "func", None) is not _fail:
+        sys.excepthook = functools.partial(_fail, sys.excepthook)
+
+
 def _fail(show: Any, *exception: Any) -> None:
     """Shows an uncaught exception, and ends all ranks."""
-    if world().size == 1:  # a forked child
+    if not _is_rank():  # a forked child
         show(*exception)
         return
     try:
-        print(f"Rank {world().rank} of {world().size} failed:", file=sys.stderr)
+        if _has_started():
+            print(f"Rank {world().rank} of {world().size} failed:", file=sys.stderr)
         show(*exception)
     finally:
-        abort()
+        if _has_started():
+            abort()
+        # The others may be waiting in MPI's start-up, and MPICH ends them only for a signal.
+        _flush()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    time.sleep(0.2)  # a launcher that ends a job drops the output that it has not yet forwarded
 
 
 def abort(status: int = 1) -> NoReturn:
     """Ends the whole job at once, with this exit status."""
     if world().size > 1:
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(OSError, ValueError):
-                stream.flush()
-        time.sleep(0.2)  # the launcher drops the output that it has not yet forwarded
+        _flush()
         world().communicator.Abort(status)
         os._exit(status)  # some MPIs return, and leave the killing to the launcher
     sys.exit(status)
@@ -170,3 +193,9 @@ def _leave() -> None:
         except BaseException:
             sys.excepthook(*sys.exc_info())  # pyright: ignore[reportArgumentType]
             abort()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=world.cache_clear)
+if _launched() > 1 and _is_rank():
+    _watch_for_failure()

@@ -15,7 +15,7 @@ _VECTORS = ("last_move", "last_gradient")
 _HISTORIES = ("moves", "gradient_changes")
 
 
-def _flat(arrays: list[np.ndarray]) -> np.ndarray:
+def _flat(arrays: list[Any]) -> np.ndarray:
     """One real vector. A complex number is two entries."""
     return np.concatenate([np.ravel(x).view(x.real.dtype) for x in arrays])
 

@@ -58,9 +58,9 @@ def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) ->
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, Tensor | np.ndarray):
-        array = value.numpy() if isinstance(value, Tensor) else value
+        array: Any = value.numpy() if isinstance(value, Tensor) else value
         kind = "complex" if array.dtype.kind == "c" else "tensor"
-        array = np.stack([array.real, array.imag], -1) if kind == "complex" else array
+        array = np.stack([np.real(array), np.imag(array)], -1) if kind == "complex" else array
         dtype = array.dtype.newbyteorder("<")
         if dtype not in map(np.dtype, _DTYPES.values()) or np.ma.is_masked(array):
             raise TypeError(f"{name!r} cannot be saved: it is masked, or of dtype {value.dtype}.")
