@@ -64,6 +64,10 @@ def positive_definite(*shape):
     return normal(*shape).map(lambda a: a @ a.mT + shape[-1] * np.eye(shape[-1]))
 
 
+def is_inexact(x):
+    return getattr(x, "dtype", np.dtype(int)).kind in "fc"
+
+
 def _find(module, name):
     return functools.reduce(getattr, name.split("."), module)
 
@@ -134,6 +138,27 @@ class Row:
     def reference(self, *operands):
         """The expected outputs, as a flat list."""
         return self._apply(self._expect or _reference(self.name), map(np.array, operands))
+
+    def smooth_part(self, operands):
+        """The row as a function from inexact operands to inexact outputs, and those operands."""
+
+        def function(*chosen):
+            chosen = iter(chosen)
+            outputs = self.ours(*[next(chosen) if is_inexact(x) else x for x in operands])
+            return [y for y in outputs if is_inexact(y)]
+
+        return function, [x for x in operands if is_inexact(x)]
+
+    @property
+    def has_derivatives(self):
+        function, point = self.smooth_part(self.operands())
+        return bool(self.order and point and function(*point))
+
+    def gradients(self, *operands):
+        """The inexact operands' gradients, with the outputs as their own cotangents."""
+        function, point = self.smooth_part(operands)
+        outputs, pullback = pb.vjp(function, *point)
+        return pullback(outputs)
 
 
 @functools.cache

@@ -90,7 +90,7 @@ GRADIENTS = {
     "refilled operand": (refilled_operand, [1, 1], [3, 3]),
     "median beside infinity": (np.median, [np.inf, 1, 2], [0, 0, 1]),
     "skipped NaN": (np.nanvar, [1, np.nan, 3], [-1, 0, 1]),
-    "interpolation far outside": (lambda x: np.interp(x, [0, 1], [0, 2]).sum(), [np.inf, 0.5], [0, 2]),
+    "far outside a table": (lambda x: np.interp(x, [0, 1], [0, 2]).sum(), [np.inf, 0.5], [0, 2]),
 }  # fmt: skip
 
 HIGHER = {

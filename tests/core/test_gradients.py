@@ -1,4 +1,4 @@
-"""The contract for gradients: none is dropped silently, NumPy in and out, `no_grad`, strong zero."""
+"""The contract for gradients: none is dropped silently, NumPy in and out, and a strong zero."""
 
 import math
 

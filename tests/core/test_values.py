@@ -234,3 +234,29 @@ def test_gradients_of_two_leaves_are_separate_tensors():
     (a + b).sum().backward()
     a.grad *= 5
     assert b.grad.tolist() == [1]
+
+
+@pytest.mark.parametrize("run", [lambda f: f, pb.jit, lambda f: lambda x: pb.vmap(f)(x[None])[0]])
+def test_a_computed_integer_gives_a_view(run):
+    def f(x):
+        y = x * 1
+        i = np.argmax(x[:, 0])
+        y[i][0] *= 3
+        column = y[:, i]
+        y[0] += 1
+        column *= x[0]
+        y[i] += 1
+        return y
+
+    x = np.array([[1.0, 2.0], [3.0, 4.0]])
+    assert run(f)(pb.asarray(x)).tolist() == f(x).tolist()
+    assert run(pb.grad(lambda x: f(x).sum()))(x).tolist() == [[4, 5], [3, 2]]
+
+
+def test_a_vector_of_one_index_keeps_its_axis_in_an_ndarray():
+    assert np.arange(5)[pb.asarray([2])].tolist() == [2]
+
+
+def test_writing_complex_numbers_into_real_ones_warns():
+    with pytest.warns(np.exceptions.ComplexWarning):
+        pb.zeros(1)[:] = pb.asarray([1j])

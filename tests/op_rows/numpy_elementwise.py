@@ -59,6 +59,8 @@ ROWS = [
     Row("allclose", fixed([1, 2]), fixed([1, 2])),
     Row("array_equal", integers(0, 2, 2), integers(0, 2, 2)),
     Row("array_equiv", fixed([[1], [1]]), fixed([1])),
+    Row("hypot", SPECIAL, fixed([[0.0], [np.nan], [1e200]]), order=0, skip="float32"),
+    Row("hypot", integers(-9, 9, 3), 2),
     Row("nan_to_num", SPECIAL, nan=1.0, posinf=2.0, neginf=3.0),
     Row("nan_to_num", complex_normal(3)),
     Row("real_if_close", complex_normal(3), captures=False),

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from op_table import all_rows
+from op_table import all_rows, is_inexact
 
 import pullback as pb
 from pullback.core.dispatch import FUNCTIONS
@@ -31,10 +31,6 @@ def numbers(x):
     return x.numpy() if isinstance(x, pb.Tensor) else np.asarray(x)
 
 
-def is_inexact(x):
-    return getattr(x, "dtype", np.dtype(int)).kind in "fc"
-
-
 def random_like(rng, arrays):
     def draw(x):
         parts = rng.standard_normal((2, *x.shape))
@@ -50,17 +46,6 @@ def assert_close(got, expected, tolerance, dtypes=True):
         assert a.dtype == b.dtype or not dtypes
         if not np.allclose(a, b, rtol=tolerance, atol=tolerance, equal_nan=True):
             np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
-
-
-def smooth_part(row, operands):
-    """The row as a function from inexact operands to inexact outputs, and those operands."""
-
-    def function(*chosen):
-        chosen = iter(chosen)
-        outputs = row.ours(*[next(chosen) if is_inexact(x) else x for x in operands])
-        return [y for y in outputs if is_inexact(y)]
-
-    return function, [x for x in operands if is_inexact(x)]
 
 
 def derivatives(row, function, point):
@@ -102,12 +87,12 @@ def assert_derivatives(row, function, point, order):
 
 def with_derivatives(row, operands):
     """A function of the operands that gives the outputs, and then their first derivatives."""
-    function, point = smooth_part(row, operands)
+    function, point = row.smooth_part(operands)
     modes = derivatives(row, function, point) if row.order and point else []
     seeds = [args[len(point) :] for _, args in modes]
 
     def everything(*operands):
-        function, point = smooth_part(row, operands)
+        function, point = row.smooth_part(operands)
         results = row.ours(*operands)
         if seeds:
             results += pb.vjp(function, *point)[1](seeds[0])
@@ -131,7 +116,7 @@ def test_value(row):
 
 @rows(keep=lambda row: row.order and has_inexact(row))
 def test_derivatives(row):
-    assert_derivatives(row, *smooth_part(row, row.operands()), row.order)
+    assert_derivatives(row, *row.smooth_part(row.operands()), row.order)
 
 
 @rows("float32", has_inexact)

@@ -212,3 +212,10 @@ def test_methods_follow_ndarrays(name):
     else:
         np.testing.assert_allclose(pb.asarray(got), expected, strict=True)
     assert tensor.tolist() == array.tolist()
+
+
+def test_what_pullback_lacks_comes_from_numpy(x):
+    assert pb.loadtxt is np.loadtxt
+    assert "loadtxt" not in dir(pb)
+    with pytest.raises(NotImplementedError, match="histogram"):
+        pb.histogram(x)

@@ -229,7 +229,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return int(self._numbers("int()").item())
 
     def __index__(self) -> int:
-        if self.dtype.kind not in "iu" or self.size != 1:
+        if self.dtype.kind not in "iu" or self.shape:
             raise TypeError(f"An index is one integer, not {self.dtype} of shape {self.shape}.")
         return self._numbers("A size or a Python index").item()
 

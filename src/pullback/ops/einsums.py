@@ -95,14 +95,15 @@ def _plain(x: Tensor, labels: str, sizes: dict[str, int]) -> tuple[Tensor, str]:
     return x if kept == labels else reshape_p(x, shape=tuple(sizes[i] for i in kept)), kept
 
 
-def _summed(x: Tensor, labels: str, needed: str) -> tuple[Tensor, str]:
+def _summed(term: tuple[Tensor, str], needed: str) -> tuple[Tensor, str]:
+    x, labels = term
     axes = [axis for axis, label in enumerate(labels) if label not in needed]
     return pb.sum(x, axes, x.dtype) if axes else x, "".join(i for i in labels if i in needed)
 
 
 def _contracted(first: Any, second: Any, others: str, output: str) -> tuple[Tensor, str]:
-    a, left = _summed(*first, second[1] + others + output)
-    b, right = _summed(*second, left + others + output)
+    a, left = _summed(first, second[1] + others + output)
+    b, right = _summed(second, left + others + output)
     result = "".join(i for i in dict.fromkeys(output + left + right) if i in left + right)
     result = "".join(i for i in result if i in others + output)
     letters = str.maketrans(dict(zip(dict.fromkeys(left + right), _LETTERS + _names(76))))
@@ -140,7 +141,7 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: Any = True)
         terms.append(term)
     if len(terms) > 1:
         raise ValueError(f"The path {optimize} leaves {len(terms)} operands of einsum.")
-    result, axes = _summed(*terms[0], output)
+    result, axes = _summed(terms[0], output)
     return transpose_p(result, axes=tuple(map(axes.index, output)))
 
 

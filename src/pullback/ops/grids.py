@@ -47,7 +47,7 @@ def arange(
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
     if all(type(x) is int for x in (start, stop, step)) and (start, step) == (0, 1):
         return iota(max(stop, 0), np.int64 if dtype is None else dtype)
-    return constant(np.arange(start, stop, step, dtype))
+    return constant(np.arange(start, stop, step, dtype=dtype))
 
 
 @public

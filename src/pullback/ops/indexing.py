@@ -1,6 +1,7 @@
 """NumPy's indexing, reduced to a slice, a transpose and a gather or scatter."""
 
 import operator
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def _as_part(part: Any) -> Any:
         return tensor.numpy()
     if tensor.dtype.kind not in "iu":
         raise IndexError(f"An index array holds integers or booleans, not {tensor.dtype}.")
-    return tensor
+    return tensor.item() if mode.capture is None and pb.isscalar(part) else tensor
 
 
 def _axes_taken(part: Any) -> int:
@@ -151,12 +152,33 @@ def getitem(x: Any, index: Any) -> Tensor:
         return slice_p(x, index=selection.basic)
     if not selection.arrays:
         return views.view(x, _SLICE, selection.basic)
+    arrays = selection.arrays
+    if all(map(pb.isscalar, arrays.values())) and len(arrays) < len(sliced_shape(selection.basic)):
+        frozen = {axis: pb.copy(position) for axis, position in arrays.items()}
+        return views.view(x, _AT_CAPTURED_INTEGERS, selection._replace(arrays=frozen))
+    return _gathered(x, selection)
+
+
+def _gathered(x: Tensor, selection: _Selection) -> Tensor:
     fancy = _Fancy(selection)
     x = x if _is_whole(x, selection.basic) else slice_p(x, index=selection.basic)
     return _permuted(gather_p(_permuted(x, fancy.to_front), *fancy.indices), fancy.to_result)
 
 
+# An integer gives a view, even one that a capture does not know yet: `x[argmax(y)][0] = 1`.
+_AT_CAPTURED_INTEGERS = views.Lens(
+    _gathered,
+    lambda whole, new, selection: _updated(whole, selection, new, scatter_p),
+    lambda x, selection: x[numpy_index(selection.basic)][
+        tuple(0 if i in selection.arrays else slice(None) for i in range(max(selection.arrays) + 1))
+    ],
+)
+
+
 def _fitted(value: Any, shape: Shape, dtype: np.dtype) -> Tensor:
+    if isinstance(value, Tensor) and value.dtype.kind == "c" and dtype.kind not in "cb":
+        message = f"Writing into {dtype} at {user_line()} discards the imaginary part."
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
     value = as_tensor(value, dtype)
     extra = max(value.ndim - len(shape), 0)
     sizes = value.shape[extra:]

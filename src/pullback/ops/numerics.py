@@ -13,14 +13,14 @@ from pullback.ops.arranging import section
 from pullback.ops.axes import Axes, as_ints, normalize_axes, normalize_axis
 from pullback.ops.families import chain
 from pullback.ops.pointwise import operand
-from pullback.ops.reductions import inexact
+from pullback.ops.reductions import accumulating, inexact
 from pullback.ops.shapes import promoted
 from pullback.ops.slices import windows_p
 
 __all__ = [
     "convolve", "correlate", "diff", "ediff1d", "gradient", "interp", "polyadd", "polyder",
-    "polyint", "polymul", "polysub", "polyval", "sliding_window_view", "trapezoid", "unwrap",
-    "vander",
+    "polyfit", "polyint", "polymul", "polysub", "polyval", "sliding_window_view", "trapezoid",
+    "unwrap", "vander",
 ]  # fmt: skip
 
 
@@ -66,7 +66,11 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     first, last = secants[..., :1], secants[..., -1:]
     if edge_order == 2:
         first, last = first - steps[0] * bends[..., :1], last + steps[-1] * bends[..., -1:]
-    return pb.concatenate([first, secants[..., :-1] + steps[:-1] * bends, last], -1)
+    if spacing.ndim:
+        middle = secants[..., :-1] + steps[:-1] * bends
+    else:  # where a sample has no part in its own slope, even if it is NaN
+        middle = (f[..., 2:] - f[..., :-2]) / (2 * steps[1:])
+    return pb.concatenate([first, middle, last], -1)
 
 
 @public
@@ -183,6 +187,17 @@ def polyval(p: Any, x: Any) -> Tensor:
 
 
 @public
+def polyfit(x: Any, y: Any, deg: int, rcond: float | None = None, *, w: Any = None) -> Tensor:
+    """The coefficients of the least-squares polynomial. `w` weights the residuals."""
+    powers, y = vander(inexact(x), deg + 1), as_tensor(y)
+    if w is not None:
+        powers, y = (powers.T * w).T, (y.T * w).T
+    scale = pb.sqrt(pb.sum(pb.abs(powers) ** 2, 0))  # columns of one length condition it better
+    rcond = len(powers) * float(np.finfo(powers.dtype).eps) if rcond is None else rcond
+    return (pb.linalg.lstsq(powers / scale, y, rcond)[0].T / scale).T
+
+
+@public
 def polyadd(a1: Any, a2: Any) -> Tensor:
     """The coefficients of the sum of two polynomials."""
     a, b = _coefficients(a1), _coefficients(a2)
@@ -206,7 +221,7 @@ def polyder(p: Any, m: int = 1) -> Tensor:
     """The coefficients of the `m`-th derivative of a polynomial."""
     if m < 0:
         raise ValueError(f"polyder cannot take a derivative of order {m}.")
-    p = _coefficients(p)
+    p = accumulating(_coefficients(p), None)
     for _ in range(m):
         p = p[:-1] * pb.arange(len(p) - 1, 0, -1, p.dtype)
     return p
@@ -224,7 +239,7 @@ def polyint(p: Any, m: int = 1, k: Any = None) -> Tensor:
 @public
 def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
     """The matrix whose columns are the powers of a vector, highest first unless `increasing`."""
-    x = as_tensor(x)
+    x = accumulating(x, None)
     if x.ndim != 1:
         raise ShapeError(f"vander needs a vector, not shape {x.shape}.")
     count = len(x) if N is None else N

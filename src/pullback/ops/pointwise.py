@@ -232,7 +232,9 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
     """Whether the shapes and all elements are equal."""
     a, b = as_tensor(a1), as_tensor(a2)
-    return a.shape == b.shape and _verdict((a == b) | (pb.isnan(a) & pb.isnan(b) & equal_nan))
+    if a.shape != b.shape:
+        return False
+    return _verdict((a == b) | ((a != a) & (b != b)) if equal_nan else a == b)
 
 
 @public

@@ -82,8 +82,8 @@ def _sum(x: np.ndarray, axes: tuple[int, ...], keepdims: bool) -> Any:
         pairwise = x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
         if not pairwise and (x.dtype.char == "e" or math.prod(x.shape[i] for i in axes) > 4096):
             wide = np.result_type(x.dtype, np.float64)
-            return np.add.reduce(x, axes, wide, None, keepdims).astype(x.dtype)
-    return np.add.reduce(x, axes, x.dtype, None, keepdims)
+            return np.add.reduce(x, axes, wide, keepdims=keepdims).astype(x.dtype)
+    return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
 
 
 def _tie_shares(x: Any, out: Any, axes: tuple[int, ...]) -> Any:
@@ -111,7 +111,7 @@ def _products_of_others(x: Any, out: Any, axes: tuple[int, ...]) -> Tensor:
 
 
 def _by(ufunc: np.ufunc) -> Rule:
-    return lambda x, axes, keepdims: ufunc.reduce(x, axes, x.dtype, None, keepdims)
+    return lambda x, axes, keepdims: ufunc.reduce(x, axes, x.dtype, keepdims=keepdims)
 
 
 def _position_by(find: Any) -> Rule:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import pullback as pb
 from pullback.ops.arithmetic import like
 from pullback.ops.families import binary, chain, unary
 
@@ -37,6 +38,15 @@ def _turning(a: Any, b: Any) -> Any:
     return _over_radius(_over_radius(a, radius), radius)
 
 
+def _scaled_hypot(x: Any, y: Any) -> Any:
+    """`hypot` from ops that compile, scaled so that no square overflows."""
+    dtype = pb.result_type(pb.result_type(x, y), np.float16)
+    x, y = abs(pb.asarray(x, dtype)), abs(pb.asarray(y, dtype))
+    large, small = pb.maximum(x, y), pb.minimum(x, y)
+    radius = pb.where(large == 0, 0, large * pb.sqrt(1 + pb.square(small / large)))
+    return pb.where(pb.isinf(x) | pb.isinf(y), np.inf, radius)
+
+
 def _arcsinh_slope(x: Any, out: Any) -> Any:
     return 1 / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(x, 1))
 
@@ -57,6 +67,7 @@ hypot = binary(
     np.hypot,
     lambda x, y, out: _over_radius(x, out),
     lambda x, y, out: _over_radius(y, out),
+    decompose=_scaled_hypot,
 )
 tan = unary("tan", np.tan, lambda x, out: 1 + out * out)
 arcsin = unary("arcsin", np.arcsin, lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)))
