@@ -65,6 +65,19 @@ def test_a_recurrence_keeps_one_product_a_step_in_each_direction():
     assert len(forward.outputs) == 3  # the carry, and h before and after each step
 
 
+def test_a_cell_that_concatenates_keeps_only_the_recurrent_part_of_its_product():
+    def loss(w, xs):
+        step = lambda h, x: (np.tanh(np.concatenate([x, h], 1) @ w), None)  # noqa: E731
+        return pb.scan(step, pb.ones((BATCH, WIDTH)), xs)[0].sum()
+
+    args = normals((20 + WIDTH, WIDTH), (STEPS, BATCH, 20))
+    loops = named(restructured(pb.value_and_grad(loss, (0, 1)), *args), "scan")
+    weights = [
+        eq.inputs[1].shape for loop in loops for eq in named(loop.params["body"], "contract")
+    ]
+    assert weights == [SQUARE, SQUARE]
+
+
 def test_a_bias_gradient_is_one_sum_of_what_the_weights_stack():
     def loss(u, b, h):
         return pb.scan(lambda h, _: (np.tanh(h @ u + b), None), h, length=STEPS)[0].sum()
@@ -176,6 +189,7 @@ def random_step(rng, weights, bias):
                 lambda a=a, b=b, w=w: np.concatenate([a @ w[:, :3], b @ w[:, 3:]], 1),
                 lambda a=a, b=b: pb.cond(a.sum() > 0, np.sin, lambda v: v * a, b),
                 lambda a=a, b=b: a * pb.stop_gradient(b),
+                lambda a=a, b=b, w=w: np.concatenate([a[:, :3], b[:, 3:]], 1) @ w,
             ]
             values.append(options[kind % len(options)]())
         first, second, y = (values[i % len(values)] for i in choices[:3, 0] // 7)

@@ -87,3 +87,9 @@ def test_a_write_through_data_may_be_the_same_for_all_examples():
     assert pb.vmap(f)(A).tolist() == np.ones((2, 3)).tolist()
     assert_allclose(pb.grad(lambda x: pb.vmap(f)(x).sum())(A), 3)
     assert pb.jit(pb.vmap(f))(A).tolist() == np.ones((2, 3)).tolist()
+
+
+@pytest.mark.parametrize("wrap", [pb.vmap, pb.checkpoint])
+def test_it_takes_the_nodes_of_a_static_graph(wrap):
+    x = pb.graph.placeholder(shape=(None, 3))
+    assert_allclose(pb.graph.Session().run(wrap(np.sin)(x), {x: A}), np.sin(A))

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from pullback.compiler.motion import Block, ScanMover, hoist_invariants
 from pullback.compiler.simplify import simplify
+from pullback.compiler.splitting import split_products
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.creation import full_p
 from pullback.ops.shapes import reshape_p
@@ -38,6 +39,14 @@ def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> E
 
 def _merged(graph: Graph) -> Graph:
     """The simplified graph with one equation for all that take one course on the same operands."""
+    while True:
+        graph, has_repeats = _merge_once(graph)
+        if not has_repeats:
+            return graph
+        graph = simplify(graph)  # what follows two results that became one is repeated now too
+
+
+def _merge_once(graph: Graph) -> tuple[Graph, bool]:
     equations: list[Equation] = []
     places: dict[tuple[object, ...], list[int]] = {}
     same: dict[Var, Var] = {}
@@ -56,10 +65,8 @@ def _merged(graph: Graph) -> Graph:
         else:
             earlier.append(len(equations))
             equations.append(_with_subgraphs(equation, [_merged(g) for g in equation.subgraphs]))
-    merged = Graph(
-        graph.inputs, graph.constants, equations, [same.get(y, y) for y in graph.outputs]
-    )
-    return _merged(simplify(merged)) if same else merged  # what follows may be repeated now too
+    outputs = [same.get(y, y) for y in graph.outputs]
+    return Graph(graph.inputs, graph.constants, equations, outputs), bool(same)
 
 
 def _union(first: Equation, second: Equation, same: dict[Var, Var]) -> Equation | None:
@@ -166,7 +173,9 @@ def _moved(graph: Graph, in_loop: bool) -> Graph:
         elif name == "scan" and equation.params["length"] == 0:
             _skip(equation, block)
         elif name == "scan" and inside:
-            ScanMover(equation, block).run()
+            params = equation.params
+            body = split_products(params["body"], params["n_consts"], params["n_carry"])
+            ScanMover(_with_subgraphs(equation, [body]), block).run()
         elif name == "scan" and in_loop:  # the forward pass is in another loop anyway
             _unroll(equation, block)
         else:

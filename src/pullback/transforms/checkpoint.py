@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pullback.core import tree
+from pullback.core.dispatch import dispatched
 from pullback.core.ir import Graph
 from pullback.core.tensor import Tensor
 from pullback.ops.shapes import reshape_p
@@ -48,7 +49,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
             results = bodies.finish(checkpoint_p(*operands, body=bodies.graphs[0], again=False))
         return boundary.export(tree.unflatten(structure, results))
 
-    return wrapper
+    return dispatched(wrapper)
 
 
 def _vjp(g: Any, out: Any, args: Any, needs: Any, body: Graph, again: bool) -> list[Any]:

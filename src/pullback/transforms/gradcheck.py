@@ -83,8 +83,8 @@ def _directions(arrays: Sequence[Any]) -> list[tuple[int, tuple[int, ...], compl
 
 def _coordinates(tensors: Sequence[Tensor]) -> np.ndarray:
     """The values of those coordinates, in the same order."""
-    arrays = [x.numpy().ravel() for x in tensors if x.dtype.kind in "fc"]
-    parts = [np.stack([x.real, x.imag], 1).ravel() if x.dtype.kind == "c" else x for x in arrays]
+    arrays: list[Any] = [x.numpy().ravel() for x in tensors if x.dtype.kind in "fc"]
+    parts = [np.c_[np.real(x), np.imag(x)].ravel() if x.dtype.kind == "c" else x for x in arrays]
     return np.concatenate([np.zeros(0), *parts])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core import tree
+from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Graph, Spec
 from pullback.core.tensor import Tensor
@@ -57,7 +58,7 @@ def vmap(
             results = [x if i is None else _moved(x, 0, i) for x, i in zip(results, axes)]
         return boundary.export(tree.unflatten(structure, results))
 
-    return wrapper
+    return dispatched(wrapper)
 
 
 def _run(
