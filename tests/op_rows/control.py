@@ -1,7 +1,7 @@
 """Rows for control flow, `checkpoint`, `Function` and the lifted functions."""
 
 import numpy as np
-from op_table import Row, normal
+from op_table import Row, integers, normal
 
 import pullback as pb
 
@@ -113,6 +113,14 @@ ROWS = [
         expect=lambda x, scale: (scale * np.exp(x), np.exp(x)),
     ),
     Row("Function", normal(3), function=SavesMore.apply, expect=np.sin, order=1),
+    Row(
+        "Function",
+        normal(),
+        integers(0, 5),
+        function=lambda w, n: w * pb.grad(SavesMore.apply)(n),
+        expect=lambda w, n: w * np.cos(n),
+        skip="float32",
+    ),
     Row("map", normal(2, 2), function=lambda x: pb.map(np.sin, x), expect=np.sin),
     Row(
         "zip_with",
