@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pullback.core.ir import Graph, Shape, Var
+from pullback.core.errors import CaptureError
+from pullback.core.ir import Equation, Graph, Shape, Var
 from pullback.core.live import HostTape, LiveFloat
 from pullback.core.mode import Scope, mode
 from pullback.core.tape import Node, next_order
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
+
+MAX_EQUATIONS = 1_000_000
 
 
 class Change(NamedTuple):
@@ -89,6 +92,14 @@ class Capture:
         var = Var(tuple(shape), np.dtype(dtype), self.graph)
         self.graph.inputs.append(var)
         return var
+
+    def append(self, equation: Equation) -> None:
+        if len(self.graph.equations) >= MAX_EQUATIONS:
+            raise CaptureError(
+                f"The captured graph passes {MAX_EQUATIONS:,} operations at {equation.line}. "
+                "A Python loop is captured turn by turn: write a long one with pb.scan."
+            )
+        self.graph.equations.append(equation)
 
     def constant(self, value: np.ndarray) -> Var:
         """A variable for an array that nobody will write to."""

@@ -39,24 +39,39 @@ class HostTape:
 
     def __init__(self) -> None:
         self.steps: list[HostStep] = []
+        self._known: dict[tuple[Any, ...], Any] = {}  # the steps since the last effect
 
     def argument(self, value: float) -> LiveFloat:
         self.steps.append(HostStep("argument", None, (), value))
         return LiveFloat(self, len(self.steps) - 1)
 
     def run(self, kind: Literal["value", "check", "effect"], function: Any, *args: Any) -> Any:
+        key = (function, *[(x.index,) if type(x) is LiveFloat else id(x) for x in args])
+        if key in self._known:
+            return self._known[key]
         with setting(capture=None):
-            result = function(*(x.value if type(x) is LiveFloat else x for x in args))
+            result = function(*map(_present, args))
         if kind == "value" and type(result) is not float:
             kind = "check"
         self.steps.append(HostStep(kind, function, args, result))
-        return LiveFloat(self, len(self.steps) - 1) if kind == "value" else result
+        if kind == "effect":
+            self._known.clear()
+            return result
+        self._known[key] = LiveFloat(self, len(self.steps) - 1) if kind == "value" else result
+        return self._known[key]
 
     def undo(self) -> None:
         """Takes back the effects that ran while this tape was recorded."""
         for step in reversed(self.steps):
             if step.kind == "effect":
                 step.result()
+
+
+def _present(value: Any) -> Any:
+    """The value with the present number for each `LiveFloat`, alone or in a tuple."""
+    if type(value) is tuple:
+        return tuple(map(_present, value))
+    return value.value if type(value) is LiveFloat else value
 
 
 def _open_tape() -> HostTape | None:
@@ -170,6 +185,12 @@ class Hyperparameters(dict[str, Any]):
 
     def get(self, key: str, default: Any = None) -> Any:
         return self[key] if key in self else default  # noqa: SIM401
+
+    def items(self) -> Any:
+        return super().items() if _open_tape() is None else [(key, self[key]) for key in self]
+
+    def values(self) -> Any:
+        return super().values() if _open_tape() is None else [self[key] for key in self]
 
 
 def _length(values: Hyperparameters, key: str) -> int:

@@ -14,7 +14,7 @@ from pullback.core.errors import ShapeError, user_line
 from pullback.core.ir import Equation, Spec, Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
-from pullback.core.tape import MultiNode, Node
+from pullback.core.tape import MultiNode, Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
@@ -22,6 +22,8 @@ PYTHON_SCALARS = frozenset({bool, int, float, complex})
 PRIMITIVES: dict[str, Primitive] = {}
 
 Rule = Callable[..., Any]
+
+_new = object.__new__
 
 
 class Primitive:
@@ -77,7 +79,12 @@ class Primitive:
 
     def __call__(self, *args: Any, **params: Any) -> Any:
         """Applies the primitive, and returns a tensor or a list of them."""
-        capture, scope = mode.capture, mode.scope
+        return self.apply(args, params)
+
+    def apply(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        """The same as a call. Every eager op passes through here, so it counts its steps."""
+        state = mode.__dict__
+        capture, scope = state["capture"], state["scope"]
         values, parents, tracked = [], [], False
         for x in args:
             if not isinstance(x, Tensor):
@@ -86,7 +93,7 @@ class Primitive:
                     parents.append(None)
                     continue
                 if (symbol := find_symbol(args)) is not None:
-                    return symbol.record_call(self, args, params)
+                    return symbol.record_call(self, tuple(args), params)
                 weak = type(x) is LiveFloat and self.takes_scalars
                 x = _like_a_float(x, args) if weak else as_tensor(x)
             values.append(x._value if capture is None else capture.read(x))
@@ -101,7 +108,7 @@ class Primitive:
             out = self._record(capture, values, params)
         else:
             try:
-                out = self.evaluate(*values, **params)
+                out = self.evaluate(*values, **params) if params else self.evaluate(*values)
             except Exception as error:
                 raise self._explain(error, values, params) from None
             if self.multiple:
@@ -110,16 +117,21 @@ class Primitive:
                 out = np.asarray(out)
 
         node = None
-        tracked = tracked and self.vjp is not None and mode.grad
+        tracked = tracked and state["grad"] and self.vjp is not None
         if self.multiple:
             node = MultiNode(self, params, values, out, parents) if tracked else None
             result = [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
         else:
             if tracked and out.dtype.kind in "fc":  # pyright: ignore[reportAttributeAccessIssue]
-                node = Node(self, params, values, out, parents)
-            result = wrap(out, node)
-        if mode.observer is not None and capture is None:
-            mode.observer.forward(self, values, out, node)
+                node = _new(Node)  # `Node(...)` and `wrap(...)`, without the cost of two calls
+                node.primitive, node.params, node.args = self, params, values
+                node.out, node.parents, node.order = out, parents, next_order()
+                node.owner, node.derivative = None, state["differentiating"]
+            result = _new(Tensor)
+            result._value, result._node = out, node
+            result._grad, result._scope = None, scope
+        if state["observer"] is not None and capture is None:
+            state["observer"].forward(self, values, out, node)
         return result
 
     def on(self, *args: Any, **params: Any) -> Any:
@@ -145,7 +157,7 @@ class Primitive:
     def _record(self, capture: Capture, inputs: list[Any], params: dict[str, Any]) -> Any:
         graph, line = capture.graph, user_line()
         outputs = [Var(*spec, graph, line) for spec in self.output_specs(inputs, params)]
-        graph.equations.append(
+        capture.append(
             Equation(self, inputs, params, outputs, line, not mode.grad, mode.differentiating)
         )
         return outputs if self.multiple else outputs[0]

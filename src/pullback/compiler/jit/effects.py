@@ -1,6 +1,7 @@
 """Sorts the places that a captured call changed into state, and side effects that happen once."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from pullback.compiler.jit.places import (
@@ -12,14 +13,16 @@ from pullback.compiler.jit.places import (
     same,
 )
 from pullback.compiler.jit.survey import Survey
+from pullback.core import tree
 
 
 class Effects:
     """What became of the surveyed places.
 
     A place that gets a tensor is state: each compiled call writes it again. So is a switch, such
-    as `training`, and a place that is filled for the first time. All these remain keys. Any other
-    change, to a counter or a log, would call for a new variant each time, so it is no key.
+    as `training`, a place that is filled for the first time, and a number that the code goes on to
+    use. All these remain keys. Any other change, to a log or a mere counter, would call for a new
+    variant each time and to no purpose, so it is no key.
 
     Attributes:
         keys: The places that must hold on a later call what they held before this one.
@@ -29,14 +32,12 @@ class Effects:
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._is_settled = False
         self.keys: list[Place] = []
         self.collections: list[tuple[Any, str]] = []
         self.writes: list[tuple[Place, Any]] = []
 
     def settle(self) -> None:
         """Compares each place with what it held before."""
-        self._is_settled = True
         survey, grown = self._survey, set()
         places = list(survey.places.values())
         for holder, label, items in survey.listed.values():
@@ -47,7 +48,7 @@ class Effects:
             elif isinstance(holder, dict):
                 old = {id(key) for key in items[: len(items) // 2]}
                 places += [
-                    Place(holder, "entry", key, label, survey.homes.get(id(holder)))
+                    Place(holder, "entry", key, f"an entry of {label}", survey.homes[id(holder)])
                     for key in holder
                     if id(key) not in old and (id(holder), "entry", key) not in survey.places
                 ]
@@ -59,7 +60,9 @@ class Effects:
                 dropped.add(place)
             elif same(now := place.read(), place.before):
                 self.keys.append(place)
-            elif _is_state(place.before, now):
+            elif _is_state(place.before, now) or (
+                now is not MISSING and is_atom(now) and survey.is_read(place)
+            ):
                 self.keys.append(place)
                 self.writes.append((place, now))
             else:
@@ -74,10 +77,24 @@ class Effects:
 
     def take_back(self) -> None:
         """Puts back what the places that are state held before."""
-        if not self._is_settled:
-            self.settle()
         for place, _ in reversed(self.writes):
             place.write(place.before)
+
+    def adopt(self, is_new: Callable[[Any], bool]) -> None:
+        """Keeps the state that an optimizer made on the side, as if it had been there before.
+
+        It is the same graph with and without, so this saves compiling it twice.
+        """
+        survey = self._survey
+        places, listed = len(survey.places), len(survey.listed)
+        for write in list(self.writes):
+            place, value = write
+            leaves = tree.flatten(value)[0]
+            if place.before is MISSING and leaves and all(map(is_new, leaves)):
+                self.writes = [other for other in self.writes if other is not write]
+                survey.adopt(place, value)
+        self.keys += list(survey.places.values())[places:]
+        self.collections += [entry[:2] for entry in list(survey.listed.values())[listed:]]
 
 
 def _is_state(before: Any, after: Any) -> bool:

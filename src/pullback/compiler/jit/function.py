@@ -50,33 +50,36 @@ class Compiled:
         if mode.capture is not None or mode.observer is not None:
             return self._call_uncompiled(args, kwargs)
         result = self._launch(args, kwargs)
-        return result if type(result) is not Miss else self._call_other(args, kwargs, result)
+        return result if type(result) is not Miss else self._call_other(args, kwargs)
 
     def _call_uncompiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from pullback.compiler.jit.recording import call_eagerly
 
         return call_eagerly(self.__wrapped__, args, kwargs)
 
-    def _call_other(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss) -> Any:
+    def _call_other(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if type(result := self._search(args, kwargs)) is not Miss:
+            return result
         for _ in range(3):  # another thread may change a key between the capture and the launch
-            compilations = self._compilations
-            for token, variant in reversed(self._variants.copy().items()):
-                result = variant.launch(args, kwargs)
-                if type(result) is not Miss:
-                    self._promote(token, variant)
-                    return result
             with _CAPTURING.lock, self._mutex.lock:
                 # Another thread may have compiled this variant, or had its tensors in a capture.
-                for variant in reversed(self._variants.copy().values()):
-                    if type(result := variant.launch(args, kwargs)) is not Miss:
-                        return result
-                if compilations != self._compilations:
-                    miss = miss._replace(is_expected=True)
-                result = self._compile(args, kwargs, miss).launch(args, kwargs)
+                if type(result := self._search(args, kwargs)) is Miss:
+                    result = self._compile(args, kwargs, result).launch(args, kwargs)
             if type(result) is not Miss:
                 return result
-            miss = result
-        raise CaptureError(f"{self._name} cannot be compiled: on every call, {miss.reason}.")
+        raise CaptureError(f"{self._name} cannot be compiled: on every call, {result.reason}.")
+
+    def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of the variant that applies, or else the nearest miss."""
+        nearest = _FIRST_CALL
+        for token, variant in reversed(self._variants.copy().items()):
+            result = variant.launch(args, kwargs)
+            if type(result) is not Miss:
+                self._promote(token, variant)
+                return result
+            if result.depth > nearest.depth:
+                nearest = result
+        return nearest
 
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss) -> Variant:
         from pullback.compiler.jit.launcher import build

@@ -59,6 +59,8 @@ class Guards:
     def write(self) -> None:
         source, call = self._source, self._call
         source.miss_if(f"mode.grad is not {source.name(mode.grad)}", "grad mode changed", True)
+        sharing = f"mode.sharing is not {source.name(mode.sharing)}"
+        source.miss_if(sharing, "it entered or left a data-parallel step", True)
         inside = "is not" if mode.scope is None else "is"
         source.miss_if(
             f"mode.scope {inside} None", "it was called inside or outside a transform", True
@@ -109,7 +111,7 @@ class Guards:
         source, declared = self._source, self._call.inputs.get(position)
         if declared is not None:
             self._has_type(name, value, label)
-            if type(declared) is Var:
+            if isinstance(declared, Var):
                 if type(value) is not np.ndarray or not value.dtype.isnative:
                     name = source.local(f"plain_array({name})")
                 self._has_layout(name, declared, label)
@@ -212,7 +214,7 @@ class Guards:
         """An array is an input if ops alone read it. If NumPy may have, its numbers are a key."""
         source, call = self._source, self._call
         named = {id(_memory(x)) for x, _ in call.survey.arrays.values()}
-        computed = call.used_numpy_temporary or not self._viewed <= named
+        computed = call.used_numpy_temporary or call.survey.makes_numbers or self._viewed - named
         for array in self._operands.values():
             if not source.knows(array):
                 self._has_layout(source.name(array), array, "an array that it uses")
@@ -285,7 +287,7 @@ class Guards:
 
     def write_host_steps(self) -> None:
         """Repeats the Python arithmetic on floats. Its effects go on the list `undos`."""
-        source, repeated = self._source, {}
+        source = self._source
 
         def operand(x: Any) -> str:
             if type(x) is tuple and any(type(part) is LiveFloat for part in x):
@@ -298,17 +300,14 @@ class Guards:
             call = f"{source.name(function)}({', '.join(map(operand, args))})"
             if kind == "effect":
                 source.line(f"undos.append({call})")
-                repeated.clear()
                 continue
-            if call not in repeated:
-                name = repeated[call] = source.local(call)
-                if kind == "value":
-                    source.miss_if(f"type({name}) is not float", "a hyperparameter is no float now")
-                else:
-                    self._equals(
-                        name, result, f"what Python made of a float with {_named(function)}"
-                    )
-            self.floats[index] = repeated[call]
+            name = self.floats[index] = source.local(call)
+            if kind == "value":
+                source.miss_if(
+                    f"type({name}) is not float", "a hyperparameter is no longer a float"
+                )
+            else:
+                self._equals(name, result, f"what Python made of a float with {_named(function)}")
 
 
 def _named(function: Any) -> str:

@@ -74,7 +74,7 @@ class _Builder:
                 self.overwritten[made] = tensor
         for owner, grad in self.grads:
             is_plain = type(grad) is Made and grad.kind is Tensor and grad.history == "none"
-            if is_plain and type(owner) is not Made and grad not in stored:
+            if is_plain and isinstance(owner, Tensor) and grad not in stored:
                 self.reused_grads[grad] = owner
 
     def _compile(self) -> None:
@@ -201,10 +201,13 @@ class _Builder:
         """One node stands for the whole call. Returns the expression for each output's."""
         if not self.live:
             return {}
-        source = self.source
-        origins = [self.call.closed.get(var) for var in self.graph.inputs]
-        parents = [f"{source.name(x)}._node" if isinstance(x, Tensor) else "None" for x in origins]
-        attach = source.constant(Subprogram(self.graph.pruned(x.var for x in self.live)).node)
+        source, call = self.source, self.call
+        parents = [
+            f"{source.name(call.closed[var])}._node" if var in call.differentiable else "None"
+            for var in self.graph.inputs
+        ]
+        graph = self.graph.pruned((made.var for made in self.live), effects=False)
+        attach = source.constant(Subprogram(graph).node)
         outputs = [self.buffers[made] for made in self.live]
         node = source.local(f"{attach}({', '.join(map(as_tuple, (inputs, outputs, parents)))})")
         return {made: f"{node}.pick({i})" for i, made in enumerate(self.live)}

@@ -2,6 +2,8 @@
 
 import dis
 import functools
+import itertools
+from collections import Counter
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -37,6 +39,22 @@ def chains(code: CodeType) -> tuple[Chain, ...]:
                 shared = chain.is_global or chain.name in inner.co_freevars
                 found.append(chain if shared else chain._replace(name=None))
     return tuple(dict.fromkeys(found))
+
+
+@functools.lru_cache(maxsize=1024)
+def reads(code: CodeType) -> frozenset[str]:
+    """The variables, attributes and keys whose values the code uses, other than to update them."""
+    balance: Counter[tuple[Any, Any]] = Counter()
+    for op, after in itertools.pairwise(dis.get_instructions(code)):
+        at = op.positions and op.positions.lineno, op.argval
+        if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"):
+            balance[at] += "NULL|self" not in op.argrepr  # a method
+        elif op.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
+            balance[at] -= 1
+        elif op.opname == "LOAD_CONST" and type(op.argval) is str:
+            balance[at] += _is_subscript(after) - (after.opname == "STORE_SUBSCR")
+    nested = [reads(inner) for inner in code.co_consts if isinstance(inner, CodeType)]
+    return frozenset(name for _, name in +balance).union(*nested)
 
 
 def _own_chains(code: CodeType) -> list[Chain]:

@@ -1,4 +1,4 @@
-"""Places: the variables, attributes and entries from which a function can read or to which it writes."""
+"""Places: the variables, attributes and entries that a function can read or write."""
 
 from __future__ import annotations
 

@@ -63,6 +63,7 @@ class Recording:
         grads: The new `.grad` of each tensor from outside or `Made`.
         grads_read: The `.grad` that each tensor had, if the call looked at it.
         rebound: The tree that the call put in each place.
+        differentiable: The inputs to which the history of a result leads.
     """
 
     def __init__(
@@ -109,14 +110,17 @@ class Recording:
                 with Boundary(()), Capture(self.tape, self.survey.watch) as capture:
                     given = [self._declare(capture, i, x) for i, x in enumerate(handles)]
                     args, kwargs = tree.unflatten(self.structure, given)
-                    result = self._keep(self._function(*args, **kwargs))
-                    self.effects.settle()
+                    try:
+                        result = self._keep(self._function(*args, **kwargs))
+                    finally:
+                        self.tape.undo()
+                        self.effects.settle()
                     self.used_outside_tensor = scope.used_outside_tensor
-                    rebound = [(place, self._keep(new)) for place, new in self.effects.writes]
+                    rebound = {place: self._keep(new) for place, new in self.effects.writes}
                     grads = [(x, self._keep(x._grad)) for x in capture.grads_written]
             finally:
                 self.effects.take_back()
-                self.tape.undo()
+        self.effects.adopt(self._was_made_on_the_side)
         self.graph, self.used_numpy_temporary = capture.graph, capture.used_numpy_temporary
         self.closed = {var: self._original(source) for var, source in capture.closed.items()}
         self._touched = [
@@ -126,7 +130,9 @@ class Recording:
             *(change.tensor for change in capture.changes),
         ]
         self.result = self._resolve(result)
-        self.rebound: list[tuple[Place, Any]] = [(at, self._resolve(new)) for at, new in rebound]
+        self.rebound: list[tuple[Place, Any]] = [
+            (place, self._resolve(rebound[place])) for place, _ in self.effects.writes
+        ]
         self.changes = {
             self._original(tensor): Made(
                 var, node, history="kept" if node is tensor._node else "none"
@@ -145,7 +151,14 @@ class Recording:
             if _is_outside(owner)
         }
         made = [made for handle, made in self._made.values() if not _is_outside(handle)]
-        _classify([*made, *self.changes.values()], capture.first_order)
+        reached = _classify([*made, *self.changes.values()], capture.first_order)
+        self.differentiable = {
+            var for var, x in capture.closed.items() if isinstance(x, Tensor) and x._node in reached
+        }
+
+    def _was_made_on_the_side(self, value: Any) -> bool:
+        is_known = id(value) in self._originals or self.survey.holds(value)
+        return isinstance(value, Tensor) and _is_outside(value) and not is_known
 
     def _stand_in(self, tensor: Tensor) -> Tensor:
         if self._direct:
@@ -213,11 +226,13 @@ class Recording:
     def _stand_ins_hid_aliasing(self) -> bool:
         """Whether an argument shares its numbers with another tensor, and that matters."""
         touched = {id(x): x for x in self._touched if isinstance(x, Tensor)}
+        if not touched.keys().isdisjoint(self.stand_ins):
+            return True
         roots = [root(self._original(x)) for x in touched.values()]
         is_sensitive, seen = self.is_sensitive(), set()
         for tensor in roots:
             if tensor in seen and is_sensitive(tensor):
-                return not self._direct
+                return True
             seen.add(tensor)
         return False
 
@@ -244,13 +259,15 @@ def _is_outside(tensor: Tensor) -> bool:
     return type(tensor) is not View and type(tensor._value) is not Var
 
 
-def _classify(values: Iterable[Made], first_order: int) -> None:
-    """Finds which values can still be differentiated with respect to something from outside."""
+def _classify(values: Iterable[Made], first_order: int) -> set[tape.Node | None]:
+    """Sets each value's `history`, and returns the nodes that those histories lead to."""
     values = [made for made in values if made.history != "kept" and made.node is not None]
     new_leaves = {made.node for made in values if made.node and made.node.is_leaf}
     live, freed, on_new_leaf = set(), set(), set(new_leaves)
-    for node in history((made.node for made in values), first_order):
+    reached = {made.node for made in values}
+    for node in history(reached, first_order):
         parents = [parent for parent in node.parents if parent is not None]
+        reached.update(parents)
         if node.args is None or not freed.isdisjoint(parents):
             freed.add(node)
         elif any(parent.order < first_order or parent in live for parent in parents):
@@ -269,3 +286,4 @@ def _classify(values: Iterable[Made], first_order: int) -> None:
                 "on, inside the compiled function, and a later backward pass could not reach it. "
                 "Set requires_grad before the call, or detach the result."
             )
+    return reached

@@ -26,6 +26,7 @@ class Miss(NamedTuple):
 
     reason: str
     is_expected: bool = False  # such as another instance, which is no cause for a warning
+    depth: int = 0  # how far the launcher got: the variant that got furthest explains best
 
 
 class Mutex:

@@ -37,6 +37,7 @@ class Source:
         self._namespace = {k: v for k, v in _HELPERS.items() if not k.startswith("__")}
         self._names: dict[int, tuple[Any, str]] = {}
         self._numbers = itertools.count()
+        self._misses = itertools.count(1)
         self.miss_form = "{}"
 
     def line(self, text: str) -> None:
@@ -87,7 +88,8 @@ class Source:
 
     def miss(self, reason: str, is_expected: bool = False) -> str:
         """A statement that gives up."""
-        return "return " + self.miss_form.format(self.constant(runtime.Miss(reason, is_expected)))
+        miss = runtime.Miss(reason, is_expected, next(self._misses))
+        return "return " + self.miss_form.format(self.constant(miss))
 
     def miss_if(self, condition: str, reason: str, is_expected: bool = False) -> None:
         self.line(f"if {condition}: {self.miss(reason, is_expected)}")

@@ -14,13 +14,13 @@ import site
 import sysconfig
 from collections import deque
 from collections.abc import Callable, Sequence
-from types import FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from pullback.compiler.jit import draws
-from pullback.compiler.jit.names import Step, chains
+from pullback.compiler.jit.names import Step, chains, reads
 from pullback.compiler.jit.places import (
     MISSING,
     Place,
@@ -29,7 +29,7 @@ from pullback.compiler.jit.places import (
     is_container,
     items_of,
 )
-from pullback.core.live import Hyperparameters
+from pullback.core.live import Hyperparameters, LiveFloat
 from pullback.core.tensor import Tensor
 
 # A longer collection is compared with a copy as a whole, instead of entry by entry.
@@ -43,6 +43,7 @@ _INSTALLED = (
 _NEVER_THE_USERS = ("pullback", "numpy", "scipy", "builtins")
 _LAYOUT = ("shape", "dtype", "ndim", "size", "__len__")
 _ARRAY_VIEWS = ("T", "mT", "reshape", "ravel", "transpose", "swapaxes", "squeeze")
+_CONVERSIONS = ("bool", "int", "float", "complex", "math")
 _CALLED_UNNAMED = ("__call__", "__getitem__", "__iter__", "__len__", "forward", "backward")
 
 
@@ -57,6 +58,7 @@ class Survey:
         arrays: The arrays whose numbers the code may use, each with its label.
         inspected: Those among them that NumPy certainly computes on, by `id`.
         generators: The NumPy and Python random generators.
+        makes_numbers: The code may turn what NumPy computed into a Python number.
     """
 
     def __init__(self, function: Any, args: Sequence[Any], objects: Sequence[Any]) -> None:
@@ -68,6 +70,9 @@ class Survey:
         self.inspected: set[int] = set()
         self.generators: list[Any] = []
         self.homes: dict[int, Place | None] = {}
+        self.makes_numbers = False
+        self._reads: set[str] = set()
+        self._newborn: dict[int, Any] = {}
         self._package = _package(function)
         self._escaped: dict[int, tuple[Any, str]] = {}
         self._loose: dict[str, None] = dict.fromkeys(_CALLED_UNNAMED)
@@ -88,14 +93,33 @@ class Survey:
 
     def watch(self, owner: Any) -> None:
         """Notes every attribute of a module or an optimizer that is about to run."""
-        if id(vars(owner)) not in self.listed:
-            self._use(owner, type(owner).__name__)
-            self._list(vars(owner), type(owner).__name__, attributes=True)
-            self._drain()
+        name = type(owner).__name__
+        if id(vars(owner)) in self.listed or id(owner) in self._newborn:
+            return
+        if vars(owner) or self.holds(owner):
+            self._use(owner, name)
+            self._list(vars(owner), name, attributes=True)
+        else:  # the call itself is making it
+            self._newborn[id(owner)] = owner
+            self._use(type(owner), name)
+        self._drain()
+
+    def adopt(self, place: Place, value: Any) -> None:
+        """Takes the value for what the place held all along."""
+        place.write(value)
+        place.before = value
+        self.homes.setdefault(id(value), place)
+        self._use(value, place.label)
+        self._drain()
 
     def holds(self, value: Any) -> bool:
         """Whether the function can reach this very object other than as an argument."""
         return id(value) in self.pinned or id(value) in self.homes
+
+    def is_read(self, place: Place) -> bool:
+        """Whether the code seems to use what the place holds, beyond updating it."""
+        name = place.label if type(place.holder) is CellType else place.key
+        return type(name) is str and name in self._reads
 
     # The work is queued, since chains of objects can be longer than Python's stack.
 
@@ -156,12 +180,15 @@ class Survey:
             for value in bound:
                 self._later(self._use, value, type(value).__name__)
             return
+        self._reads |= reads(code)
         known = {name: x for name, x in zip(code.co_varnames, bound) if x is not MISSING}
         for value in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
             self._pin(value, f"a default of {function.__name__}")
         for value in bound[code.co_argcount :]:
             self._later(self._use, value, type(value).__name__)
         for name, is_global, steps, is_stored in chains(code):
+            if name in _CONVERSIONS or any(step.key in ("item", "tolist") for step in steps):
+                self.makes_numbers = True
             if name is not None and is_global:
                 value = function.__globals__.get(name, MISSING)
                 if name == "super":  # the parent's method gets `self` without naming it
@@ -217,8 +244,10 @@ class Survey:
     ) -> None:
         if isinstance(owner, ModuleType) and not self._is_users(owner):
             return
+        if name == "forward" and isinstance(owner, type) and hasattr(owner, "apply"):
+            return  # a `Function`'s runs again on every call, so what it reads is no key
         is_class, dotted = isinstance(owner, type), f"{label}.{name}"
-        classes = (owner if is_class else type(owner)).__mro__
+        classes = inspect.getmro(owner if is_class else type(owner))
         inherited = [vars(kind)[name] for kind in classes if name in vars(kind)]
         member = inherited[0] if inherited else MISSING
         own = None if is_class else _attributes(owner)
@@ -264,9 +293,9 @@ class Survey:
 
     def _use(self, value: Any, label: str) -> None:
         """The code may do anything with this value."""
-        if value is MISSING or is_atom(value) or isinstance(value, Tensor):
+        if is_atom(value) or isinstance(value, Tensor) or type(value) is LiveFloat:
             return
-        if id(value) in self._escaped or not self._is_new(value, self):
+        if id(value) in self._escaped or not self._is_new(value, None, None):
             return
         if draws.is_generator(value):
             self.generators.append(value)
@@ -291,8 +320,13 @@ class Survey:
         self._escaped[id(value)] = value, label
         for name in (*self._loose, *(["__init__"] if isinstance(value, type) else [])):
             self._later(self._attribute, value, label, name, (), True)
-        if hasattr(type(value), "named_parameters") and (own := _attributes(value)) is not None:
+        own = _attributes(value)
+        if own is not None and hasattr(type(value), "named_parameters"):
             self._list(own, label, attributes=True)
+        elif own is not None and _package(type(value)) == "pullback":
+            for part in own.values():  # such as the hook in a hook's handle
+                if type(part) in (FunctionType, MethodType, functools.partial):
+                    self._pin(part, label)
 
     def _list(self, holder: Any, label: str, attributes: bool = False) -> None:
         if id(holder) in self.listed:
