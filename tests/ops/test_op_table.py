@@ -1,6 +1,5 @@
 """Drives every row of the op table. To run one file of rows: `pytest -k "<its stem>-"`."""
 
-import contextlib
 import subprocess
 import sys
 
@@ -197,7 +196,9 @@ def test_every_primitive_is_reached_by_a_row(registered, monkeypatch):
 
     monkeypatch.setattr(Primitive, "__call__", noting)
     for row in (row for group in all_rows().values() for row in group):
-        function = with_derivatives(row, row.operands())
-        with contextlib.suppress(pb.CaptureError):
-            trace(function, row.operands())
+        operands = row.operands()
+        function = with_derivatives(row, operands)
+        function(*[pb.Tensor(x, requires_grad=is_inexact(x)) for x in operands])
+        if row.captures:
+            trace(function, operands)
     assert sorted(registered[1] - reached) == []

@@ -1,5 +1,5 @@
 """The primitives, by family, and the NumPy-named functions made from them."""
 
-from pullback.ops import dtypes, indexing, protocols, ufuncs
+from pullback.ops import dtypes, identity, indexing, protocols, torch_keywords, ufuncs
 
-__all__ = ["dtypes", "indexing", "protocols", "ufuncs"]
+__all__ = ["dtypes", "identity", "indexing", "protocols", "torch_keywords", "ufuncs"]

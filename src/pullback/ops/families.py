@@ -9,9 +9,13 @@ import numpy as np
 import pullback as pb
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.ir import Spec
+from pullback.core.mode import mode
 from pullback.core.primitive import PYTHON_SCALARS, Primitive, Rule
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import broadcast_shapes
+
+
+_ONE = 1  # the commonest slope, which Python keeps as a single object
 
 
 class Elementwise(Primitive):
@@ -40,12 +44,15 @@ class Elementwise(Primitive):
         return Spec(shape, _result_dtype(self, kinds, tuple(params.items())))
 
     def _vjp(self, g: Any, out: Any, args: Any, needs: Any, **params: Any) -> list[Any]:
-        gradients = []
+        gradients, is_complex = [], g.dtype.kind == "c"
         for partial, needed in zip(self.partials, needs):
-            slope = partial(*args, out, **params) if needed and partial else None
-            if slope is not None and g.dtype.kind == "c":
+            if not (needed and partial):
+                gradients.append(None)
+                continue
+            slope = partial(*args, out, **params) if params else partial(*args, out)
+            if is_complex and slope is not None:
                 slope = slope.conjugate() if _is_scalar(slope) else np.conj(slope)
-            gradients.append(None if slope is None else chain(g, slope))
+            gradients.append(g if slope is _ONE else None if slope is None else chain(g, slope))
         return gradients
 
     def _jvp(self, tangents: Any, out: Any, args: Any, **params: Any) -> Any:
@@ -79,7 +86,8 @@ def _result_dtype(primitive: Primitive, kinds: tuple[Any, ...], params: Any) -> 
 
 def _strong_product(a: Any, b: Any) -> Any:
     product = a * b
-    norm = np.vdot(product, product)  # the quickest way to see whether there is a NaN
+    flat = product if type(product) is np.ndarray and product.ndim == 1 else np.ravel(product, "K")
+    norm = flat.dot(flat)  # the quickest way to see whether there is a NaN
     return product if norm == norm else np.where((a == 0) | (b == 0), 0, product)
 
 
@@ -88,6 +96,8 @@ chain_p = Elementwise("chain", _strong_product, (lambda a, b, out: b, lambda a, 
 
 def chain(g: Any, slope: Any) -> Any:
     """The chain rule's product, in which zero times anything is zero."""
+    if type(slope) is np.ndarray and type(g) is np.ndarray and mode.capture is None:
+        return _strong_product(g, slope)
     if type(slope) in PYTHON_SCALARS and slope != 0 and slope - slope == 0:
         return g if slope == 1 else g * slope
     return chain_p.on(g, slope)
@@ -107,10 +117,10 @@ def unary(
     name: str, evaluate: Rule, partial: Rule | None = None, *, doc: str | None = None, **rules: Any
 ) -> Callable[..., Tensor]:
     """Defines an elementwise primitive of one operand, and returns its public function."""
-    primitive = Elementwise(name, evaluate, (partial,), **rules)
+    apply = Elementwise(name, evaluate, (partial,), **rules).apply
 
     def function(x: Any, /, **options: Any) -> Tensor:
-        return pb.ops.ufuncs.call(function, x, **options) if options else primitive(x)
+        return pb.ops.ufuncs.call(function, x, **options) if options else apply((x,), {})
 
     _register(function, name, doc)
     return function
@@ -120,10 +130,10 @@ def binary(
     name: str, evaluate: Rule, *partials: Rule | None, doc: str | None = None, **rules: Any
 ) -> Callable[..., Tensor]:
     """Defines an elementwise primitive of two operands, and returns its public function."""
-    primitive = Elementwise(name, evaluate, partials, **rules)
+    apply = Elementwise(name, evaluate, partials, **rules).apply
 
     def function(x1: Any, x2: Any, /, **options: Any) -> Tensor:
-        return pb.ops.ufuncs.call(function, x1, x2, **options) if options else primitive(x1, x2)
+        return pb.ops.ufuncs.call(function, x1, x2, **options) if options else apply((x1, x2), {})
 
     for method in ("reduce", "accumulate", "reduceat", "outer", "at"):
         setattr(function, method, functools.partial(_ufunc_method, method, function))
