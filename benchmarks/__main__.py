@@ -51,7 +51,7 @@ def parse(argv):
 
 def run(args, results, console):
     started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    results.data["machine"] = measure.machine()
+    results.set_machine(measure.machine())
     with (
         # It redraws only between turns, since a drawing thread would take a core from a library.
         Progress(

@@ -18,6 +18,14 @@ class Results:
         empty = {"machine": None, "imports": {}, "cases": {}}
         self.data = json.loads(path.read_text(encoding="utf-8")) if path.exists() else empty
 
+    def set_machine(self, machine):
+        """A busy moment can only lower a peak, so the best seen on these cores is kept."""
+        before = self.data["machine"]
+        if before and all(before[key] == machine[key] for key in ("processor", "cores")):
+            peaks = machine["peak_flops"]
+            peaks.update({k: max(peaks[k], best) for k, best in before["peak_flops"].items()})
+        self.data["machine"] = machine
+
     def add(self, name, scale, records, run):
         problem = CASES[name].problem(scale)
         case = self.data["cases"].setdefault(str(scale), {}).setdefault(name, {"records": {}})

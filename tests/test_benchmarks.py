@@ -38,13 +38,14 @@ def test_a_permuted_gradient_disagrees():
 
 def test_a_partial_run_is_merged_and_reported(tmp_path):
     results = Results(tmp_path / "results.json")
-    results.data["machine"] = MACHINE
+    results.set_machine(MACHINE)
     peers = {"torch": record(0.03), "torch-compile": {"error": "over 9 s"}, "jax": record(0.024)}
     results.add("mlp", 1, {"pullback": record(0.05), **peers}, "first")
     results.save()
     assert "| 0.480× | 1.25× | **no** |" in report.page(results)
 
     results = Results(tmp_path / "results.json")
+    results.set_machine({**MACHINE, "peak_flops": {"float32": 1e10, "float64": 1e10}})
     results.add("mlp", 1, {"pullback": record(0.016)}, "second")
     results.add("mlp", 10, {"pullback": record(0.144)}, "second")
     results.save()
