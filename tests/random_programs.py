@@ -4,10 +4,12 @@ A program is a list of steps. Each takes a namespace and the values so far, and 
 or writes to an old one. `python tests/random_programs.py FIRST COUNT` checks a range of seeds.
 """
 
+import contextlib
 import sys
 import warnings
 
 import numpy as np
+from compiler_modes import guard_pages, small_machine
 
 import pullback as pb
 
@@ -82,7 +84,13 @@ class Generator:
         self.values = [np.array(x) for x in self.inputs]
         self.steps, self.names = [], []
         makers = [getattr(self, name) for name in dir(self) if name.startswith("make_")]
-        makers += [self.make_unary, self.make_binary, self.make_binary, self.make_slice]
+        makers += [
+            self.make_unary,
+            self.make_binary,
+            self.make_binary,
+            self.make_slice,
+            self.make_product,
+        ]
         for _ in range(rng.integers(2, 14)):
             maker, i = self.pick(makers), self.recent()
             if (step := maker(i, self.values[i])) is None:
@@ -315,6 +323,23 @@ class Generator:
         w = w.copy() if kind == 2 else w
         return lambda xp, v: v[i] @ w * scale
 
+    def make_convolution(self, i, x):
+        if self.exact or x.ndim != 3 or not x.size or x.size > 5000:
+            return None
+        size, stride, padding = (self.pick(options) for options in ([1, 2, 3], [1, 1, 2], [0, 1]))
+        if x.shape[2] + 2 * padding < size:
+            return None
+        w = self.array((self.pick([1, 3, 8, 20]), x.shape[1], size)) / x.shape[1] ** 0.5
+
+        def step(xp, v):
+            if xp is pb:
+                return pb.nn.functional.conv1d(v[i], w.astype(x.dtype), None, stride, padding)
+            padded = np.pad(v[i], [(0, 0), (0, 0), (padding, padding)])
+            windows = np.lib.stride_tricks.sliding_window_view(padded, size, 2)[:, :, ::stride]
+            return np.einsum("ncpk,ock->nop", windows, w.astype(x.dtype))
+
+        return step
+
     def make_loop(self, i, x):
         if self.exact or x.ndim == 0 or not 0 < len(x) < 40:
             return None
@@ -385,7 +410,12 @@ def _assert_same(got, wanted, tolerance, what):
 
 def check(seed):
     """Compares eager with NumPy, compiled with eager, and gradients with finite differences."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
+    with (
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+        guard_pages(at_end=seed % 7 > 1) if seed % 7 < 5 else contextlib.nullcontext(),
+        small_machine() if seed % 5 < 3 else contextlib.nullcontext(),
+    ):
         warnings.simplefilter("ignore")
         program = Generator(seed)
         try:

@@ -44,6 +44,7 @@ def fuse(block: Block) -> None:
         fuser.append(step)
     steps = [group.step for group in fuser.groups if group.step is not None]
     live = _without_dead_stores(steps, {new for new, _ in block.commits})
+    live = [normalized(step) if isinstance(step, Kernel) else step for step in live]
     block.steps = [part for step in live for part in _in_stages(step, block.depth)]
 
 
@@ -57,7 +58,7 @@ def normalized(kernel: Kernel) -> Kernel:
     if first.offset is None:  # the order of a scatter's points decides which write wins
         lead = first.access
         if first.reduces:
-            lead = max((a for a in used if a.buffer), key=lambda a: sum(map(bool, a.strides)))
+            lead = max((a for a in used if a.buffer), key=lambda a: a.covers(shape))
         order.sort(key=lambda axis: -abs(lead.strides[axis]) or -math.inf)
     axes, sizes = [], []
     for axis in order:
@@ -95,7 +96,7 @@ class _Group:
 
 
 class _Fuser:
-    """Takes steps in order. A kernel joins an earlier group if all that it needs is there by then."""
+    """Takes steps in order. A kernel joins an earlier group if its operands are ready."""
 
     def __init__(self) -> None:
         self.groups: list[_Group] = []
@@ -207,7 +208,7 @@ def _aligned(
                 return host, moved
             if not host.product and (moved := _onto(host, other, kernel.shape, own)) is not None:
                 return moved, kernel
-    return None
+    return (host, kernel) if host.shape == kernel.shape and not host.product else None
 
 
 def _onto(kernel: Kernel, own: Access, shape: tuple[int, ...], other: Access) -> Kernel | None:
@@ -243,7 +244,7 @@ def _without_dead_stores(steps: list[Step], live: set[Buffer]) -> list[Step]:
 
 
 def _in_stages(step: Step, depth: int) -> list[Step]:
-    """Splits a long reduction into partial ones, which keeps its low bits and lets threads share it.
+    """Splits a long reduction into partial ones, to keep its low bits and to use the threads.
 
     The split depends on shapes alone, so the result has the same bits at any thread count.
     """

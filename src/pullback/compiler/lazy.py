@@ -167,7 +167,7 @@ def take(x: Lazy, index: Index) -> Lazy:
 
 
 def _clipped(part: range, low: int, size: int) -> tuple[int, range]:
-    """How many of the positions come before [low, low + size), and those in it, counted from low."""
+    """How many positions come before [low, low + size), and those in it, counted from low."""
     near, far = (low, low + size) if part.step > 0 else (low + size - 1, low - 1)
     skipped = len(range(part.start, near, part.step))
     inside = part[skipped : len(range(part.start, far, part.step))]

@@ -32,6 +32,10 @@ class Buffer:
     step: int = 0  # and moves on by this many elements on each turn of its loop
     rewritten: bool = False  # its elements are written more than once, so writers keep their order
 
+    @property
+    def root(self) -> Buffer:
+        return self if self.alias is None else self.alias.root
+
 
 class Access(NamedTuple):
     """The element `offset + sum(strides * point)` of a buffer; with no buffer, that number."""
@@ -39,6 +43,10 @@ class Access(NamedTuple):
     buffer: Any
     offset: int
     strides: tuple[int, ...]
+
+    def covers(self, shape: Shape) -> int:
+        """How many points of a box it tells apart."""
+        return math.prod(size for size, stride in zip(shape, self.strides) if stride)
 
 
 # What an op costs, in additions, where it is not 1.
@@ -72,7 +80,8 @@ class Expr:
         source: Equation | None = None,
     ) -> None:
         self.op, self.dtype, self.args, self.attr, self.source = op, dtype, args, attr, source
-        self.cost: int = _COSTS.get(op, 1)  # an upper bound: what is shared may count twice
+        # An upper bound, since what is shared may count twice. A gather is worth storing.
+        self.cost: int = 25 if op == "load" and args else _COSTS.get(op, 1)
         for arg in set(args):
             self.cost += arg.cost
 
@@ -266,7 +275,7 @@ class HostCall:
 
 @dataclass(eq=False)
 class Block:
-    """Steps in order. Afterwards each pair of `commits` has its first buffer copied to its second."""
+    """Steps in order. Then, for each pair in `commits`, the first is copied to the second."""
 
     depth: int = 0
     steps: list[Step] = field(default_factory=list)
@@ -305,7 +314,8 @@ class Control:
 
     def can_raise(self) -> bool:
         """A sequential loop can, since it stops for Ctrl-C."""
-        inside = (step.can_raise() for block in self.blocks for step in block.steps)
+        steps_of = leaf_steps if self.kind == "parallel" else lambda block: block.steps
+        inside = (step.can_raise() for block in self.blocks for step in steps_of(block))
         return self.kind in ("repeat", "while") or any(inside)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler import lazy
+from pullback.compiler.layouts import Layouts
 from pullback.compiler.lazy import Lazy
 from pullback.compiler.loop_ir import (
     Access,
@@ -19,7 +20,7 @@ from pullback.compiler.loop_ir import (
     dense_strides,
     leaf_steps,
 )
-from pullback.compiler.rules import RULES, VIEWS, elementwise, operand_dtypes
+from pullback.compiler.rules import RULES, VIEWS, contract, elementwise, operand_dtypes
 from pullback.compiler.storage import Storage, Target, layout
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.families import Elementwise
@@ -56,9 +57,14 @@ def _commit(storage: Storage, x: Lazy, home: Buffer) -> None:
         return
     new = access.buffer if access and access[1:] == (0, strides) else None
     is_temporary = new and new.argument is None and new.constant is None and new.alias is None
-    if not (new and is_temporary and new.size == x.size and new.depth == storage.depth):
+    is_free = all(new is not taken for taken, _ in storage.blocks[-1].commits)
+    if not (new and is_temporary and is_free and (new.size, new.depth) == (x.size, storage.depth)):
         fresh = storage.allocate(x.shape, x.dtype)
         storage.write(x, fresh)
+        if access and (access.buffer.alias or access.buffer.argument is not None):
+            # An input is copied before anything else, so that it may be overwritten in place.
+            steps = storage.blocks[-1].steps
+            steps.insert(0, steps.pop())
         new = fresh.buffer
     storage.blocks[-1].commits.append((new, home))
 
@@ -69,21 +75,23 @@ def _lower_graph(storage: Storage, graph: Graph, args: Sequence[Lazy]) -> list[L
         if array.size == 1 and storage.target.supports("const", array.dtype):
             values[var] = lazy.whole(var.shape, lazy.const(array.item(), var.dtype))
         else:
-            data = np.require(array, requirements="CA")
+            data = np.require(array, requirements=("C", "A"))
             values[var] = _all_of(Buffer(var.size, var.dtype, constant=data), var)
     uses, in_memory = _count_uses(graph)
+    layouts = Layouts(graph, values)
     for equation in graph.equations:
         operands = [values[x] if type(x) is Var else x for x in equation.inputs]
-        for var, x in zip(equation.outputs, _lower_equation(storage, equation, operands)):
+        for var, x in zip(equation.outputs, _lower_equation(storage, equation, operands, layouts)):
             if x.access is None and _worth_storing(x, uses[var], var in in_memory):
                 x = storage.stored(x)
             values[var] = x
     return [values[var] for var in graph.outputs]
 
 
-def _count_uses(graph: Graph) -> tuple[collections.Counter[Var], set[Var]]:
+def _count_uses(graph: Graph) -> tuple[dict[Var, float], set[Var]]:
     """How often each variable is read, and those that something needs in memory anyway."""
-    uses, in_memory = collections.Counter(graph.outputs), set()
+    uses = collections.defaultdict[Var, float](float, collections.Counter(graph.outputs))
+    in_memory = set(graph.outputs)
     for equation in reversed(graph.equations):
         name, operands = equation.primitive.name, equation.operands
         if name in VIEWS and name != "windows":
@@ -92,28 +100,29 @@ def _count_uses(graph: Graph) -> tuple[collections.Counter[Var], set[Var]]:
             uses[x] += uses[out] * (min(out.size / x.size, 1) if x.size else 1)
             in_memory.update([x] if out in in_memory and 4 * out.size >= x.size else [])
         else:
-            uses.update(set(operands))
+            for x in set(operands):
+                uses[x] += 1
             in_memory.update(operands if name in _READS_MEMORY else [])
     return uses, in_memory
 
 
 def _worth_storing(x: Lazy, uses: float, in_memory: bool) -> bool:
-    if x.cost > _MAX_COST or len(x.pieces) > _MAX_PIECES or (in_memory and x.pieces):
+    if x.cost > _MAX_COST or len(x.pieces) > _MAX_PIECES:
+        return True
+    if in_memory and (x.cost or len(x.pieces) > 1):
         return True
     if uses < 1.5 or not x.cost:
         return False
     if x.size <= 4 or x.cost * (uses - 1) > _MAX_RECOMPUTED:
         return True
     piece = max(x.pieces, key=lambda p: math.prod(p.shape))
-    full = [
-        a
-        for a in accesses([piece.expr])
-        if all(s or n == 1 for n, s in zip(piece.shape, a.strides))
-    ]
+    full = [a for a in accesses([piece.expr]) if a.covers(piece.shape) == math.prod(piece.shape)]
     return len({access.buffer for access in full} - {None}) > 1
 
 
-def _lower_equation(storage: Storage, equation: Equation, args: list[Any]) -> list[Lazy]:
+def _lower_equation(
+    storage: Storage, equation: Equation, args: list[Any], layouts: Layouts
+) -> list[Lazy]:
     primitive, outputs, supports = equation.primitive, equation.outputs, storage.target.supports
     name = primitive.name
     if name in _CONTROL:
@@ -122,7 +131,9 @@ def _lower_equation(storage: Storage, equation: Equation, args: list[Any]) -> li
         return [Lazy(y.shape, y.dtype, []) for y in outputs]
     result = None
     if name in VIEWS or all(supports("const", x.dtype) for x in [*equation.operands, *outputs]):
-        if name in RULES:
+        if name == "contract":
+            result = contract(storage, equation, *args, order=layouts.wanted(outputs[0]))
+        elif name in RULES:
             result = RULES[name](storage, equation, *args, **equation.params)
         elif isinstance(primitive, Elementwise):
             dtypes = operand_dtypes(equation)
@@ -153,6 +164,7 @@ def _scan(
     n_carry: int,
     length: int,
     reverse: bool,
+    parallel: bool = False,
 ) -> list[Lazy]:
     consts, initial = args[:n_consts], args[n_consts : n_consts + n_carry]
     if length == 0:
@@ -186,8 +198,8 @@ def _scan(
             access.buffer.depth = depth
             _commit(storage, lazy.transpose(y, order), window(access))
             stacks.append(lazy.stored((length, *y.shape), access))
-    is_free = not n_carry and not any(isinstance(step, HostCall) for step in leaf_steps(block))
-    kind = "parallel" if is_free and equation.primitive.name == "tiles" else "repeat"
+    needs_python = any(isinstance(step, HostCall) for step in leaf_steps(block))
+    kind = "parallel" if parallel and not needs_python else "repeat"
     storage.emit(Control(kind, [block], equation, depth, length, windows + homes))
     return [*_finished(homes, initial), *stacks]
 
@@ -235,7 +247,6 @@ def _cond(
 
 _CONTROL: dict[str, Callable[..., list[Lazy]]] = {
     "scan": _scan,
-    "tiles": _scan,
     "while": _while,
     "cond": _cond,
 }

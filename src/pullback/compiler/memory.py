@@ -92,12 +92,6 @@ def plan_memory(block: Block) -> Plan:
     return plan
 
 
-def _root(buffer: Buffer) -> Buffer:
-    while buffer.alias is not None:
-        buffer = buffer.alias
-    return buffer
-
-
 def _touched(step: Step) -> set[Buffer]:
     parts = [step]
     if isinstance(step, Control):
@@ -105,7 +99,7 @@ def _touched(step: Step) -> set[Buffer]:
     buffers = {b for part in parts for b in part.reads() | part.writes()}
     if isinstance(step, Control):
         buffers |= step.reads() | {w.alias for w in step.windows if w.alias}
-    return {b for b in map(_root, buffers) if b.argument is None and b.constant is None}
+    return {b for b in (x.root for x in buffers) if b.argument is None and b.constant is None}
 
 
 class _Space:

@@ -65,6 +65,8 @@ def tiled_product(
         return None
     choice = min(choices)
     problem = problem.swapped() if choice.swap else problem
+    if problem.kept[choice.n].b != 1:  # `b` will be packed, in whatever order suits `a`
+        problem.summed.sort(key=lambda x: -abs(x.a))
     return lazy.reshape(_blocked(storage, source, problem, choice, reduce), a.shape[:rank])
 
 
@@ -182,6 +184,10 @@ def _emit(
     value = Expr("product", dtype, (), None, source)
     if addend is not None:
         value = Expr("add", dtype, (value, addend.pieces[0].expr))
+    rank = len(kept)
+    summed = _merged(list(map(_Axis, sizes[rank:], a.strides[rank:], b.strides[rank:]))) or summed
+    a = a._replace(strides=a.strides[:rank] + tuple(x.a for x in summed))
+    b = b._replace(strides=b.strides[:rank] + tuple(x.b for x in summed))
     depth = tuple(x.size for x in summed)
     product = Product(a, b, depth, m, n, choice.rows, choice.columns, a_panel, b_panel)
     storage.emit(Kernel(shape, [Store(out, value)], product))

@@ -14,6 +14,7 @@ from pullback.compiler.loops import restructure_loops
 from pullback.compiler.lower import lower
 from pullback.compiler.memory import plan_memory, resolve_commits
 from pullback.compiler.simplify import simplify
+from pullback.compiler.tiling import tile_rows
 from pullback.core.errors import Line
 from pullback.core.ir import Equation, Graph
 
@@ -32,7 +33,7 @@ class KernelReport(NamedTuple):
 def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
     """Every stage up to LLVM: the simplified graph, its steps, and their schedule."""
     graph = simplify(restructure_loops(graph))
-    block = lower(graph, in_place, cpu)
+    block = lower(tile_rows(graph, cpu), in_place, cpu)
     fuse(block)
     resolve_commits(block, frozenset(in_place.values()))
     arguments = len(graph.inputs) + len(graph.outputs) - len(in_place)

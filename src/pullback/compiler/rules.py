@@ -23,7 +23,7 @@ from pullback.compiler.loop_ir import (
 from pullback.compiler.products import tiled_product
 from pullback.compiler.storage import Storage, layout
 from pullback.core.ir import Equation, Shape, Spec, Var
-from pullback.ops.products import Labels
+from pullback.ops.axes import inverse_permutation
 from pullback.ops.slices import Index, Window, along
 
 VIEWS = ("reshape", "transpose", "broadcast", "slice", "windows")
@@ -133,8 +133,10 @@ def _position(how: str) -> Callable[..., Lazy]:
     return rule
 
 
-def _contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, labels: Labels) -> Lazy:
-    left, right, kept = labels
+def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequence[int]) -> Lazy:
+    """A contraction, whose result is best laid out with its axes in this order."""
+    left, right, out = equation.params["labels"]
+    kept, back = "".join(out[axis] for axis in order), inverse_permutation(order)
     space = kept + "".join(label for label in left if label not in kept)
     sizes = dict(zip(left + right, a.shape + b.shape))
     shape = tuple(sizes[label] for label in space)
@@ -149,9 +151,10 @@ def _contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, labels: La
     if a.size and a.dtype.kind == "f":
         product = tiled_product(storage, equation, a, b, len(kept), reduce)
         if product is not None:
-            return product
+            return lazy.transpose(product, back)
     terms = lazy.combine([a, b], a.dtype, lambda *xs: Expr("multiply", a.dtype, xs, None, equation))
-    return _reduction("sum")(storage, equation, terms, range(len(kept), len(space)), False)
+    total = reduce(storage, "sum", terms, range(len(kept), len(space)), equation)
+    return lazy.transpose(lazy.reshape(total, shape[: len(kept)]), back)
 
 
 def _update_slice(storage: Storage, _: Equation, x: Lazy, part: Lazy, index: Index) -> Lazy:
@@ -271,7 +274,6 @@ RULES: dict[str, Callable[..., Lazy | None]] = {
     "all": _reduction("min"),
     "argmax": _position("max"),
     "argmin": _position("min"),
-    "contract": _contract,
     "check_index": _check_index,
     "gather": _gather,
     "scatter": _scatter("set"),

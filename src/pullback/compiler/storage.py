@@ -29,6 +29,11 @@ from pullback.core.ir import Shape
 class Target(Protocol):
     """What the target-neutral stages ask of a back end."""
 
+    @property
+    def cores(self) -> int:
+        """How many the machine has. Results must not depend on the number of threads."""
+        ...
+
     def supports(self, op: str, dtype: np.dtype) -> bool:
         """Whether it has this elementwise op for operands of this dtype."""
         ...
@@ -141,8 +146,6 @@ def layout(x: Lazy) -> list[int]:
     loads = [a for a in accesses([piece.expr]) if a.buffer is not None]
     if not loads:
         return order
-    strides = max(
-        loads, key=lambda a: math.prod(n for n, s in zip(piece.shape, a.strides) if s)
-    ).strides
+    strides = max(loads, key=lambda access: access.covers(piece.shape)).strides
     moving = iter(sorted((i for i in order if strides[i]), key=lambda i: -abs(strides[i])))
     return [next(moving) if strides[i] else i for i in order]

@@ -90,7 +90,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # pyright: ignore[reportAssignmentType]
 
     # Gradients
 

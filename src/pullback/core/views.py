@@ -65,7 +65,7 @@ class View(Tensor):
         return _VALUE.__get__(self._current())
 
     @property
-    def _node(self) -> Node | None:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def _node(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
         return _NODE.__get__(self._current())
 
     def _current(self) -> Tensor:

@@ -9,13 +9,9 @@ import numpy as np
 import pullback as pb
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.ir import Spec
-from pullback.core.mode import mode
 from pullback.core.primitive import PYTHON_SCALARS, Primitive, Rule
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import broadcast_shapes
-
-
-_ONE = 1  # the commonest slope, which Python keeps as a single object
 
 
 class Elementwise(Primitive):
@@ -32,6 +28,7 @@ class Elementwise(Primitive):
         self, name: str, evaluate: Rule, partials: Sequence[Rule | None] = (), **rules: Any
     ) -> None:
         self.partials = partials
+        self.has_own_vjp = "vjp" in rules
         if any(partials):
             rules = {"vjp": self._vjp, "jvp": self._jvp, **rules}
         super().__init__(name, evaluate, **{"spec": self._spec, "batch": self._batch, **rules})
@@ -49,10 +46,10 @@ class Elementwise(Primitive):
             if not (needed and partial):
                 gradients.append(None)
                 continue
-            slope = partial(*args, out, **params) if params else partial(*args, out)
+            slope = partial(*args, out, **params)
             if is_complex and slope is not None:
                 slope = slope.conjugate() if _is_scalar(slope) else np.conj(slope)
-            gradients.append(g if slope is _ONE else None if slope is None else chain(g, slope))
+            gradients.append(None if slope is None else chain(g, slope))
         return gradients
 
     def _jvp(self, tangents: Any, out: Any, args: Any, **params: Any) -> Any:
@@ -84,20 +81,18 @@ def _result_dtype(primitive: Primitive, kinds: tuple[Any, ...], params: Any) -> 
         return np.asarray(primitive.evaluate(*samples, **dict(params))).dtype
 
 
-def _strong_product(a: Any, b: Any) -> Any:
+def strong_product(a: Any, b: Any) -> Any:
     product = a * b
     flat = product if type(product) is np.ndarray and product.ndim == 1 else np.ravel(product, "K")
     norm = flat.dot(flat)  # the quickest way to see whether there is a NaN
     return product if norm == norm else np.where((a == 0) | (b == 0), 0, product)
 
 
-chain_p = Elementwise("chain", _strong_product, (lambda a, b, out: b, lambda a, b, out: a))
+chain_p = Elementwise("chain", strong_product, (lambda a, b, out: b, lambda a, b, out: a))
 
 
 def chain(g: Any, slope: Any) -> Any:
     """The chain rule's product, in which zero times anything is zero."""
-    if type(slope) is np.ndarray and type(g) is np.ndarray and mode.capture is None:
-        return _strong_product(g, slope)
     if type(slope) in PYTHON_SCALARS and slope != 0 and slope - slope == 0:
         return g if slope == 1 else g * slope
     return chain_p.on(g, slope)

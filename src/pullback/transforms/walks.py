@@ -12,6 +12,7 @@ from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import MultiNode, Node, Pick, alias
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.ops.creation import zeros
+from pullback.ops.families import Elementwise, chain, strong_product
 from pullback.ops.identity import cast_p
 from pullback.ops.reductions import sum_p
 from pullback.ops.shapes import broadcast_p, reshape_p
@@ -52,6 +53,8 @@ def pull_back(
     """
     on_tensors = create_graph or mode.capture is not None
     active, found, cotangents = set(nodes), {}, {}
+    is_plain = not on_tensors and mode.observer is None
+    is_active, observer = active.__contains__, mode.observer if mode.capture is None else None
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node, seed in seeds:
             if node in active:
@@ -69,24 +72,52 @@ def pull_back(
                     outputs = _saved(parent, on_tensors=False)[1]
                     cotangents.setdefault(parent, [None] * len(outputs))[node.index] = g
                 continue
-            needs = [parent in active for parent in parents]
+            if (
+                is_plain
+                and type(primitive) is Elementwise
+                and _pull_plain(node, primitive, g, active, cotangents)
+            ):
+                if free and not primitive.linear:
+                    node.args, node.out, node.parents = None, None, ()
+                continue
+            needs = [*map(is_active, parents)]
             if primitive is None:
                 gradients, args = (g,), (g,)
             elif True in needs or node.args is None:
                 args, out = _saved(node, on_tensors)
                 gradients = primitive.vjp(g, out, args, needs, **node.params)  # pyright: ignore[reportOptionalCall]
-                if mode.observer is not None and mode.capture is None:
-                    mode.observer.backward(node, g, gradients)
+                if observer is not None:
+                    observer.backward(node, g, gradients)
                 if free and not primitive.linear:
                     node.args, node.out, node.parents = None, None, ()
             else:
                 continue
             for parent, needed, gradient, arg in zip(parents, needs, gradients, args):
                 if needed and gradient is not None:
-                    gradient = fit_gradient(gradient, arg, node.primitive, on_tensors)
+                    gradient = fit_gradient(gradient, arg, primitive, on_tensors)
                     known = cotangents.get(parent)
                     cotangents[parent] = gradient if known is None else known + gradient
     return found
+
+
+def _pull_plain(
+    node: Node, primitive: Elementwise, g: Any, active: set[Node], cotangents: dict[Any, Any]
+) -> bool:
+    """The commonest step, without the general case's overhead: partials on real NumPy arrays."""
+    args, out, partials = node.args, node.out, primitive.partials
+    if args is None or node.params or primitive.has_own_vjp or g.dtype.kind != "f":
+        return False
+    for i, parent in enumerate(node.parents):
+        if parent in active and (partial := partials[i]) is not None:
+            slope, arg = partial(*args, out), args[i]
+            if slope is None:
+                continue
+            gradient = strong_product(g, slope) if type(slope) is np.ndarray else chain(g, slope)
+            is_raw = type(gradient) is np.ndarray
+            if not (is_raw and gradient.shape == arg.shape and gradient.dtype is arg.dtype):
+                gradient = fit_gradient(gradient, arg, primitive, False)
+            cotangents[parent] = cotangents[parent] + gradient if parent in cotangents else gradient
+    return True
 
 
 def push_forward(

@@ -1,5 +1,6 @@
 """Running a schedule: the memory that each call needs, and the errors that it reports."""
 
+import itertools
 import time
 from typing import NamedTuple
 
@@ -67,7 +68,7 @@ class Executable:
         """Runs the outermost steps one at a time, and returns the median seconds of each."""
         frame, arrays, starts = self._new_frame(), _plain(arrays), self._schedule.starts
         parts = [
-            np.append(self._words[i:j], [runtime.STOP] * 4) for i, j in zip(starts, starts[1:])
+            np.append(self._words[i:j], [runtime.STOP] * 4) for i, j in itertools.pairwise(starts)
         ]
         addresses = [part.ctypes.data for part in parts]
         rounds, deadline = [], time.perf_counter() + 0.3
@@ -83,4 +84,4 @@ class Executable:
 
 
 def _plain(arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
-    return tuple([np.require(array, requirements="CAE") for array in arrays])
+    return tuple([np.require(array, requirements=("C", "A", "E")) for array in arrays])

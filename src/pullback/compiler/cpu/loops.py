@@ -102,7 +102,7 @@ class _Nest:
         others = [axis for axis in range(len(self.kernel.shape)) if axis != self.axis]
         self.outer = [axis for axis in others if axis not in reduced]
         self.inner = [axis for axis in others if axis in reduced]
-        # Several accumulators hide the latency of an addition, and several copies that of a loop.
+        # Several accumulators hide the latency of an addition.
         weight = sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body)
         most = 4 if weight <= 8 else 2 if weight <= 30 else 1
         vectors = self.kernel.shape[self.axis] // self.lanes

@@ -48,7 +48,9 @@ class Runtime(NamedTuple):
 
 def source(cpu: Cpu) -> str:
     is_x86 = cpu.triple.startswith("x86")
-    text = importlib.resources.files(__package__).joinpath("runtime.ll").read_text("ascii")
+    text = (
+        importlib.resources.files("pullback.compiler.cpu").joinpath("runtime.ll").read_text("ascii")
+    )
     return string.Template(text).substitute(
         pause="call void @llvm.x86.sse2.pause()"
         if is_x86

@@ -195,8 +195,8 @@ def _numpy_caller(step: HostCall, places: list[Place]) -> Callable[[int], None]:
         ):
             if np.shape(result) != var.shape:
                 raise ShapeError(
-                    f"{primitive} at {equation.line} gave shape {np.shape(result)}, but {var.shape} "
-                    "when it was captured. A compiled shape cannot depend on the numbers."
+                    f"{primitive} at {equation.line} gave shape {np.shape(result)}, but "
+                    f"{var.shape} when it was captured. A shape cannot depend on the numbers."
                 )
             _array_at(next(addresses), access, var)[...] = result
 

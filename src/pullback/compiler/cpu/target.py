@@ -38,6 +38,10 @@ class Cpu:
     vector_bytes: int
     registers: int
 
+    @property
+    def cores(self) -> int:
+        return min(os.cpu_count() or 1, 64)
+
     def supports(self, op: str, dtype: np.dtype) -> bool:
         return is_supported(op, dtype)
 

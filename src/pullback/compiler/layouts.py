@@ -1,0 +1,47 @@
+"""Looking ahead for the order in which a product's readers would like its axes in memory."""
+
+from collections.abc import Mapping
+
+from pullback.compiler.lazy import Lazy
+from pullback.compiler.storage import layout
+from pullback.core.ir import Equation, Graph, Var
+from pullback.ops.families import Elementwise
+
+_REACH = 4  # equations
+
+
+class Layouts:
+    """`values` holds what has been lowered so far."""
+
+    def __init__(self, graph: Graph, values: Mapping[Var, Lazy]) -> None:
+        self._values = values
+        self._reader: dict[Var, Equation] = {}  # the first
+        self._maker: dict[Var, Equation] = {}
+        for equation in reversed(graph.equations):
+            self._reader.update(dict.fromkeys(equation.operands, equation))
+            self._maker.update(dict.fromkeys(equation.outputs, equation))
+
+    def wanted(self, var: Var, reach: int = _REACH) -> list[int]:
+        """The axes from outermost to innermost."""
+        reader, axes = self._reader.get(var), list(range(var.ndim))
+        if reader is None or not reach:
+            return axes
+        out, name = reader.outputs[0] if reader.outputs else var, reader.primitive.name
+        if name == "transpose":
+            return [reader.params["axes"][axis] for axis in self.wanted(out, reach - 1)]
+        if name == "overlap_add" and (lead := out.ndim - len(reader.params["window"])) > 1:
+            return [*axes[: lead - 1], *axes[lead:], lead - 1]  # channels make the best vectors
+        if not isinstance(reader.primitive, Elementwise) or out.shape != var.shape:
+            return axes
+        partners = (self._known(x, var, _REACH) for x in reader.operands)
+        return next(filter(None, partners), None) or self.wanted(out, reach - 1)
+
+    def _known(self, x: Var, like: Var, reach: int) -> list[int] | None:
+        """The layout of `x`, or of what it will be computed from."""
+        if x.shape != like.shape or not reach:
+            return None
+        if x in self._values:
+            return layout(self._values[x])
+        maker = self._maker[x]
+        operands = maker.operands if isinstance(maker.primitive, Elementwise) else []
+        return next(filter(None, (self._known(y, like, reach - 1) for y in operands)), None)

@@ -1,0 +1,271 @@
+"""What the back end promises beyond right numbers: fusion, memory, targets and threads."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compiler_modes import guard_pages, small_machine, threads
+
+import pullback as pb
+from pullback import nn
+from pullback.compiler.cpu import runtime, target
+from pullback.compiler.cpu.kernels import module_source
+from pullback.compiler.program import Program, plan
+from pullback.transforms.tracing import trace
+
+rng = np.random.default_rng(0)
+
+
+def graph_of(f, *arrays):
+    return trace(f, arrays)[0].graph
+
+
+def kinds(f, *arrays):
+    return [kernel.kind for kernel in Program(graph_of(f, *arrays)).kernels()]
+
+
+def network_gradient(x, w1, w2, labels):
+    def loss(weights):
+        hidden = pb.tanh(nn.functional.conv1d(x, weights[0], padding=1)).mean(axis=2)
+        return nn.functional.cross_entropy(pb.special.erf(hidden) @ weights[1], labels)
+
+    return pb.grad(loss)([w1, w2])
+
+
+def network_inputs(rows, dtype=np.float32):
+    shapes = [(rows, 5, 30), (21, 5, 3), (21, 7)]
+    return [*(rng.normal(size=shape).astype(dtype) for shape in shapes), rng.integers(0, 7, rows)]
+
+
+def test_a_chain_fuses_with_its_reduction():
+    assert kinds(lambda x: pb.sum(pb.tanh(x * 2 + 1) ** 2), np.ones(1000)) == ["reduce"]
+
+
+def test_bias_and_activation_fuse_into_the_product():
+    arrays = np.ones((30, 20)), np.ones((20, 32)), np.ones(32)
+    assert kinds(lambda x, w, b: pb.relu(x @ w + b), *arrays) == ["matmul"]
+
+
+def test_dead_repeated_and_constant_work_goes():
+    def f(x):
+        pb.log(x)
+        return pb.exp(x) + pb.exp(x) * (pb.asarray(2.0) * 3)
+
+    names = [eq.primitive.name for eq in Program(graph_of(f, np.ones(5))).graph.equations]
+    assert names == ["exp", "multiply", "add"]
+
+
+def test_the_gradient_of_a_stencil_needs_no_temporaries():
+    f = pb.grad(lambda x: pb.sum((x[2:] - 2 * x[1:-1] + x[:-2]) ** 2))
+    assert Program(graph_of(f, np.ones(100_000))).arena_bytes < 1000
+
+
+def test_temporaries_share_the_arena():
+    def f(x, w):
+        for _ in range(30):
+            x = pb.tanh(x @ w)
+        return x
+
+    x = np.ones((64, 300))
+    assert Program(graph_of(f, x, np.ones((300, 300)))).arena_bytes < 8 * x.nbytes
+
+
+def test_equal_kernels_compile_once():
+    def repeated(times):
+        def f(x):
+            for _ in range(times):
+                x = pb.tanh(x @ x)
+            return x
+
+        return set(plan(graph_of(f, np.ones((20, 20))), {}, target.host())[2].kernels)
+
+    assert repeated(50) == repeated(2)
+
+
+@pytest.mark.parametrize("rows", [4000, 4001])
+def test_a_tall_network_runs_in_tiles_and_little_memory(rows):
+    inputs = network_inputs(rows, np.float64)
+    program = Program(graph_of(network_gradient, *inputs))
+    assert program.arena_bytes < rows * 21 * 30 * 8 / 4
+    for got, wanted in zip(program(*inputs), network_gradient(*map(pb.asarray, inputs))):
+        np.testing.assert_allclose(got, wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (7, 9, 11), (65, 33, 130), (5, 9000, 20), (150, 2500, 170)]
+)
+def test_products_of_ragged_and_deep_shapes(shape, dtype):
+    m, k, n = shape
+    a, b = (rng.integers(-3, 4, size).astype(dtype) for size in ((m, k), (k, n)))
+    with guard_pages():
+        both = pb.jit(lambda a, b, at, bt: (a @ b, at.T @ b, a @ bt.T, at.T @ bt.T))
+        for got in both(a, b, a.T.copy(), b.T.copy()):
+            np.testing.assert_array_equal(got, a @ b)
+
+
+def test_any_thread_count_gives_the_same_bits():
+    inputs = network_inputs(600)
+    with small_machine():
+        program = Program(graph_of(network_gradient, *inputs))
+    results = set()
+    for count in (1, 2, 3, 7):
+        with threads(count):
+            results.update(b"".join(y.tobytes() for y in program(*inputs)) for _ in range(5))
+    assert len(results) == 1
+
+
+def test_twenty_threads_share_one_program():
+    inputs = [network_inputs(200) for _ in range(20)]
+    program = Program(graph_of(network_gradient, *inputs[0]))
+    wanted, got = [program(*own)[0].tobytes() for own in inputs], [set() for _ in inputs]
+
+    def work(i):
+        got[i].update(program(*inputs[i])[0].tobytes() for _ in range(20))
+
+    workers = [threading.Thread(target=work, args=(i,)) for i in range(20)]
+    for action in (threading.Thread.start, threading.Thread.join):
+        list(map(action, workers))
+    assert got == [{own} for own in wanted]
+
+
+def test_state_is_untouched_when_an_index_is_out_of_range():
+    state, table = np.zeros(100), np.arange(3.0)
+    program = Program(
+        graph_of(lambda s, t, i: (s + 1, t[i]), state, table, np.zeros(9, int)), {0: 0}
+    )
+    with pytest.raises(IndexError, match="index 5 is out of bounds for size 3"):
+        program(state, table, np.full(9, 5))
+    assert not state.any()
+    program(state, table, np.full(9, -1))
+    assert (state == 1).all()
+
+
+def test_state_that_is_swapped_or_shifted_reads_the_old_values():
+    a, b, c = np.arange(50.0), np.ones(50), np.arange(50.0)
+    f = lambda a, b, c: (b, a, pb.concatenate([c[-1:], c[:-1]]))  # noqa: E731
+    Program(graph_of(f, a, b, c), {0: 0, 1: 1, 2: 2})(a, b, c)
+    np.testing.assert_array_equal(
+        [a, b, c], [np.ones(50), np.arange(50), np.roll(np.arange(50), 1)]
+    )
+
+
+def test_a_signal_stops_a_long_loop_and_leaves_state_whole():
+    state = pb.Tensor(np.zeros(10))
+
+    @pb.jit
+    def spin(limit):
+        state.add_(1)
+        state.add_(pb.while_loop(lambda x: x < limit, lambda x: x + 1, 0.0))
+
+    spin(3.0)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            spin(np.inf)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert state.tolist() == [4.0] * 10
+
+
+def test_a_failed_allocation_is_a_memory_error():
+    huge = pb.jit(lambda x: pb.cumsum(pb.broadcast_to(x, (1 << 55,)))[-1])
+    with pytest.raises(MemoryError):
+        huge(np.ones(1))
+
+
+@pytest.mark.slow
+def test_positions_past_two_to_the_31():
+    x = np.zeros(2**31 + 100, np.uint8)
+    x[-3] = 7
+    got = pb.jit(lambda x, i: (x.max(), x.argmax(), x[i], x[-5:]))(x, np.array(2**31 + 97))
+    assert [y.tolist() for y in got] == [7, 2**31 + 97, 7, [0, 0, 7, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "instruction"),
+    [
+        (target.aarch64(), "fmla"),
+        (target.x86("x86-64-v4", "+avx512f,+avx512vl,+avx512dq,+avx512bw"), "zmm31"),
+        (target.x86("x86-64-v3", "+avx2,+fma"), "vfmadd231ps"),
+    ],
+    ids=["neon", "avx512", "avx2"],
+)
+def test_every_instruction_set_compiles(cpu, instruction):
+    def f(x, *rest):
+        return (
+            network_gradient(x, *rest),
+            pb.sin(x) + pb.log(x),
+            x.argmax(1),
+            x[0].T @ x[:, 0].T[:5],
+        )
+
+    kernels = plan(graph_of(f, *network_inputs(600)), {}, cpu)[2].kernels
+    assert instruction in cpu.assembly(module_source(set(kernels), cpu)[0])
+    assert "worker" in cpu.assembly(runtime.source(cpu))
+
+
+def python(*arguments, **environment):
+    environment = {**os.environ, **environment}
+    done = subprocess.run(
+        [sys.executable, *arguments], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", ["sse2", "avx2"])
+def test_lesser_instruction_sets_run(level):
+    if level == "avx2" and target.host().vector_bytes < 32:
+        pytest.skip("this processor has no AVX2")
+    script = Path(__file__).parents[1] / "random_programs.py"
+    assert python(str(script), "500", "60", PULLBACK_CPU=level) == "60 passed, 0 failed"
+
+
+@pytest.mark.slow
+def test_the_widest_vectors_run_on_any_processor():
+    """LLVM splits them, so AVX-512's tiles and tails are run wherever the tests are."""
+    import dataclasses
+    from unittest import mock
+
+    import random_programs
+
+    from pullback.compiler import program
+
+    wide = dataclasses.replace(target.host(), vector_bytes=64, registers=32)
+    with mock.patch.object(program, "host", lambda: wide):
+        for seed in range(700, 760):
+            random_programs.check(seed)
+
+
+def test_thread_count_follows_the_environment():
+    script = "import pullback as pb; print(pb.get_num_threads())"
+    assert python("-c", script, OMP_NUM_THREADS="3") == "3"
+    with pytest.raises(ValueError, match="from 1"):
+        pb.set_num_threads(0)
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads Linux's thread states")
+def test_an_idle_pool_sleeps_and_a_fork_gets_its_own():
+    script = """
+import os, pathlib, time
+import numpy as np, pullback as pb
+pb.set_num_threads(3)
+f, x = pb.jit(lambda x: pb.tanh(x).sum()), np.ones(1 << 20)
+wanted = f(x)
+def running():
+    states = pathlib.Path("/proc/self/task").glob("*/stat")
+    return sum(state.read_text().split()[2] == "R" for state in states)
+assert any(time.sleep(0.05) or running() == 1 for _ in range(200))
+if not (child := os.fork()):
+    os._exit(int(f(x) != wanted))
+print(os.waitpid(child, 0)[1])
+"""
+    assert python("-W", "ignore", "-c", script) == "0"
