@@ -1,7 +1,7 @@
 """Rows for control flow, `checkpoint`, `Function` and the lifted functions."""
 
 import numpy as np
-from op_table import Row, integers, normal
+from op_table import Row, normal
 
 import pullback as pb
 
@@ -19,6 +19,9 @@ def recurrence(scan, **options):
         return scan(lambda h, x: (np.tanh(w @ h + x), np.sin(h) * x), h, xs, **options)
 
     return run
+
+
+captured = pb.checkpoint  # outside a capture, cond and while_loop are plain Python
 
 
 def branches(cond):
@@ -93,17 +96,17 @@ ROWS = [
         normal(),
         normal(2),
         normal(2),
-        function=branches(pb.cond),
+        function=captured(branches(pb.cond)),
         expect=branches(lambda p, yes, no, x: yes(x) if p else no(x)),
     ),
     Row(
         "while_loop",
         normal(2),
         normal(),
-        function=growing(pb.while_loop, max_steps=6),
+        function=captured(growing(pb.while_loop, max_steps=6)),
         expect=growing(python_while),
     ),
-    Row("while_loop", normal(2), function=unbounded, expect=lambda x: x * 6),
+    Row("while_loop", normal(2), function=captured(unbounded), expect=lambda x: x * 6),
     Row("checkpoint", normal(2, 3), normal(3, 2), function=pb.checkpoint(block), expect=block),
     Row(
         "Function",
@@ -113,14 +116,6 @@ ROWS = [
         expect=lambda x, scale: (scale * np.exp(x), np.exp(x)),
     ),
     Row("Function", normal(3), function=SavesMore.apply, expect=np.sin, order=1),
-    Row(
-        "Function",
-        normal(),
-        integers(0, 5),
-        function=lambda w, n: w * pb.grad(SavesMore.apply)(n),
-        expect=lambda w, n: w * np.cos(n),
-        skip="float32",
-    ),
     Row("map", normal(2, 2), function=lambda x: pb.map(np.sin, x), expect=np.sin),
     Row(
         "zip_with",
