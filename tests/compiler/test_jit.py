@@ -3,6 +3,7 @@
 import collections
 import random
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -252,6 +253,34 @@ def test_rebound_variables_and_entries_are_state():
     assert add._compilations == 2
 
 
+def test_tensors_that_are_put_in_an_arguments_container_reach_it():
+    @pb.jit
+    def f(state, *, log):
+        state["h"][0] = state["h"][0] + 1
+        state["array"] = state["array"] + 1
+        log.append(state["h"][0] * 2)
+
+    state, log = {"h": [pb.zeros(())], "array": np.zeros(())}, []
+    f(state, log=log)
+    f(state, log=log)
+    assert (state["h"][0].item(), state["array"], [x.item() for x in log]) == (2, 0, [2, 4])
+
+
+def test_state_that_is_replaced_between_calls_compiles_twice_at_most():
+    h, w = None, None
+
+    @pb.jit
+    def f(x):
+        h[...] = h + x
+        (w * h).backward()
+
+    for i in range(4):
+        h, w = pb.Tensor(float(i)), leaf(1.0)
+        f(10.0)
+        assert h.item() == w.grad.item() == i + 10
+    assert f._compilations == 2
+
+
 def test_a_switch_that_the_call_sets_is_set_on_every_call():
     model, w = nn.Dropout(0.5), pb.zeros(())
     model.ready = False
@@ -360,6 +389,8 @@ def test_a_graph_that_is_too_large_is_refused(monkeypatch):
 def test_bad_input():
     with pytest.raises(TypeError, match="function or a module"):
         pb.jit(3)
+    with pytest.raises(pb.CaptureError, match="inside a SimpleNamespace"):
+        pb.jit(lambda x: types.SimpleNamespace(y=x + 1))(np.ones(1))
     double = pb.jit(lambda x: 2 * x)
     assert_array_equal(double(np.ma.array([1.0, 2.0])), [2, 4])
     with pytest.raises(TypeError, match="mask"):

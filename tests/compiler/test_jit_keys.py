@@ -197,6 +197,24 @@ def test_what_numpy_computes_from_a_named_array_is_never_stale(use):
     assert f._compilations == 2
 
 
+def test_an_operand_that_python_branches_on_is_never_stale():
+    data = np.array([1.0, 2.0])
+    f = pb.jit(lambda x: x * data if np.any(data > 2) else -x * data)
+    assert f(ONE).tolist() == [-1, -2]
+    data[0] = 5
+    assert f(ONE).tolist() == [5, 2]
+
+
+def test_of_a_list_that_is_only_measured_only_the_length_is_a_key():
+    data = [1, 2]
+    f = pb.jit(lambda x: x / len(data))
+    assert f(ONE) == 0.5
+    data[0] = 3
+    assert f(ONE) == 0.5 and f._compilations == 1
+    data += data
+    assert f(ONE) == 0.25
+
+
 def test_grad_mode_and_requires_grad_are_keys():
     w = pb.Tensor([1.0], requires_grad=True)
     f = pb.jit(lambda x: x * w)

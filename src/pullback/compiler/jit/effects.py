@@ -26,7 +26,8 @@ class Effects:
 
     Attributes:
         keys: The places that must hold on a later call what they held before this one.
-        collections: Those that must keep their length, each with its label.
+        collections: Those that must keep their entries, each with its label.
+        lengths: Those that must keep only their length.
         writes: The places that are state, each with its new value.
     """
 
@@ -34,6 +35,7 @@ class Effects:
         self._survey = survey
         self.keys: list[Place] = []
         self.collections: list[tuple[Any, str]] = []
+        self.lengths: list[tuple[Any, str]] = []
         self.writes: list[tuple[Place, Any]] = []
 
     def settle(self) -> None:
@@ -73,6 +75,11 @@ class Effects:
             (holder, label)
             for holder, label, _ in survey.listed.values()
             if id(holder) not in resized and survey.homes.get(id(holder)) not in dropped
+        ]
+        self.lengths = [
+            (holder, label)
+            for holder, label, length in survey.measured.values()
+            if len(holder) == length and id(holder) not in survey.listed
         ]
 
     def take_back(self) -> None:

@@ -45,6 +45,7 @@ class Compiled:
         self._mutex = Mutex()
         self._compilations = 0
         self._surprises = 0
+        self._expects_replacements = False
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if mode.capture is not None or mode.observer is not None:
@@ -91,7 +92,8 @@ class Compiled:
             if (compiled := owner()) is not None:
                 compiled._forget(token)
 
-        call = Recording(self.__wrapped__, args, kwargs)
+        self._expects_replacements |= miss.is_replacement
+        call = Recording(self.__wrapped__, args, kwargs, self._expects_replacements)
         if miss is _FIRST_CALL and self._compilations:
             miss = Miss("an object among its arguments is another one")
         variant = build(call, self._mutex, forget, miss.reason if self._compilations else None)

@@ -33,12 +33,14 @@ class Guards:
     """Writes the checks for one recording.
 
     A tensor or array is *fixed* if it must be the same object on every call, and *movable* if
-    any other of its shape and dtype will do in its position or place.
+    any other of its shape and dtype will do in its position or place. Parameters and other state
+    start as fixed, which is quicker to check, and become movable once one has been replaced.
 
     Attributes:
         values: The variable that holds the array of each tensor, by `id`.
         inputs: The variable for each array argument's `Var`.
         floats: The variable for each step of the host tape.
+        containers: The variable for each list and dict among the arguments.
         tensors: Every tensor that the call can see, with its label.
     """
 
@@ -50,6 +52,7 @@ class Guards:
         self.inputs: dict[Var, str] = {}
         self.floats: dict[int, str] = {}
         self.tensors: dict[Tensor, str] = {}
+        self.containers: list[str] = []
         self._movable: list[Tensor] = []
         self._written = set(call.written)
         self._replaced = {id(x) for at, _ in call.rebound for x in _leaves(at.before)}
@@ -71,7 +74,7 @@ class Guards:
             # A dict of the same length with all its old keys has no new one.
             if place.before is not MISSING or id(place.holder) not in sized:
                 self._place(place)
-        for holder, label in call.effects.collections:
+        for holder, label in (*call.effects.collections, *call.effects.lengths):
             self._collection(holder, label)
         self._arrays()
         self._tensors()
@@ -98,6 +101,8 @@ class Guards:
         if structure is None:
             return self._argument(name, *next(leaves), label)
         kind, keys, parts = structure
+        if kind is list or keys is not None:
+            self.containers.append(name)
         differs = f"type({name}) is not {source.name(kind)}"
         if keys is not None:
             differs += f" or not same(tuple({name}), {source.constant(keys)})"
@@ -190,13 +195,16 @@ class Guards:
     def _can_move(self, tensor: Tensor) -> bool:
         if type(tensor) is View or not self._is_unpinned(tensor):
             return False
+        if self._call.expects_replacements:
+            return True
         return id(tensor) in self._replaced or not (is_variable(tensor) or tensor in self._written)
 
     def _tensor(self, found: str, tensor: Tensor, label: str, is_movable: bool) -> None:
         source = self._source
         self.tensors.setdefault(tensor, label)
         if source.knows(tensor) or not is_movable:
-            source.miss_if(f"{found} is not {source.name(tensor)}", f"{label} is another tensor")
+            miss = source.miss(f"{label} is another tensor", is_replacement=True)
+            source.line(f"if {found} is not {source.name(tensor)}: {miss}")
             return
         source.bind(tensor, name := source.local(found))
         self._has_type(name, tensor, label)
@@ -252,10 +260,12 @@ class Guards:
         captured = f"type({value}) is not ndarray or "
         if tensor in self._in_place:
             checked = source.memory()
-            with source.block(f"if {value} is not {checked}() or getrefcount({value}) != UNSHARED"):
+            with source.block(
+                f"if {value} is not {checked}() or getrefcount({name}._value) != UNSHARED"
+            ):
                 self._has_layout(value, tensor, label, captured)
                 with source.block(
-                    f"if getrefcount({value}) != UNSHARED or not is_writable({value})"
+                    f"if getrefcount({name}._value) != UNSHARED or not is_writable({value})"
                 ):
                     source.line(f"{value} = {name}._value = array({value}, order='C')")
                 source.line(f"{checked} = ref({value})")

@@ -47,7 +47,7 @@ class _Builder:
             or mode.scope is not None
             or any(isinstance(x, Tensor) for x in call.leaves)
         )
-        stored = _made([call.result, [new for _, new in call.rebound]])
+        stored = _made([call.result, call.rebound, call.entries])
         self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Made or x in stored]
         self.handles = list(dict.fromkeys([*stored, *_made([grad for _, grad in self.grads])]))
         # Switching `requires_grad` rebinds a tensor to the value that it has.
@@ -98,7 +98,7 @@ class _Builder:
         source, call = self.source, self.call
         has_effects = any(step.kind == "effect" for step in call.tape.steps)
         with contextlib.ExitStack() as blocks:
-            if has_effects or call.changes or self.grads or call.rebound:
+            if has_effects or call.changes or self.grads or call.rebound or call.entries:
                 blocks.enter_context(source.block(f"with {source.constant(mutex)}.lock"))
             with self._missing_on_error():
                 self.guards.write()
@@ -152,12 +152,13 @@ class _Builder:
     def _reuse_grad(self, made: Made) -> None:
         """The last call's gradient takes the new one, if only its owner holds it."""
         source = self.source
-        handle = self.names[made] = source.local(f"{source.name(self.reused_grads[made])}._grad")
+        grad = f"{source.name(self.reused_grads[made])}._grad"
+        handle = self.names[made] = source.local(grad)
         buffer = self.buffers[made] = source.local(f"None if {handle} is None else {handle}._value")
         ours = source.memory()
         with source.block(
             f"if {buffer} is None or {buffer} is not {ours}() or {handle}._node is not None "
-            f"or getrefcount({handle}) != UNSHARED or getrefcount({buffer}) != UNSHARED"
+            f"or getrefcount({grad}) != UNSHARED or getrefcount({handle}._value) != UNSHARED"
         ):
             source.line(f"{buffer} = {self._allocation(made)}")
             source.line(f"{handle} = wrap({buffer})")
@@ -184,7 +185,7 @@ class _Builder:
             tensors = [source.name(x) for x in seen if isinstance(x, Tensor)]
             source.line(f"note_outside({as_tuple(tensors)})")
         needs_handle = set(
-            self.handles if self.gives_tensors else _made([call.rebound, self.grads])
+            self.handles if self.gives_tensors else _made([call.rebound, call.entries, self.grads])
         )
         for made in self.handles:
             if made in needs_handle and made not in self.names and made.kind is not np.ndarray:
@@ -196,6 +197,8 @@ class _Builder:
         for place, new in call.rebound:
             where = ", ".join(map(source.name, (place.holder, place.kind, place.key)))
             source.line(f"store({where}, {self._tree(new)})")
+        for number, key, new in call.entries:
+            source.line(f"{self.guards.containers[number]}[{source.name(key)}] = {self._tree(new)}")
 
     def _history(self, inputs: list[str]) -> dict[Made, str]:
         """One node stands for the whole call. Returns the expression for each output's."""

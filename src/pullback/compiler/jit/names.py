@@ -24,6 +24,9 @@ class Chain(NamedTuple):
     is_stored: bool = False
 
 
+# The last step of a chain that stands in the condition of an `if` or a `while`.
+TESTED = Step(False, None)
+
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "LOAD_SUPER_ATTR")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
@@ -46,7 +49,7 @@ def reads(code: CodeType) -> frozenset[str]:
     """The variables, attributes and keys whose values the code uses, other than to update them."""
     balance: Counter[tuple[Any, Any]] = Counter()
     for op, after in itertools.pairwise(dis.get_instructions(code)):
-        at = op.positions and op.positions.lineno, op.argval
+        at = _line(op), op.argval
         if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"):
             balance[at] += "NULL|self" not in op.argrepr  # a method
         elif op.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
@@ -62,6 +65,9 @@ def _own_chains(code: CodeType) -> list[Chain]:
     ops = [op for op in ops if op.opname != "PUSH_NULL"]
     reassigned = {
         name for op in ops if op.opname.startswith("STORE_FAST") for name in _variables(op)
+    }
+    last_test = {
+        _line(op): at for at, op in enumerate(ops) if op.opname.endswith(("IF_TRUE", "IF_FALSE"))
     }
     found, at = [], 0
     while at < len(ops):
@@ -82,9 +88,15 @@ def _own_chains(code: CodeType) -> list[Chain]:
         if called and start and ops[start - 1].argval == "len":
             steps.append(Step(True, "__len__"))
         found.append(Chain(name, is_global, tuple(steps), is_stored))
+        if at <= last_test.get(_line(op), -1):
+            found.append(Chain(name, is_global, (*steps, TESTED)))
         if not is_global and name in reassigned:
             found.append(Chain(None, False, tuple(steps)))
     return found
+
+
+def _line(op: dis.Instruction) -> int | None:
+    return None if op.positions is None else op.positions.lineno
 
 
 def _variables(op: dis.Instruction) -> tuple[str, ...]:

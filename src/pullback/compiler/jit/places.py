@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CellType, MethodType
 from typing import Any, Literal
@@ -76,6 +77,15 @@ def is_container(value: Any) -> bool:
     return kind in (list, tuple, dict, OrderedDict) or (
         issubclass(kind, tuple) and hasattr(kind, "_fields")
     )
+
+
+def containers(value: Any) -> Iterator[Any]:
+    """The lists and dicts of a tree, each before those that it holds."""
+    if is_container(value):
+        if not isinstance(value, tuple):
+            yield value
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from containers(child)
 
 
 def has_equality(value: Any) -> bool:

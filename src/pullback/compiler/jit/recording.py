@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from pullback.compiler.jit.draws import Generators
 from pullback.compiler.jit.effects import Effects
-from pullback.compiler.jit.places import Place, is_atom
+from pullback.compiler.jit.places import Place, containers, holds_live_value, is_atom
 from pullback.compiler.jit.runtime import new_handle, plain_array, root
 from pullback.compiler.jit.survey import Survey
 from pullback.core import tape, tree
 from pullback.core.capture import Capture
-from pullback.core.errors import CaptureError
+from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Var
 from pullback.core.live import HostTape, LiveFloat
 from pullback.core.mode import Scope, mode, setting
@@ -63,13 +63,19 @@ class Recording:
         grads: The new `.grad` of each tensor from outside or `Made`.
         grads_read: The `.grad` that each tensor had, if the call looked at it.
         rebound: The tree that the call put in each place.
+        entries: What it put in the caller's lists and dicts, which `containers` numbers.
         differentiable: The inputs to which the history of a result leads.
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        expects_replacements: bool,
     ) -> None:
         self._function, self._args = function, args
+        self.expects_replacements = expects_replacements
         self.leaves, self.structure = tree.flatten((args, kwargs))
         self._direct = False
         self._record()
@@ -110,13 +116,17 @@ class Recording:
                 with Boundary(()), Capture(self.tape, self.survey.watch) as capture:
                     given = [self._declare(capture, i, x) for i, x in enumerate(handles)]
                     args, kwargs = tree.unflatten(self.structure, given)
+                    copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
                     try:
-                        result = self._keep(self._function(*args, **kwargs))
+                        result = self._keep(self._checked(self._function(*args, **kwargs)))
                     finally:
                         self.tape.undo()
                         self.effects.settle()
                     self.used_outside_tensor = scope.used_outside_tensor
                     rebound = {place: self._keep(new) for place, new in self.effects.writes}
+                    entries = [
+                        (i, key, self._keep(new)) for i, key, new in self._entries(copies, given)
+                    ]
                     grads = [(x, self._keep(x._grad)) for x in capture.grads_written]
             finally:
                 self.effects.take_back()
@@ -130,6 +140,7 @@ class Recording:
             *(change.tensor for change in capture.changes),
         ]
         self.result = self._resolve(result)
+        self.entries = [(i, key, self._resolve(new)) for i, key, new in entries]
         self.rebound: list[tuple[Place, Any]] = [
             (place, self._resolve(rebound[place])) for place, _ in self.effects.writes
         ]
@@ -185,6 +196,33 @@ class Recording:
         self.inputs[position] = capture.input(array.shape, array.dtype)
         tensor = wrap(self.inputs[position])
         return as_array(tensor) if isinstance(value, np.ndarray) else tensor
+
+    def _checked(self, result: Any) -> Any:
+        for leaf in tree.flatten(result)[0]:
+            is_new = not (isinstance(leaf, Tensor) or self.survey.holds(leaf))
+            if is_new and id(leaf) not in self._originals and hasattr(leaf, "__dict__"):
+                held = tree.flatten(list(vars(leaf).values()))[0]
+                if any(isinstance(x, Tensor) and not _is_outside(x) for x in held):
+                    raise CaptureError(
+                        f"The compiled call at {user_line()} returns tensors inside a "
+                        f"{type(leaf).__name__}. Return a tuple, a named tuple, a list or a dict."
+                    )
+        return result
+
+    def _entries(
+        self, copies: list[tuple[Any, Any]], given: list[Any]
+    ) -> Iterator[tuple[int, Any, Any]]:
+        """The tensors that were put in the arguments' containers, except over an array or float."""
+        declared = {id(given[position]) for position in self.inputs}
+        for number, (now, before) in enumerate(copies):
+            old = before if isinstance(before, dict) else dict(enumerate(before))
+            for key, new in now.items() if isinstance(now, dict) else enumerate(now):
+                replaced = tree.flatten(old.get(key))[0]
+                if any(id(x) in declared for x in replaced):
+                    continue
+                if new is not old.get(key) and holds_live_value(new):
+                    is_appended = isinstance(now, list) and key not in old
+                    yield (number, slice(key, key), [new]) if is_appended else (number, key, new)
 
     def _keep(self, value: Any) -> Any:
         """Reads a tree's values while the capture is still open."""

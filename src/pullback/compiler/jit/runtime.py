@@ -27,6 +27,7 @@ class Miss(NamedTuple):
     reason: str
     is_expected: bool = False  # such as another instance, which is no cause for a warning
     depth: int = 0  # how far the launcher got: the variant that got furthest explains best
+    is_replacement: bool = False  # a tensor that was taken to be fixed has been replaced
 
 
 class Mutex:
@@ -49,14 +50,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _count_references() -> int:
-    holder = [np.empty(0)]
-    value = holder[0]
-    return getrefcount(value)
-
-
-# What `getrefcount(local)` gives for an object with one holder. It depends on Python's version.
-UNSHARED = _count_references()
+# What `getrefcount(holder.value)` gives when only the holder and one local variable have the value.
+# `getrefcount(local)` would not do: newer Pythons sometimes pass a local without counting it.
+UNSHARED = 3
 
 
 def is_writable(array: np.ndarray) -> bool:
@@ -82,7 +78,11 @@ class Recycler:
         try:
             for i in range(2):
                 array = self._lent[i]
-                if array is None or getrefcount(array) != UNSHARED or not is_writable(array):
+                if (
+                    array is None
+                    or getrefcount(self._lent[i]) != UNSHARED
+                    or not is_writable(array)
+                ):
                     continue
                 if array.shape == self._shape and array.dtype == self._dtype:
                     return array

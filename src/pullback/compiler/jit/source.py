@@ -86,9 +86,9 @@ class Source:
         self._namespace[name] = value
         return name
 
-    def miss(self, reason: str, is_expected: bool = False) -> str:
+    def miss(self, reason: str, is_expected: bool = False, is_replacement: bool = False) -> str:
         """A statement that gives up."""
-        miss = runtime.Miss(reason, is_expected, next(self._misses))
+        miss = runtime.Miss(reason, is_expected, next(self._misses), is_replacement)
         return "return " + self.miss_form.format(self.constant(miss))
 
     def miss_if(self, condition: str, reason: str, is_expected: bool = False) -> None:

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler.jit import draws
-from pullback.compiler.jit.names import Step, chains, reads
+from pullback.compiler.jit.names import TESTED, Step, chains, reads
 from pullback.compiler.jit.places import (
     MISSING,
     Place,
@@ -54,6 +54,7 @@ class Survey:
         places: Each place once, a container's before those of its entries.
         listed: The collections of which every entry counts, each with its label and its items.
         bulk: Those among them that are compared as a whole, by `id`.
+        measured: The containers whose length counts, each with its label and that length.
         pinned: Values that were also reached by a way that no place describes, by `id`.
         arrays: The arrays whose numbers the code may use, each with its label.
         inspected: Those among them that NumPy certainly computes on, by `id`.
@@ -64,6 +65,7 @@ class Survey:
     def __init__(self, function: Any, args: Sequence[Any], objects: Sequence[Any]) -> None:
         self.places: dict[tuple[int, str, Any], Place] = {}
         self.listed: dict[int, tuple[Any, str, list[Any]]] = {}
+        self.measured: dict[int, tuple[Any, str, int]] = {}
         self.bulk: set[int] = set()
         self.pinned: dict[int, Any] = {}
         self.arrays: dict[int, tuple[Any, str]] = {}
@@ -220,10 +222,16 @@ class Survey:
         if not steps:
             return self._use(value, label)
         (is_attribute, key), rest = steps[0], steps[1:]
+        if steps[0] is TESTED:
+            return self.inspected.add(id(value))
+        if key == "__len__" and is_container(value):
+            self.measured[id(value)] = value, label, len(value)
+            return None
         if isinstance(value, np.ndarray):
             if key in _LAYOUT:
                 return None
             is_view = key in _ARRAY_VIEWS if is_attribute else value.ndim > len(steps)
+            is_view = is_view and TESTED not in rest
             if not is_view or any(s.is_attribute and s.key not in _ARRAY_VIEWS for s in rest):
                 self.inspected.add(id(value))
         elif is_attribute and not (is_atom(value) or isinstance(value, Tensor)):
@@ -247,7 +255,7 @@ class Survey:
         if name == "forward" and isinstance(owner, type) and hasattr(owner, "apply"):
             return  # a `Function`'s runs again on every call, so what it reads is no key
         is_class, dotted = isinstance(owner, type), f"{label}.{name}"
-        classes = inspect.getmro(owner if is_class else type(owner))
+        classes = inspect.getmro(owner if isinstance(owner, type) else type(owner))
         inherited = [vars(kind)[name] for kind in classes if name in vars(kind)]
         member = inherited[0] if inherited else MISSING
         own = None if is_class else _attributes(owner)
@@ -338,7 +346,10 @@ class Survey:
         ):
             self.bulk.add(id(holder))
             for item in items_of(holder):
-                self._pin(item, f"an item of {label}")
+                if callable(item):
+                    self._pin(item, f"an item of {label}")
+                elif not is_atom(item):
+                    self.pinned[id(item)] = item
             return
         for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
             self._pin(key, f"a key of {label}")
