@@ -42,6 +42,8 @@ class Worker:
         return answer
 
     def close(self):
+        self._pipe.close()  # an idle worker then ends by itself, and cleans up
+        self._process.join(3)
         self._process.kill()
         self._process.join()
 
