@@ -44,6 +44,8 @@ ROWS = [
     Row("round", integers(-99, 99, 5), -1),
     Row("relu", normal(5), expect=lambda x: np.maximum(x, 0)),
     Row("sigmoid", normal(5), expect=lambda x: 1 / (1 + np.exp(-x))),
+    Row("squared_length", complex_normal(3), call=lambda xp, z: xp.abs(z) ** 2),
+    Row("squared_length", normal(2, 1), normal(3), call=lambda xp, x, y: xp.hypot(x, y) ** 2),
     Row("clip", normal(2, 4), -0.5, 0.5),
     Row("clip", normal(2, 4), uniform(-1, 0, 4), uniform(0, 1, 2, 1)),
     Row("clip", integers(-5, 5, 4), max=2),

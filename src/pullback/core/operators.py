@@ -11,6 +11,12 @@ import pullback as pb
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
 
+_MATRIX = np.matrix
+_MATRIX_PRODUCT = (
+    "With an np.matrix, * is the matrix product, but with a tensor it multiplies elements. "
+    "Convert it with np.asarray(matrix), and write @ or *."
+)
+
 
 class Operators:
     """Each operator calls the `pb` function that NumPy would use for it."""
@@ -49,9 +55,13 @@ class Operators:
         return self._update(pb.subtract, other)
 
     def __mul__(self, other: Any) -> Tensor:
+        if type(other) is _MATRIX:
+            raise TypeError(_MATRIX_PRODUCT)
         return pb.multiply(self, other)
 
     def __rmul__(self, other: Any) -> Tensor:
+        if type(other) is _MATRIX:
+            raise TypeError(_MATRIX_PRODUCT)
         return pb.multiply(other, self)
 
     def __imul__(self, other: Any) -> Tensor:

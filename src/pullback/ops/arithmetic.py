@@ -11,6 +11,7 @@ from pullback.core.tensor import Tensor
 from pullback.core.views import Lens, view
 from pullback.ops.families import Elementwise, binary, chain, unary
 from pullback.ops.identity import cast_p
+from pullback.ops.lengths import squared_length
 
 __all__ = [
     "abs",
@@ -104,7 +105,7 @@ divide = binary(
     lambda x, y, out: _reciprocal(y, out),
     lambda x, y, out: -chain(out, _reciprocal(y, out)),
 )
-power = binary("power", np.power, _power_by_base, _power_by_exponent)
+power = binary("power", np.power, _power_by_base, _power_by_exponent, special_case=squared_length)
 floor_divide = binary("floor_divide", np.floor_divide)
 remainder = binary("remainder", np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
 fmod = binary("fmod", np.fmod, lambda x, y, out: 1, lambda x, y, out: np.rint((out - x) / y))
@@ -114,7 +115,7 @@ copysign = binary("copysign", np.copysign, lambda x, y, out: np.sign(x) * np.sig
 nextafter = binary("nextafter", np.nextafter, lambda x, y, out: 1, None)
 negative = unary("negative", np.negative, lambda x, out: -1)
 positive = unary("positive", np.positive, lambda x, out: 1)
-square = unary("square", np.square, lambda x, out: 2 * x)
+square = unary("square", np.square, lambda x, out: 2 * x, special_case=squared_length)
 maximum = binary(
     "maximum",
     np.maximum,

@@ -14,6 +14,12 @@ from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 
+# Where swapping SciPy's name for ours, which follows NumPy, would silently change the result.
+_OTHER_DEFAULTS = {
+    "linalg.cholesky": " Ours is the lower factor by default: for SciPy's, give lower=False.",
+    "linalg.qr": ' Ours is reduced by default: for SciPy\'s, give mode="complete".',
+}
+
 
 def is_watched(x: Any) -> bool:
     """Whether `x` is a tensor whose numbers are not all that there is to it."""
@@ -60,7 +66,8 @@ def _scipy_advice() -> str | None:
     for package, name in reversed(calls):
         ours = getattr(pb, package) if package in ("special", "linalg", "stats", "fft") else None
         if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), ours):
-            return f"scipy.{package}.{name} does that; write pb.{package}.{name} instead."
+            advice = f"scipy.{package}.{name} does that; write pb.{package}.{name} instead."
+            return advice + _OTHER_DEFAULTS.get(f"{package}.{name}", "")
     if not calls:
         return None
     return (

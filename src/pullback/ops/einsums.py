@@ -142,7 +142,13 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: Any = True)
     if len(terms) > 1:
         raise ValueError(f"The path {optimize} leaves {len(terms)} operands of einsum.")
     result, axes = _summed(terms[0], output)
-    return transpose_p(result, axes=tuple(map(axes.index, output)))
+    order = tuple(map(axes.index, output))
+    # What only rearranges one operand is a view of it, as in `einsum("ii->i", a)[:] = 0`.
+    return (
+        pb.transpose(result, order)
+        if len(arrays) == 1 and order
+        else transpose_p(result, axes=order)
+    )
 
 
 def _paired(name: str, a: Any, b: Any, left: Any, right: Any) -> Tensor:

@@ -20,13 +20,24 @@ class Elementwise(Primitive):
     `partials` holds one function `(*args, out) -> derivative` for each operand, or None where
     there is no derivative. The same partial serves both modes. For complex operands it is the
     holomorphic derivative; an op that has none passes its own `vjp` and `jvp`.
+    `special_case(*args)` may answer a call in the primitive's place, or return None.
     """
 
     takes_scalars = True
 
     def __init__(
-        self, name: str, evaluate: Rule, partials: Sequence[Rule | None] = (), **rules: Any
+        self,
+        name: str,
+        evaluate: Rule,
+        partials: Sequence[Rule | None] = (),
+        special_case: Rule | None = None,
+        **rules: Any,
     ) -> None:
+        if special_case is not None:  # on the instance, so that no other op pays for it
+            usual = self.apply
+            self.apply = lambda args, params: (
+                usual(args, params) if (out := special_case(*args)) is None else out
+            )
         self.partials = partials
         self.has_own_vjp = "vjp" in rules
         if any(partials):

@@ -23,10 +23,13 @@ _QUERIES = {"can_cast", "iscomplexobj", "isrealobj", "ndim", "result_type", "sha
 
 # What we leave to NumPy even for a tracked tensor, since the result has no gradient to lose.
 _DISCRETE = {
-    "array2string", "array_repr", "array_str", "common_type", "diag_indices_from", "lexsort",
+    "array2string", "array_repr", "array_str", "common_type", "lexsort",
     "linalg.matrix_rank", "may_share_memory", "min_scalar_type", "ravel_multi_index",
-    "shares_memory", "tril_indices_from", "triu_indices_from",
+    "shares_memory",
 }  # fmt: skip
+
+# What reads only the shape of its first argument, and so works inside a capture too.
+_OF_SHAPE = (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
 
 
 def _path(function: Any) -> str:
@@ -48,6 +51,10 @@ def counterpart(function: Any) -> Callable[..., Any] | None:
     package, _, name = path.rpartition(".")
     if package in ("linalg", "fft", "special"):
         getattr(pb, package)  # its functions register as it loads
+    if path == "ufunc.clip":  # what `ndarray.clip` calls
+        return pb.clip
+    if path == "i0":
+        return pb.special.i0
     if package == "special" and path not in FUNCTIONS:
         # SciPy has second names (`digamma` is `psi`), and a few copies of NumPy's functions.
         for key, ours in FUNCTIONS.items():
@@ -81,6 +88,8 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """`__array_function__`."""
     ours = counterpart(function)
     if ours is None:
+        if function in _OF_SHAPE and args and isinstance(args[0], Tensor):
+            return function(np.broadcast_to(0, args[0].shape), *args[1:], **kwargs)
         return _on_values(function, "__call__", args, kwargs)
     if not kwargs:
         return ours(*args)

@@ -10,6 +10,7 @@ import pullback as pb
 from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.core.views import Lens, view
 from pullback.ops.arranging import known, with_axis
 from pullback.ops.axes import normalize_axes
 from pullback.ops.creation import iota
@@ -198,14 +199,36 @@ def _diagonal_range(rows: int, columns: int, offset: int) -> range:
     return range(start, start + (count - 1) * (columns + 1) + 1, columns + 1) or range(0)
 
 
-@public
-def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
-    """A diagonal of two axes, as the last axis of the result."""
-    a = as_tensor(a)
-    moved = pb.moveaxis(a, normalize_axes((axis1, axis2), a.ndim), (-2, -1))
+def _read_diagonal(a: Tensor, place: tuple[int, ...]) -> Tensor:
+    offset, *axes = place
+    moved = pb.moveaxis(a, normalize_axes(tuple(axes), a.ndim), (-2, -1))
     *lead, rows, columns = moved.shape
     flat = reshape_p(moved, shape=(*lead, rows * columns))
     return slice_p(flat, index=along(flat.shape, len(lead), _diagonal_range(rows, columns, offset)))
+
+
+def _write_diagonal(a: Tensor, new: Tensor, place: tuple[int, ...]) -> Tensor:
+    positions = _read_diagonal(reshape_p(iota(a.size), shape=a.shape), place)
+    result = pb.copy(a)
+    _put_flat(result, positions, new)
+    return result
+
+
+def _refuse_write(*_: Any) -> Tensor:
+    raise ValueError(
+        "diag(a) is a read-only view, as in NumPy. Write to its .copy(), or to a.diagonal() to "
+        "change a itself."
+    )
+
+
+_DIAGONAL = Lens(_read_diagonal, _write_diagonal, lambda a, place: a.diagonal(*place))
+_READ_ONLY_DIAGONAL = _DIAGONAL._replace(put=_refuse_write)
+
+
+@public
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
+    """A view of a diagonal of two axes, as the last axis of the result."""
+    return view(as_tensor(a), _DIAGONAL, (offset, axis1, axis2))
 
 
 @public
@@ -223,7 +246,7 @@ def diag(v: Any, k: int = 0) -> Tensor:
     v = as_tensor(v)
     if v.ndim not in (1, 2):
         raise ShapeError(f"diag needs a vector or a matrix, not shape {v.shape}.")
-    return diagflat(v, k) if v.ndim == 1 else diagonal(v, k)
+    return diagflat(v, k) if v.ndim == 1 else view(v, _READ_ONLY_DIAGONAL, (k, 0, 1))
 
 
 @public

@@ -65,12 +65,16 @@ def replay(
     args: Sequence[Any],
     step: Callable[[Equation, list[Any]], Sequence[Tensor]] = apply,
 ) -> list[Tensor]:
-    """Runs the graph with ordinary ops, so that whatever transform is open sees them."""
+    """Runs the graph with ordinary ops, so that whatever transform is open sees them.
+
+    Like compiled code, it gives no floating-point warnings: the `np.errstate` blocks that the
+    function and the derivative rules were recorded in have ended by now.
+    """
     values: dict[Var, Tensor] = {var: constant(value) for var, value in graph.constants.items()}
     values.update(zip(graph.inputs, map(as_tensor, args), strict=True))
     recorded = [] if mode.capture is None else mode.capture.graph.equations
     grad, differentiating = mode.grad, mode.differentiating
-    with setting(grad=grad, differentiating=differentiating):
+    with np.errstate(all="ignore"), setting(grad=grad, differentiating=differentiating):
         for equation, expired in zip(graph.equations, _last_uses(graph)):
             mode.grad = grad and not equation.detached
             mode.differentiating = differentiating or equation.derivative
@@ -85,12 +89,13 @@ def replay(
 
 
 def interpreter(graph: Graph) -> Callable[..., list[np.ndarray]]:
-    """A function that runs the graph on plain arrays, with NumPy."""
+    """A function that runs the graph on plain arrays, with NumPy and without warnings."""
     steps = [
         (eq.primitive.evaluate, eq.inputs, eq.params, eq.outputs, eq.primitive.multiple, expired)
         for eq, expired in zip(graph.equations, _last_uses(graph))
     ]
 
+    @np.errstate(all="ignore")
     def run(*arrays: Any) -> list[np.ndarray]:
         values = dict(graph.constants)
         values.update(zip(graph.inputs, arrays))

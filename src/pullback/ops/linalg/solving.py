@@ -194,13 +194,15 @@ _cholesky_p = matrix_primitive(
 
 
 @public
-def cholesky(a: Any, /, *, upper: bool = False) -> Tensor:
+def cholesky(a: Any, /, *, upper: bool = False, lower: bool | None = None) -> Tensor:
     """The lower triangular `L` with `L @ L.conj().mT == a`, or with `upper` its adjoint.
 
     As in NumPy only that triangle of `a` is read, so the other gets gradient 0. A matrix that is
-    not positive definite raises `LinAlgError`.
+    not positive definite raises `LinAlgError`. `lower` is SciPy's spelling of `not upper`.
     """
-    a = matrices(a, "cholesky", square=True)
+    if upper and lower:
+        raise ValueError("A Cholesky factor is upper or lower, not both.")
+    a, upper = matrices(a, "cholesky", square=True), upper if lower is None else not lower
     return _cholesky_p(a.mT).mT if upper else _cholesky_p(a)
 
 

@@ -15,7 +15,7 @@ __all__ = [
 
 
 def _any_order(name: str, slope: Rule, doc: str) -> Rule:
-    return special(name, no_derivative(name, "its order"), slope, doc=doc)
+    return special(name, no_derivative(name, "its order"), slope, doc=doc, real_first=True)
 
 
 def _ive_slope(v: Any, x: Any, out: Any) -> Any:

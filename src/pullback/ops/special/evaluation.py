@@ -39,8 +39,13 @@ def in_double(function: Rule) -> Rule:
     return evaluate
 
 
-def special(name: str, *partials: Rule | None, doc: str) -> Callable[..., Tensor]:
-    """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand."""
+def special(
+    name: str, *partials: Rule | None, doc: str, real_first: bool = False
+) -> Callable[..., Tensor]:
+    """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand.
+
+    With `real_first` the first operand is an order, which stays real beside a complex argument.
+    """
     evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
     primitive = Elementwise(f"special.{name}", evaluate, partials)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
@@ -48,7 +53,10 @@ def special(name: str, *partials: Rule | None, doc: str) -> Callable[..., Tensor
     def function(*args: Any) -> Tensor:
         if len(args) != len(names):
             raise TypeError(f"{name} takes {len(names)} operand(s), but got {len(args)}.")
-        return primitive(*floats(*args))
+        operands = floats(*args)
+        if real_first and operands[0].dtype.kind == "c" and not np.iscomplexobj(args[0]):
+            operands[0] = operands[0].real
+        return primitive(*operands)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc

@@ -1,0 +1,134 @@
+"""Ordinary scientific code at the points and spellings where an answer could be silently wrong."""
+
+import warnings
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.special
+
+import pullback as pb
+
+X = np.array([0.5, -1.0, 2.0])
+A = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.0], [0.5, 0.0, 2.0]])
+EYE = np.eye(3)
+
+SQUARED_LENGTHS = {
+    "norm": (lambda x: np.linalg.norm(x) ** 2, 2 * EYE),
+    "kernel": (lambda x: np.exp(-np.square(np.linalg.norm(x))), -2 * EYE),
+    "abs": (lambda x: np.sum(np.abs(A @ x) ** 2.0), 2 * A @ A),
+    "spectrum": (lambda x: np.sum(np.abs(np.fft.fft(x + 1)) ** 2), 6 * EYE),
+    "hypot": (lambda x: np.hypot(x[0], x[1]) ** 2 + np.hypot(0, x[2]) ** 2, 2 * EYE),
+    "std": (lambda x: np.std(x) ** 2, 2 / 3 * (EYE - 1 / 3)),
+    "distance": (lambda x: np.sqrt(x @ x) ** 2, 2 * EYE),
+}
+HESSIANS = {
+    "eager": pb.hessian,
+    "reverse": lambda f: pb.jacrev(pb.grad(f)),
+    "forward": lambda f: pb.jacfwd(pb.jacfwd(f)),
+    "compiled": lambda f: pb.jit(pb.hessian(f)),
+    "of compiled": lambda f: pb.hessian(pb.jit(f)),
+    "of vmap": lambda f: pb.hessian(lambda x: pb.vmap(f)(x[None])[0]),
+    "of scan": lambda f: pb.hessian(lambda x: pb.scan(lambda c, r: (f(r), None), 0.0, x[None])[0]),
+}
+
+
+@pytest.mark.parametrize("hessian", HESSIANS)
+@pytest.mark.parametrize("name", SQUARED_LENGTHS)
+def test_a_squared_length_keeps_its_curvature_at_zero(name, hessian):
+    f, expected = SQUARED_LENGTHS[name]
+    np.testing.assert_allclose(HESSIANS[hessian](f)(np.zeros(3)), expected, atol=1e-12)
+
+
+def test_a_squared_length_still_depends_on_the_length():
+    x = pb.Tensor(X, requires_grad=True)
+    length = np.abs(x)
+    by_length, by_x = pb.autograd.grad(np.sum(length**2), [length, x])
+    assert (by_length.tolist(), by_x.tolist()) == ([1, 2, 4], [1, -2, 4])
+
+
+def test_a_length_that_was_overwritten_is_squared_as_it_stands():
+    x = pb.Tensor(X, requires_grad=True)
+    length = np.abs(x)
+    length.data[0] = 0
+    np.sum(length**2).backward()
+    assert x.grad.tolist() == [0, -2, 4]
+
+
+@pytest.mark.parametrize(
+    ("transform", "expected"),
+    [
+        (lambda f: lambda x: pb.vmap(pb.grad(f))(x[None])[0], [0, 0.25]),
+        (pb.jacfwd, [0, 0.25]),
+        (lambda f: pb.grad(pb.checkpoint(f)), [0, 0.25]),
+        (pb.hessian, [[0, 0], [0, -1 / 32]]),
+    ],
+)
+def test_derivative_rules_do_not_warn(transform, expected):
+    def f(x):
+        with np.errstate(divide="ignore"):
+            return np.sum(np.where(x > 0, np.sqrt(x) + 0 * np.exp(np.log(x)), 0))
+
+    with warnings.catch_warnings(action="error"):
+        np.testing.assert_allclose(transform(f)(np.array([0.0, 4.0])), expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, pb.jit])
+@pytest.mark.parametrize("diagonal", [lambda a: np.einsum("ii->i", a), np.diagonal])
+def test_a_write_to_a_diagonal_reaches_the_matrix(diagonal, wrap):
+    def f(x):
+        a = A * x
+        diagonal(a)[:2] = x[2] ** 2
+        return np.sum(a)
+
+    value, slope = wrap(pb.value_and_grad(f))(X)
+    assert (value, slope.tolist()) == (12.75, [1.5, 1, 10.5])
+
+
+def test_diag_is_a_read_only_view():
+    a = pb.array(A)
+    diagonal = np.diag(a)
+    a[0, 0] = 7
+    assert diagonal.tolist() == [7, 3, 2]
+    with pytest.raises(ValueError, match="read-only"):
+        diagonal += 1
+    assert np.trace(a) == 12
+
+
+def test_indices_from_a_shape_work_in_a_capture():
+    def f(x):
+        a = A * x
+        a[np.diag_indices_from(a)] = 0
+        return np.sum(a[np.triu_indices_from(a, k=-1)])
+
+    assert pb.jit(pb.grad(f))(X).tolist() == [1, 1, 0.5]
+
+
+def test_an_array_is_clipped_by_a_tensor():
+    assert pb.grad(lambda low: X.clip(low, 1.0).sum())(0.75) == 2
+
+
+def test_numpys_own_bessel_function():
+    np.testing.assert_allclose(pb.grad(lambda x: np.i0(x).sum())(X), scipy.special.i1(X))
+
+
+@pytest.mark.parametrize("name", ["jv", "yv", "iv", "kv"])
+def test_bessel_functions_of_a_complex_argument(name):
+    z = 1.5 + 0.5j
+    _, slope = pb.jvp(lambda z: getattr(scipy.special, name)(1.5, z), (z,), (1 + 0j,))
+    np.testing.assert_allclose(slope, getattr(scipy.special, name + "p")(1.5, z))
+
+
+def test_the_advice_for_scipys_cholesky_gives_scipys_factor():
+    with pytest.raises(pb.GradientError, match="lower=False"):
+        pb.grad(lambda a: scipy.linalg.cholesky(a).sum())(A)
+    for lower in (False, True):
+        factor = pb.linalg.cholesky(A, lower=lower).numpy()
+        np.testing.assert_allclose(factor, scipy.linalg.cholesky(A, lower=lower))
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_matrix_product_by_star_is_refused():
+    for product in (lambda t: np.matrix(A) * t, lambda t: t * np.matrix(A)):
+        with pytest.raises(TypeError, match="matrix product"):
+            product(pb.array(A))
