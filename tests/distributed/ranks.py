@@ -106,6 +106,37 @@ def matches_one_process(compiled, sizes, classes=3, centred=None, local=None, **
     same_models(model, reference)
 
 
+def normalized(compiled, reduction):
+    """A model with batch norm on two kinds of axes, and its step."""
+    layers = [nn.Unflatten(1, (1, 3)), nn.Conv1d(1, 2, 2), nn.BatchNorm1d(2), nn.Tanh()]
+    layers += [nn.Flatten(), nn.BatchNorm1d(4, momentum=None), nn.Linear(4, 3)]
+    model, rng = nn.Sequential(*layers).double(), pb.Generator(0)
+    for param in model.parameters():
+        param.data.normal_(generator=rng)
+    optimizer = pb.optim.SGD(model.parameters(), 0.1)
+
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y, reduction=reduction)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return model, pb.jit(step) if compiled else step
+
+
+def batch_norm(folder):
+    for compiled, reduction in [(False, "sum"), (True, "mean"), (False, "mean")]:
+        reference, whole = normalized(False, reduction)
+        model, step = normalized(compiled, reduction)
+        step = dist.data_parallel(step, model, reduction=reduction)
+        for rows in (7, 7, 2):  # the last leaves a rank one row, or none
+            same(step(*batch(rows, rows)), whole(*batch(rows, rows)).numpy())
+        same_models(model, reference)
+    with pytest.raises(ValueError, match="more than one value"):
+        step(*batch(0, 1))
+
+
 def training(folder):
     rank, size = dist.rank(), dist.world_size()
     for compiled in (False, True):

@@ -49,6 +49,12 @@ def test_ranks_match_one_process_and_only_the_first_prints_and_saves(ranks, tmp_
 
 
 @pytest.mark.mpi
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_batch_norm_sees_the_whole_batch(ranks, tmp_path):
+    assert succeed(ranks, "batch_norm", tmp_path) == ""
+
+
+@pytest.mark.mpi
 @pytest.mark.parametrize(
     ("program", "messages"),
     [

@@ -9,6 +9,7 @@ import pullback as pb
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
+from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import Sizes, cast_like, check_shape, floating
@@ -73,6 +74,29 @@ def _widened(x: Tensor) -> Tensor:
 def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:
     scores, mean, variance = standardize_p(_widened(x), axes=axes, eps=float(eps))
     return as_tensor(scores, x.dtype), mean, variance
+
+
+def _standardized_across_ranks(
+    x: Tensor, axes: tuple[int, ...], eps: float, counts: Tensor
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`_standardized` over the rows of every rank that `counts`, and how many values that is."""
+    wide = _widened(x)
+    counts = counts.astype(wide.dtype)
+    own = (chain(total(wide, axes), counts), counts * _count(x, axes))
+    summed, count = pb.distributed.all_reduce(own)
+    count = count.detach()
+    mean = summed / count
+    centered = wide - mean
+    variance = pb.distributed.all_reduce(chain(total(centered * centered, axes), counts)) / count
+    return as_tensor(centered * (1 / pb.sqrt(variance + eps)), x.dtype), mean, variance, count
+
+
+def _check_count(count: float, x: Tensor) -> None:
+    if count < 2:
+        raise ValueError(
+            f"In training, batch norm needs more than one value for each channel, but the input "
+            f"has shape {x.shape}. Call .eval() first, or use a larger batch."
+        )
 
 
 def _input(input: Any, weight: Any) -> Tensor:
@@ -146,7 +170,7 @@ def batch_norm(
     """Standardizes each channel of (batch, channels, ...).
 
     In training it uses the batch's statistics, and moves the running ones toward them in place.
-    Otherwise it uses the running ones.
+    Otherwise it uses the running ones. In a data-parallel step the batch is that of all ranks.
     """
     x = _input(input, running_mean if weight is None else weight)
     if x.ndim < 2:
@@ -160,15 +184,19 @@ def batch_norm(
         scores = (x - known[0]) * (1 / pb.sqrt(known[1] + eps))
         return _affine(scores, weight, bias, shape, trailing)
 
-    if (count := _count(x, axes)) < 2:
-        raise ValueError(
-            f"In training, batch norm needs more than one value for each channel, but the input "
-            f"has shape {x.shape}. Call .eval() first, or use a larger batch."
-        )
-    scores, mean, variance = _standardized(x, axes, eps)
+    if mode.sharing is None:
+        _check_count(count := _count(x, axes), x)
+        scores, mean, variance = _standardized(x, axes, eps)
+        correction = count / (count - 1)
+    else:
+        counts = mode.sharing.weight > 0
+        scores, mean, variance, count = _standardized_across_ranks(x, axes, eps, counts)
+        if mode.capture is None:
+            _check_count(count.item(), x)
+        correction = count / pb.maximum(count - 1, 1)
     result = _affine(scores, weight, bias, shape, trailing)
     with pb.no_grad():
-        for old, new in zip(running, (mean, variance * (count / (count - 1)))):
+        for old, new in zip(running, (mean, variance * correction)):
             assign(old, (1 - momentum) * old + momentum * reshape_p(new, shape=shape))
     return result
 
