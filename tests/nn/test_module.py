@@ -199,3 +199,42 @@ def test_parameters_go_to_a_vector_and_back():
     with pytest.raises(pb.ShapeError):
         nn.utils.vector_to_parameters([0, 0], layer.parameters())
     assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, pb.jit])
+def test_writes_into_a_state_dict_reach_the_module(wrap):
+    average, model = nn.Linear(1, 2), nn.Linear(1, 2)
+    average.state_dict()["bias"].zero_()
+    model.state_dict()["bias"][:] = 8
+
+    @wrap
+    def blend():
+        for old, new in zip(average.state_dict().values(), model.state_dict().values()):
+            old *= 0.5
+            old.add_(new, alpha=0.5)
+
+    blend(), blend()
+    assert (average.bias.tolist(), average.bias.is_leaf) == ([6, 6], True)
+
+
+def test_a_write_into_an_old_state_dict_is_refused_and_a_copy_is_free():
+    model = nn.Linear(1, 1)
+    nn.init.ones_(model.bias)
+    state = model.state_dict()
+    copy.deepcopy(state)["bias"].zero_()
+    with pytest.raises(pb.CaptureError, match="clone"):
+        pb.jit(lambda: state["bias"].zero_())()
+    with pytest.raises(pb.CaptureError, match="clone"):
+        pb.jit(lambda given: given["bias"].zero_())(state)
+    model.bias.data += 1
+    with pytest.raises(ValueError, match="has changed"):
+        state["bias"].zero_()
+    assert (state["bias"].item(), model.bias.item()) == (1, 2)
+
+
+def test_a_tied_weight_takes_a_write_under_each_of_its_names():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.ones_(layer.weight)
+    for value in nn.Sequential(layer, layer).state_dict().values():
+        value.mul_(2)
+    assert layer.weight.item() == 4

@@ -13,7 +13,7 @@ from pullback.core.errors import ShapeError
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import parameter_dtype
-from pullback.nn.parameter import Parameter, assign
+from pullback.nn.parameter import Entry, Parameter, assign
 
 
 class IncompatibleKeys(NamedTuple):
@@ -298,11 +298,12 @@ class Module:
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
         """The parameters and persistent buffers by dotted name.
 
-        The result is a snapshot that later training leaves alone. With `keep_vars` it holds the
-        module's own tensors instead.
+        The result is a snapshot that later training leaves alone, though writes into its tensors
+        reach the module. With `keep_vars` it holds the module's own tensors instead.
         """
         saved = self._saved(prefix)
-        return saved if keep_vars else {name: x.detach() for name, x in saved.items()}
+        entries = {x: x if keep_vars else Entry(x) for x in saved.values()}  # tied ones stay tied
+        return {name: entries[x] for name, x in saved.items()}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True

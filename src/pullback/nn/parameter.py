@@ -1,10 +1,15 @@
 """The tensors that a module trains."""
 
+import weakref
 from typing import Any
 
+import numpy as np
+
 from pullback.core import views
-from pullback.core.mode import no_grad
-from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.errors import CaptureError, user_line
+from pullback.core.mode import mode, no_grad
+from pullback.core.tape import Node
+from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.shapes import broadcast_to
 
 
@@ -30,3 +35,46 @@ def assign(tensor: Tensor, value: Any) -> Tensor:
             new = broadcast_to(new, tensor.shape)
         views.write(tensor, lambda _, source: source, new)
     return tensor
+
+
+class Entry(Tensor):
+    """A value in a `state_dict`. It keeps its numbers while the module trains on.
+
+    Writes to it reach the module too, since PyTorch programs load and average weights that way.
+    """
+
+    __slots__ = ("_capture", "_source")
+
+    def __init__(self, source: Tensor) -> None:
+        super().__init__(source.detach())
+        self._source, self._capture = weakref.ref(source), mode.capture
+
+    def _rebind(self, value: Any, node: Node | None) -> None:
+        if self._node is None and node is None:
+            self._pass_on(value)
+        super()._rebind(value, node)
+
+    def _pass_on(self, value: Any) -> None:
+        # The handles that jit makes for arguments and results have neither attribute.
+        source = self._source() if hasattr(self, "_source") else None
+        advice = "To change the module, call state_dict() there. Otherwise clone() the values."
+        if mode.capture is not None and mode.capture is not getattr(self, "_capture", None):
+            raise CaptureError(
+                f"A state_dict from outside a compiled function is written to inside it, at "
+                f"{user_line()}. {advice}"
+            )
+        if source is None:
+            return
+        if mode.capture is None and not np.array_equal(source._value, self._value, True):
+            raise ValueError(
+                f"A state_dict is written to at {user_line()}, but its module has changed since it "
+                f"was taken. {advice}"
+            )
+        assign(source, wrap(value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        restore, (_, *fields), state = super().__reduce__()
+        return restore, (Tensor, *fields), state
+
+
+Entry.__name__ = "Tensor"
