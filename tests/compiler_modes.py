@@ -79,6 +79,6 @@ def small_machine():
         mock.patch.multiple(products, _MIN_WORK=8, _PANEL_BYTES=512, _NEAR_BYTES=64),
         mock.patch.multiple(fuse, _MAX_TURNS=16),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
-        mock.patch.multiple(body, _TASK_COST=40),
+        mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40),
     ):
         yield

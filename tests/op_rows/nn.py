@@ -55,6 +55,13 @@ ROWS = [
         expect=lambda x: windows(x).max((-2, -1)),
     ),
     Row(
+        "nn.correlate",
+        normal(2, 5, 4),
+        normal(3, 2, 3, 2),
+        function=lambda x, w: F.conv2d(x, w, stride=2),
+        expect=lambda x, w: np.einsum("cxyuv,ocuv->oxy", windows(x), w),
+    ),
+    Row(
         "nn.sum_pool",
         normal(2, 5, 4),
         function=lambda x: F.avg_pool2d(x, (3, 2), 2),

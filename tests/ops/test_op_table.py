@@ -9,7 +9,7 @@ from op_table import all_rows, is_inexact
 
 import pullback as pb
 from pullback.core.dispatch import FUNCTIONS
-from pullback.core.primitive import Primitive
+from pullback.core.primitive import PRIMITIVES
 from pullback.transforms.tracing import trace
 
 NARROW = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
@@ -188,13 +188,20 @@ def test_every_function_has_a_row(registered):
 
 
 def test_every_primitive_is_reached_by_a_row(registered, monkeypatch):
-    reached, call = set(), Primitive.__call__
+    reached = set()
 
-    def noting(self, *args, **params):
-        reached.add(self.name)
-        return call(self, *args, **params)
+    def noting(primitive):
+        def evaluate(*args, **params):
+            reached.add(primitive.name)
+            return original(*args, **params)
 
-    monkeypatch.setattr(Primitive, "__call__", noting)
+        original = primitive.evaluate
+        return evaluate
+
+    for package in ("fft", "linalg", "nn", "random", "special", "stats", "distributed", "jit"):
+        getattr(pb, package)
+    for primitive in PRIMITIVES.values():
+        monkeypatch.setattr(primitive, "evaluate", noting(primitive))
     for row in (row for group in all_rows().values() for row in group):
         operands = row.operands()
         function = with_derivatives(row, operands)

@@ -45,7 +45,7 @@ def fuse(block: Block) -> None:
     steps = [group.step for group in fuser.groups if group.step is not None]
     live = _without_dead_stores(steps, {new for new, _ in block.commits})
     live = [normalized(step) if isinstance(step, Kernel) else step for step in live]
-    block.steps = [part for step in live for part in _in_stages(step, block.depth)]
+    block.steps = [_in_strips(part) for step in live for part in _in_stages(step, block.depth)]
 
 
 def normalized(kernel: Kernel) -> Kernel:
@@ -241,6 +241,23 @@ def _without_dead_stores(steps: list[Step], live: set[Buffer]) -> list[Step]:
         live |= step.reads()
         kept.append(step)
     return kept[::-1]
+
+
+def _in_strips(step: Step) -> Step:
+    """A copy that reads down columns takes a few rows at a time, and so uses up each cache line."""
+    if not isinstance(step, Kernel) or step.product or len(step.shape) < 2 or step.size < 1 << 14:
+        return step
+    shape, used = step.shape, [a for a in accesses(step.roots()) if a.buffer]
+    if not used or not all(s.offset is None and s.how == "set" for s in step.stores) or step.serial:
+        return step
+    strides = max(used, key=lambda access: access.covers(shape)).strides
+    axis = max(range(len(shape)), key=lambda i: abs(strides[i]))
+    rows = 32 if axis == len(shape) - 1 else 8
+    is_down = any(0 < abs(stride) < 16 for stride in strides[:axis]) and abs(strides[axis]) >= 64
+    if not is_down or shape[axis] % rows or shape[axis] == rows:
+        return step
+    box = (shape[axis] // rows, *shape[:axis], rows, *shape[axis + 1 :])
+    return step.remapped(box, lambda a: a._replace(strides=(a.strides[axis] * rows, *a.strides)))
 
 
 def _in_stages(step: Step, depth: int) -> list[Step]:

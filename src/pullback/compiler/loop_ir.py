@@ -92,17 +92,19 @@ def load(access: Access) -> Expr:
 
 def walk(roots: Iterable[Expr]) -> list[Expr]:
     """Every expression below the roots, once, and after its arguments."""
-    order, seen = [], set()
-    pending = [(root, False) for root in roots][::-1]
-    while pending:
-        expr, ready = pending.pop()
-        if ready:
-            order.append(expr)
-        elif expr not in seen:
-            seen.add(expr)
-            pending.append((expr, True))
-            pending += [(arg, False) for arg in reversed(expr.args)]
-    return order
+    order: dict[Expr, None] = {}
+    for root in roots:
+        pending = [root]
+        while pending:
+            for arg in pending[-1].args:
+                if arg not in order:
+                    if arg.args:
+                        pending.append(arg)
+                        break
+                    order[arg] = None
+            else:
+                order[pending.pop()] = None
+    return list(order)
 
 
 def substitute(roots: Sequence[Expr], leaf: Callable[[Expr], Expr]) -> list[Expr]:

@@ -15,6 +15,7 @@ from pullback.compiler.loop_ir import (
     Block,
     Buffer,
     Control,
+    Expr,
     HostCall,
     accesses,
     dense_strides,
@@ -164,6 +165,7 @@ def _scan(
     n_carry: int,
     length: int,
     reverse: bool,
+    n_sums: int = 0,
     parallel: bool = False,
 ) -> list[Lazy]:
     consts, initial = args[:n_consts], args[n_consts : n_consts + n_carry]
@@ -192,7 +194,19 @@ def _scan(
         results = _lower_graph(storage, body, [*consts, *carried, *slices])
         for home, x in zip(homes, results):
             _commit(storage, x, home)
-        for y in results[n_carry:]:
+        for term in results[:n_sums]:
+            order = layout(term)
+            total = storage.allocate(term.shape, term.dtype, order)
+            total.buffer.depth, total.buffer.rewritten = depth, True
+            storage.write(lazy.whole(term.shape, Expr("zero", term.dtype)), total, depth=depth)
+            homes.append(home := Buffer(term.size, term.dtype, depth + 1, alias=total.buffer))
+            before = lazy.stored(term.shape, total._replace(buffer=home))
+            after = lazy.combine(
+                [before, term], term.dtype, lambda *xs: Expr("add", xs[0].dtype, xs)
+            )
+            _commit(storage, lazy.transpose(after, order), home)
+            stacks.append(lazy.stored(term.shape, total))
+        for y in results[n_carry + n_sums :]:
             order = layout(y)
             access = storage.allocate((length, *y.shape), y.dtype, [0, *(i + 1 for i in order)])
             access.buffer.depth = depth

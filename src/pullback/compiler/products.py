@@ -5,7 +5,7 @@ have any strides, so a convolution reads its sliding windows where they lie.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +85,7 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
     kept, dtype = problem.kept, problem.a.buffer.dtype
     points, depth = (math.prod(x.size for x in axes) for axes in (kept, problem.summed))
     b_size = math.prod(x.size for x in kept + problem.summed if x.b)
+    a_size = min(math.prod(x.size for x in kept + problem.summed if x.a), problem.a.buffer.size)
     choices = []
     for n, column in enumerate(kept):
         for m, row in enumerate(kept):
@@ -94,12 +95,22 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
             cycles = points / (row.size * column.size) * step * (depth + 4)
             if problem.b.buffer.depth == storage.depth:  # otherwise it is packed before the loop
                 cycles += b_size * (_COPYING if column.b == 1 else _TRANSPOSING)
+            if problem.a.buffer.depth == storage.depth and _is_spread(
+                [x.a for x in problem.summed], problem.summed, rows, dtype
+            ):
+                cycles += a_size * _COPYING * 2  # in pieces of less than a vector
             if b_size > problem.b.buffer.size and len(kept) + len(problem.summed) > 3:
                 cycles *= 4  # sliding windows: packing them is im2col, and channels suit the rest
             if n != len(kept) - 1:
-                cycles += points * _TRANSPOSING  # somebody may need it the other way round
+                cycles += points * 1.5 * _TRANSPOSING  # somebody may need it the other way round
             choices.append(_Choice(cycles, swap, m, n, rows, columns))
     return choices
+
+
+def _is_spread(strides: Sequence[int], summed: list[_Axis], width: int, dtype: np.dtype) -> bool:
+    """Whether a tile's walk through the depth touches far more memory than it uses."""
+    span = sum(abs(stride) * x.size for stride, x in zip(strides, summed)) * dtype.itemsize
+    return min(map(abs, strides), default=0) > 4 * width and span > _NEAR_BYTES
 
 
 def _blocked(
@@ -164,10 +175,7 @@ def _emit(
     a_panel, b_panel = choice.rows * kept[m].a, choice.columns
 
     def is_spread(access: Access, width: int) -> bool:
-        """Whether a tile's walk through the depth touches far more memory than it uses."""
-        strides = [abs(stride) for stride in access.strides[len(kept) :]]
-        span = sum(stride * x.size for stride, x in zip(strides, summed)) * dtype.itemsize
-        return min(strides) > 4 * width and span > _NEAR_BYTES
+        return _is_spread(access.strides[len(kept) :], summed, width, dtype)
 
     b_reuse = math.prod(x.size for x in kept if not x.b)
     is_hoisted = b.buffer.depth < storage.depth

@@ -1,6 +1,8 @@
 """The compiler's stages in order, and the program that comes out of them."""
 
-from collections.abc import Mapping
+import contextlib
+import gc
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,18 @@ class KernelReport(NamedTuple):
     line: Line | None
     equations: tuple[int, ...]  # their places in `Program.graph.equations`
     seconds: float | None = None
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """The stages make many small objects and no garbage, and collecting would scan them often."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
@@ -60,7 +74,8 @@ class Program:
 
     def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None) -> None:
         in_place = in_place or {}
-        self.graph, self._block, schedule = plan(graph, in_place, host())
+        with _without_collection():
+            self.graph, self._block, schedule = plan(graph, in_place, host())
         self.arena_bytes = schedule.plan.arena_bytes + schedule.plan.scratch_bytes
         self._fresh = [y for i, y in enumerate(graph.outputs) if i not in in_place]
         self._executable = Executable(schedule, host(), len(graph.inputs) + len(self._fresh))

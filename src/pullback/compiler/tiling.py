@@ -21,7 +21,7 @@ from pullback.ops.slices import along
 
 _TILE_BYTES = 320 << 10  # of the values that a tile makes
 _SHARED_BYTES = 64 << 10  # the most of one operand that every tile reads or adds to
-_MIN_BYTES = 768 << 10  # a region that makes less than this is in the cache anyway
+_MIN_BYTES = 3 << 20  # values that pass between kernels: less is in the cache anyway
 _MIN_ROWS = 24  # of a product, so that its register tiles stay full
 _MAX_EQUATIONS = 4000
 
@@ -29,7 +29,11 @@ Axis = tuple[Var, int]
 
 
 def tile_rows(graph: Graph, target: Target) -> Graph:
-    """An equivalent graph in which each worthwhile stretch is a "scan" with `parallel=True`."""
+    """An equivalent graph in which each worthwhile stretch is a "scan" over tiles.
+
+    Two parameters are known to the lowering alone: with `parallel` the turns may run at once, and
+    the body's first `n_sums` outputs are added up and not stacked.
+    """
     for _ in range(3):  # a model may have several batches
         if sum(map(_made_bytes, graph.equations)) < _MIN_BYTES:
             break
@@ -179,12 +183,13 @@ class _Tiler:
 
     def equations(self, cores: int) -> list[Equation] | None:
         """The region as a loop, or None if that would not pay."""
-        if self._passed_bytes() < _MIN_BYTES or self.units < cores:
+        if self._passed_bytes() - sum(map(_bytes, self.stacks)) < _MIN_BYTES or self.units < cores:
             return None
         rows, turns, chunks = self._layout(sum(map(_made_bytes, self.inside)), cores)
         covered = rows * turns * chunks
         slices = [self._stacked(x, axis, covered, (chunks, turns)) for x, axis in self.sliced]
-        sums, stacks = self._loop(slices, rows, turns, chunks)
+        outputs = self._loop(slices, rows, turns, chunks)
+        sums, stacks = outputs[: len(self.sums)], outputs[len(self.sums) :]
         totals = [self._op("sum", [y], axes=(0,), keepdims=False) for y in sums]
         wholes = [self._unstacked(y, self.region.axes[var]) for y, var in zip(stacks, self.stacks)]
         if covered < self.units:
@@ -283,51 +288,32 @@ class _Tiler:
             into.append(replace(equation, inputs=inputs, params=params, outputs=[out]))
         return values
 
-    def _loop(
-        self, slices: list[Var], rows: int, turns: int, chunks: int
-    ) -> tuple[list[Var], list[Var]]:
-        count, summed = len(self.whole), len(self.sums)
-        tile = Graph([*_like(self.whole), *_like(self.sums), *_like(slices, drop=2)])
-        values = self._part(
-            tile.equations, tile.inputs[:count], tile.inputs[count + summed :], rows
-        )
-        tile.outputs = [
-            self._op("add", [total, values[y]], tile.equations)
-            for total, y in zip(tile.inputs[count:], self.sums)
-        ]
-        tile.outputs += [values[y] for y in self.stacks]
+    def _loop(self, slices: list[Var], rows: int, turns: int, chunks: int) -> list[Var]:
+        """For each chunk: its partial sums, and then the stacks of its tiles' values."""
+        count = len(self.whole)
+        tile = Graph([*_like(self.whole), *_like(slices, drop=2)])
+        values = self._part(tile.equations, tile.inputs[:count], tile.inputs[count:], rows)
+        tile.outputs = [values[y] for y in (*self.sums, *self.stacks)]
         chunk = Graph([*_like(self.whole), *_like(slices, drop=1)])
-        zeros = [
-            self._op("full", [], chunk.equations, shape=y.shape, dtype=y.dtype, value=0)
-            for y in self.sums
-        ]
-        operands = [*chunk.inputs[:count], *zeros, *chunk.inputs[count:]]
-        chunk.outputs = self._scan(chunk.equations, tile, operands, summed, turns)
-        outputs = self._scan(self.result, chunk, [*self.whole, *slices], 0, chunks, parallel=True)
-        return outputs[:summed], outputs[summed:]
+        chunk.outputs = self._scan(
+            chunk.equations, tile, chunk.inputs, turns, len(self.sums), False
+        )
+        return self._scan(self.result, chunk, [*self.whole, *slices], chunks, 0, True)
 
     def _scan(
         self,
         into: list[Equation],
         body: Graph,
         inputs: list[Var],
-        n_carry: int,
         length: int,
-        **more: bool,
+        n_sums: int,
+        parallel: bool,
     ) -> list[Var]:
-        outputs = _like(body.outputs[:n_carry]) + [
-            Var((length, *y.shape), y.dtype) for y in body.outputs[n_carry:]
-        ]
-        params = {
-            "body": body,
-            "n_consts": len(self.whole),
-            "n_carry": n_carry,
-            "length": length,
-            "reverse": False,
-        }
-        into.append(
-            Equation(PRIMITIVES["scan"], inputs, params | more, outputs, self.inside[0].line)
-        )
+        outputs = _like(body.outputs[:n_sums])
+        outputs += [Var((length, *y.shape), y.dtype) for y in body.outputs[n_sums:]]
+        params = {"body": body, "n_consts": len(self.whole), "n_carry": 0, "length": length}
+        params |= {"reverse": False, "n_sums": n_sums, "parallel": parallel}
+        into.append(Equation(PRIMITIVES["scan"], inputs, params, outputs, self.inside[0].line))
         return outputs
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,8 +14,9 @@ from pullback.compiler.cpu.elementwise import EMITTERS, cast
 from pullback.compiler.loop_ir import INDEX, Access, Buffer, Kernel, Product, op_cost, walk
 from pullback.core.ir import Shape
 
-_TASK_COST = 40_000  # in additions: less than this is not worth handing to another thread
-_MAX_TASKS = 64
+# In additions. Moving data between cores costs microseconds, so small kernels stay on one.
+_SHARED_COST, _TASK_COST = 400_000, 100_000
+_TASKS_PER_CORE = 12
 
 
 class Instruction(NamedTuple):
@@ -40,6 +42,7 @@ class Signature(NamedTuple):
     product: Product | None
     serial: bool
     threaded: bool
+    repeated: bool  # it is straight-line code inside a loop
 
     def cost(self) -> float:
         """The work, in additions of one element."""
@@ -48,12 +51,23 @@ class Signature(NamedTuple):
             each + (math.prod(self.product.depth) / 3 if self.product else 0)
         )
 
+    def is_deep(self) -> bool:
+        """Whether the body has long chains of dependent steps, as a polynomial does.
+
+        Vectors wider than a register then pay: LLVM splits them, and so interleaves the chains.
+        """
+        return any(20 <= op_cost(x.op) < 100 and x.dtype.kind == "f" for x in self.body)
+
     def tasks(self) -> int:
         """About how many parts the threads should share."""
-        return int(min(max(self.cost() // _TASK_COST, 1), _MAX_TASKS)) if self.threaded else 1
+        most = _TASKS_PER_CORE * (os.cpu_count() or 1)
+        cost = self.cost()
+        return int(min(cost // _TASK_COST, most)) if self.threaded and cost >= _SHARED_COST else 1
 
 
-def signature(kernel: Kernel, threaded: bool) -> tuple[Signature, list[tuple[Buffer, int]]]:
+def signature(
+    kernel: Kernel, threaded: bool, in_loop: bool
+) -> tuple[Signature, list[tuple[Buffer, int]]]:
     """The signature, and the buffer and offset to pass for each of its arguments."""
     arguments: dict[Buffer, tuple[int, int]] = {}
 
@@ -79,7 +93,15 @@ def signature(kernel: Kernel, threaded: bool) -> tuple[Signature, list[tuple[Buf
     product = kernel.product and kernel.product._replace(
         a=relative(kernel.product.a), b=relative(kernel.product.b)
     )
-    result = Signature(kernel.shape, tuple(body), tuple(writes), product, kernel.serial, threaded)
+    result = Signature(
+        kernel.shape,
+        tuple(body),
+        tuple(writes),
+        product,
+        kernel.serial,
+        threaded,
+        in_loop and not kernel.shape,
+    )
     return result, [(buffer, origin) for buffer, (_, origin) in arguments.items()]
 
 

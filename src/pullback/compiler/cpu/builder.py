@@ -30,7 +30,7 @@ class Vector:
 
     def __init__(self, code: Function, name: str, dtype: np.dtype) -> None:
         self.code, self.name, self.dtype = code, name, dtype
-        self.type = f"<{code.lanes} x {element_type(dtype)}>"
+        self.type = code.type(dtype)
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -122,14 +122,14 @@ class Vector:
         return self.call("fmuladd", factor, addend)
 
     def convert(self, op: str, dtype: np.dtype) -> Vector:
-        return self.code.vector(
-            f"{op} {self} to <{self.code.lanes} x {element_type(dtype)}>", dtype
-        )
+        return self.code.vector(f"{op} {self} to {self.code.type(dtype)}", dtype)
 
     def shuffle(self, other: Vector, lanes: Sequence[int]) -> Vector:
         return self.code.vector(f"shufflevector {self}, {other}, {_lane_list(lanes)}", self.dtype)
 
     def lane(self, index: int) -> str:
+        if self.code.lanes == 1:
+            return self.name
         return self.code.emit(f"extractelement {self}, i32 {index}")
 
 
@@ -164,8 +164,8 @@ class Function:
         self._entry: list[str] = []
         self._count = 0
 
-    def finish(self, name: str) -> str:
-        header = f"define void @{name}(ptr %args, i64 %chunk, i64 %thread) #0 {{"
+    def finish(self, name: str, attributes: str) -> str:
+        header = f"define void @{name}(ptr %args, i64 %chunk, i64 %thread) {attributes} {{"
         return "\n".join([header, *self._entry, *self.lines, "ret void", "}"])
 
     def fresh(self) -> str:
@@ -189,8 +189,13 @@ class Function:
     def argument(self, index: int) -> str:
         return self.emit(f"load ptr, ptr {self.emit(f'getelementptr ptr, ptr %args, i64 {index}')}")
 
+    def type(self, dtype: np.dtype) -> str:
+        """A vector of one lane is a plain scalar, which LLVM compiles sooner."""
+        return element_type(dtype) if self.lanes == 1 else f"<{self.lanes} x {element_type(dtype)}>"
+
     def mangled(self, dtype: np.dtype) -> str:
-        return f"v{self.lanes}{'f' if dtype.char in 'fd' else 'i'}{8 * dtype.itemsize}"
+        element = f"{'f' if dtype.char in 'fd' else 'i'}{8 * dtype.itemsize}"
+        return element if self.lanes == 1 else f"v{self.lanes}{element}"
 
     # Integers and control flow
 
@@ -248,9 +253,12 @@ class Function:
         return Vector(self, self.emit(instruction), dtype)
 
     def constant(self, value: Any, dtype: np.dtype) -> Vector:
-        return Vector(self, f"splat ({_literal(value, dtype)})", dtype)
+        literal = _literal(value, dtype)
+        return Vector(self, literal.split()[1] if self.lanes == 1 else f"splat ({literal})", dtype)
 
     def constants(self, values: Sequence[Any], dtype: np.dtype) -> Vector:
+        if self.lanes == 1:
+            return self.constant(values[0], dtype)
         return Vector(self, f"<{', '.join(_literal(value, dtype) for value in values)}>", dtype)
 
     def first(self, count: int) -> Vector:
@@ -259,6 +267,8 @@ class Function:
 
     def gathered(self, scalars: Sequence[Number], dtype: np.dtype) -> Vector:
         """A vector of these scalars, and then zeros."""
+        if self.lanes == 1:
+            return Vector(self, str(scalars[0]), dtype)
         result = Vector(self, "zeroinitializer", dtype)
         for lane, scalar in enumerate(scalars):
             result = self.vector(
@@ -274,7 +284,7 @@ class Function:
         """`count` elements, `stride` apart. It touches nothing outside the first and the last."""
         if dtype == BOOL:
             return self.load(pointer, np.dtype(np.uint8), stride, count).compare("ne", 0)
-        kind, lanes = Vector(self, "", dtype).type, self.lanes
+        kind, lanes = self.type(dtype), self.lanes
         if stride == 0 or lanes == 1:
             return self.splat(self._scalar(pointer, dtype), dtype)
         if stride == 1 and count == lanes:

@@ -69,6 +69,9 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
 
     options = [(cost(axis, lanes), -axis, lanes) for axis in range(len(kernel.shape))]
     _, axis, lanes = min([*options, (cost(last, 1), -last, 1)])
+    size = kernel.shape[-axis]
+    if lanes > 1 and kernel.is_deep() and (size % (2 * lanes) == 0 or size > 16 * lanes):
+        lanes *= 2
     return -axis, lanes
 
 
@@ -147,7 +150,7 @@ class _Nest:
             yield point
 
     def _along(self, point: Point, bounds: Bounds, visit: Callable[[list[Point]], None]) -> None:
-        """Visits the vector axis a block at a time. The chunk with the last block takes the rest."""
+        """Visits the vector axis block by block. The chunk with the last one takes the rest."""
         code, lanes, width = self.code, self.lanes, self.copies * self.lanes
         if self.blocks:
             with code.loop(*bounds) as block:

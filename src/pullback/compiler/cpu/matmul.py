@@ -11,6 +11,9 @@ from pullback.compiler.loop_ir import op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
 
+Bounds = tuple[Number, Number]
+Tile = list[list[Vector]]
+
 
 def emit_product(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
     """The kernel's code, and the number of chunks that it must be called for."""
@@ -19,21 +22,23 @@ def emit_product(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
 
 
 class _Tiles:
+    """A band is a row of tiles, and a panel a column of them."""
+
     def __init__(self, kernel: Signature, cpu: Cpu) -> None:
         assert kernel.product is not None
         self.kernel, self.product = kernel, kernel.product
         self.dtype = next(x.dtype for x in kernel.body if x.op == "product")
-        self.code = Function(cpu.lanes(self.dtype))
+        self.lanes = cpu.lanes(self.dtype)  # of a register
+        whole_row = 1 << (self.product.columns - 1).bit_length()
+        self.code = Function(whole_row if kernel.is_deep() else self.lanes)  # for the body
+        self.height, self.width = kernel.shape[self.product.m], kernel.shape[self.product.n]
 
     def emit(self) -> int:
         code, product, shape = self.code, self.product, self.kernel.shape
         others = [axis for axis in range(len(shape)) if axis not in (product.m, product.n)]
         with_b = [axis for axis in others if product.b.strides[axis]]
         a_only = [axis for axis in others if axis not in with_b]
-        bands, panels = (
-            -(-shape[product.m] // product.rows),
-            -(-shape[product.n] // product.columns),
-        )
+        bands, panels = -(-self.height // product.rows), -(-self.width // product.columns)
         panel_bytes = math.prod(product.depth) * product.columns * self.dtype.itemsize
         tasks = self.kernel.tasks()
         blocks = -(-panels // max(_BLOCK_BYTES // panel_bytes, 1))
@@ -43,112 +48,110 @@ class _Tiles:
         chunks, bounds = share(code, counts, tasks)
 
         point = Point(code, self.kernel, product.n)
-        columns: tuple[Number, Number] = (0, panels)
+        block: Bounds = (0, panels)
         with contextlib.ExitStack() as stack:
             for axis, (start, stop) in zip([*with_b, None, *a_only], bounds):
                 index = stack.enter_context(code.loop(start, stop))
                 if axis is not None:
                     point = point.at({axis: index})
                 elif blocks > 1:
-                    edges = [code.affine(i * panels, [(index, panels)]) for i in (0, 1)]
-                    columns = (
-                        code.integer("udiv", edges[0], blocks),
-                        code.integer("udiv", edges[1], blocks),
-                    )
-
-            def row_of_tiles(band: Number, height: int) -> None:
-                self._each(
-                    columns,
-                    shape[product.n],
-                    product.columns,
-                    lambda panel, width: self._tile(point, band, height, panel, width),
-                )
-
-            self._each(bounds[-1], shape[product.m], product.rows, row_of_tiles)
+                    low, high = (code.affine(i * panels, [(index, panels)]) for i in (0, 1))
+                    block = code.integer("udiv", low, blocks), code.integer("udiv", high, blocks)
+            with code.loop(*bounds[-1]) as band:
+                self._each_panel(block, lambda panel, width: self._tile(point, band, panel, width))
         return chunks
 
-    def _each(
-        self,
-        bounds: tuple[Number, Number],
-        size: int,
-        step: int,
-        visit: Callable[[Number, int], None],
-    ) -> None:
-        """Visits the blocks of an axis within these bounds. The last may be narrower."""
-        code, (start, stop), (full, rest) = self.code, bounds, divmod(size, step)
-        is_whole = isinstance(stop, int)
+    def _each_panel(self, bounds: Bounds, visit: Callable[[Number, int], None]) -> None:
+        """The last panel may be narrower."""
+        code, (start, stop) = self.code, bounds
+        (full, rest), is_whole = divmod(self.width, self.product.columns), isinstance(stop, int)
         if full:
             end = full if is_whole else code.smaller(stop, full) if rest else stop
-            with (
-                code.when(is_whole or not rest or code.integer("icmp slt", start, end)),
-                code.loop(start, end) as i,
-            ):
-                visit(i, step)
+            has_any = is_whole or not rest or code.integer("icmp slt", start, end)
+            with code.when(has_any), code.loop(start, end) as panel:
+                visit(panel, self.product.columns)
         if rest:
             with code.when(is_whole or code.integer("icmp sgt", stop, full)):
                 visit(full, rest)
 
-    def _tile(self, point: Point, band: Number, height: int, panel: Number, width: int) -> None:
-        code, product, dtype, lanes = self.code, self.product, self.dtype, self.code.lanes
-        counts = [min(lanes, width - i) for i in range(0, width, lanes)]
-        a = code.element(
-            point.pointer(product.a, dtype), dtype, code.affine(0, [(band, product.a_panel)])
-        )
-        b = code.element(
-            point.pointer(product.b, dtype), dtype, code.affine(0, [(panel, product.b_panel)])
-        )
+    def _each_height(self, band: Number, visit: Callable[[int], None]) -> None:
+        """The last band may be lower."""
+        code, (full, rest) = self.code, divmod(self.height, self.product.rows)
+        for height, test in ((self.product.rows * bool(full), "icmp slt"), (rest, "icmp eq")):
+            if height:
+                with code.when(not (full and rest) or code.integer(test, band, full)):
+                    visit(height)
+
+    def _multiply(self, a: str, b: str, height: int, counts: list[int]) -> Tile:
+        code, product, dtype, lanes = self.code, self.product, self.dtype, self.lanes
         sums = [[Variable(code.constant(0, dtype)) for _ in counts] for _ in range(height)]
-        row_stride, rank = product.a.strides[product.m], len(self.kernel.shape)
+        row_stride = product.a.strides[product.m]
+        *loops, (last, last_size) = enumerate(product.depth, len(self.kernel.shape))
+        unrolled = last_size if loops and last_size <= 5 else 1  # such as a row of a window
         with contextlib.ExitStack() as stack:
-            for axis, size in enumerate(product.depth, rank):
+            for axis, size in [*loops, (last, last_size // unrolled)]:
                 index = stack.enter_context(code.loop(0, size))
-                a = code.element(a, dtype, code.affine(0, [(index, product.a.strides[axis])]))
-                b = code.element(b, dtype, code.affine(0, [(index, product.b.strides[axis])]))
-            across = [
-                code.load(code.element(b, dtype, j * lanes), dtype, 1, n)
-                for j, n in enumerate(counts)
-            ]
-            for i, row in enumerate(sums):
-                element = code.load(code.element(a, dtype, i * row_stride), dtype, 0, lanes)
-                for total, vector in zip(row, across):
-                    total.set(element.times_plus(vector, total.get()))
-        top, left = (
-            code.affine(0, [(band, product.rows)]),
-            code.affine(0, [(panel, product.columns)]),
-        )
-        self._finish(point, top, left, [[total.get() for total in row] for row in sums], counts)
+                a = self._step(a, index, product.a.strides[axis])
+                b = self._step(b, index, product.b.strides[axis])
+            for k in range(unrolled):
+                here = self._step(b, k, product.b.strides[last])
+                across = [
+                    code.load(self._step(here, j, lanes), dtype, 1, n) for j, n in enumerate(counts)
+                ]
+                for i, row in enumerate(sums):
+                    offset = i * row_stride + k * product.a.strides[last]
+                    element = code.load(code.element(a, dtype, offset), dtype, 0, lanes)
+                    for total, vector in zip(row, across):
+                        total.set(element.times_plus(vector, total.get()))
+        return [[total.get() for total in row] for row in sums]
 
-    def _finish(
-        self, point: Point, top: Number, left: Number, tile: list[list[Vector]], counts: list[int]
-    ) -> None:
-        """Runs the kernel's body on the tile: in registers if it is short, else in a loop."""
-        code, product, lanes = self.code, self.product, self.code.lanes
-        starts = [code.affine(j * lanes, [(left, 1)]) for j in range(len(counts))]
-        columns = [point.at({product.n: start}, count) for start, count in zip(starts, counts)]
+    def _step(self, pointer: str, index: Number, stride: int) -> str:
+        return self.code.element(pointer, self.dtype, self.code.affine(0, [(index, stride)]))
 
-        def run(i: Number, row: list[Vector]) -> None:
-            index = code.affine(top, [(i, 1)])
-            for inner in [
-                column.at({product.m: index}, None, x) for column, x in zip(columns, row)
-            ]:
-                for write in self.kernel.writes:
+    def _tile(self, point: Point, band: Number, panel: Number, width: int) -> None:
+        """Computes a tile and runs the body on it: in registers if it is short, else in a loop."""
+        code, product, kernel, lanes = self.code, self.product, self.kernel, self.code.lanes
+        counts = [min(lanes, width - i) for i in range(0, width, lanes)]
+        a = self._step(point.pointer(product.a, self.dtype), band, product.a_panel)
+        b = self._step(point.pointer(product.b, self.dtype), panel, product.b_panel)
+
+        def columns() -> list[Point]:
+            starts = [code.affine(i, [(panel, product.columns)]) for i in range(0, width, lanes)]
+            return [point.at({product.n: start}, count) for start, count in zip(starts, counts)]
+
+        def finish(columns: list[Point], i: Number, row: list[Vector]) -> None:
+            index = {product.m: code.affine(i, [(band, product.rows)])}
+            for inner in [column.at(index, None, x) for column, x in zip(columns, row)]:
+                for write in kernel.writes:
                     inner.write(write)
 
-        is_strided = any(write.access.strides[product.n] != 1 for write in self.kernel.writes)
-        if sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body) <= 3 and not is_strided:
+        def in_registers(height: int) -> None:
+            tile, points = self._multiply(a, b, height, counts), columns()
             for i, row in enumerate(tile):
-                run(i, row)
+                finish(points, i, row)
+
+        is_strided = any(write.access.strides[product.n] != 1 for write in kernel.writes)
+        weight = sum(op_cost(x.op) + (x.op == "load") for x in kernel.body)
+        if weight <= 3 and not is_strided and (weight == 0 or math.prod(product.depth) < 64):
+            self._each_height(band, in_registers)
             return
-        kind, stride = tile[0][0].type, len(counts) * lanes
-        spill = code.stack(f"[{len(tile) * len(counts)} x {kind}]")
-        for i, vector in enumerate(x for row in tile for x in row):
-            code.store(code.element(spill, self.dtype, i * lanes), vector, 1, lanes)
-        with code.loop(0, len(tile)) as i:
-            offsets = [code.affine(j * lanes, [(i, stride)]) for j in range(len(counts))]
-            run(
-                i,
-                [
-                    code.load(code.element(spill, self.dtype, x), self.dtype, 1, lanes)
-                    for x in offsets
-                ],
-            )
+        registers = [min(self.lanes, width - i) for i in range(0, width, self.lanes)]
+        spill = code.stack(f"[{product.rows * len(counts)} x {code.type(self.dtype)}]")
+
+        def to_memory(height: int) -> None:
+            code.lanes = self.lanes
+            for i, row in enumerate(self._multiply(a, b, height, registers)):
+                for j, x in enumerate(row):
+                    cell = code.element(spill, self.dtype, i * len(counts) * lanes + j * self.lanes)
+                    code.store(cell, x, 1, self.lanes)
+            code.lanes = lanes
+
+        self._each_height(band, to_memory)
+        height, points = min(product.rows, self.height), columns()
+        if self.height % height:
+            height = code.smaller(code.affine(self.height, [(band, -height)]), height)
+        with code.loop(0, height) as i:
+            row = self._step(spill, i, len(counts) * lanes)
+            filled = min(lanes, len(registers) * self.lanes)
+            cells = [self._step(row, j, lanes) for j in range(len(counts))]
+            finish(points, i, [code.load(cell, self.dtype, 1, filled) for cell in cells])

@@ -303,6 +303,8 @@ start:
   %kernel.at = getelementptr %Pool, ptr %pool, i64 0, i32 3
   %args.at = getelementptr %Pool, ptr %pool, i64 0, i32 4
   %done.at = getelementptr %Pool, ptr %pool, i64 0, i32 6
+  %tally = alloca i64
+  store i64 0, ptr %tally
   br label %visit
 visit:
   %step = phi i64 [0, %start], [%step.next, %onward]
@@ -329,13 +331,17 @@ run:
   %kernel = load ptr, ptr %kernel.at
   %args = load ptr, ptr %args.at
   call void %kernel(ptr %args, i64 %chunk, i64 %thread)
-  %before = atomicrmw add ptr %done.at, i64 1 release
+  %before = load i64, ptr %tally
+  %after = add i64 %before, 1
+  store i64 %after, ptr %tally
   br label %look
 onward:
   %step.next = add i64 %step, 1
   %more = icmp ult i64 %step.next, %threads
   br i1 %more, label %visit, label %finish
 finish:
+  %total = load i64, ptr %tally
+  %ignored = atomicrmw add ptr %done.at, i64 %total release
   ret void
 }
 

@@ -54,8 +54,8 @@ class Cpu:
         return height, width * lanes, cycles
 
     def machine(self) -> llvm.TargetMachine:
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(self.triple)
         return target.create_target_machine(self.name, self.features, opt=2, jit=True)
 
@@ -69,7 +69,10 @@ class Cpu:
         return module
 
     def assembly(self, source: str) -> str:
+        """The code as text, for any instruction set."""
         with _lock:
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
             machine = self.machine()
             module = self._parse(source, machine)
             module.verify()

@@ -5,13 +5,12 @@ from typing import Any
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
-from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.nn.arguments import Sizes, cast_like, check_choice, check_shape, floating, per_axis
+from pullback.nn.functional.correlation import FEATURES, IMAGE, Form, correlate_p
 from pullback.nn.functional.resizing import Margins, padded
-from pullback.ops.products import contract_p
-from pullback.ops.shapes import reshape_p, transpose_p
-from pullback.ops.slices import Window, overlap_add_p, windows_p
+from pullback.ops.shapes import reshape_p
+from pullback.ops.slices import Window
 
 
 def span(size: int, dilation: int) -> int:
@@ -54,16 +53,6 @@ def _labels(x: Tensor, rank: int, groups: int) -> tuple[str, str, str]:
     return f"{batch}{group}c{places}{offsets}", f"{group}oc{offsets}", f"{batch}{group}o{places}"
 
 
-def _as_columns(windows: Tensor, labels: str) -> tuple[Tensor, str]:
-    """The windows, copied into the matrix that NumPy's product needs, and their new labels.
-
-    Both passes then share one copy, in which each image row is contiguous.
-    """
-    order = "".join(sorted(labels, key="gcuvwnxyz".index))
-    moved = transpose_p(windows, axes=tuple(map(labels.index, order)))
-    return reshape_p(reshape_p(moved, shape=(moved.size,)), shape=moved.shape), order
-
-
 def _operands(
     input: Any, weight: Any, groups: int, rank: int, transposed: bool
 ) -> tuple[Tensor, Tensor]:
@@ -104,11 +93,9 @@ def convolve(
     window, axis = make_window(weight.shape[2:], stride, dilation), x.ndim - rank - 1
     filling = "constant" if padding_mode == "zeros" else padding_mode
     x = padded(x, conv_margins(padding, window), filling)
-    windows = windows_p(_split(x, axis, groups), window=window)
-    labels, *others = _labels(x, rank, groups)
-    if mode.capture is None:
-        windows, labels = _as_columns(windows, labels)
-    features = contract_p(windows, _split(weight, 0, groups), labels=(labels, *others))
+    image = _split(x, axis, groups)
+    form = Form(_labels(x, rank, groups), window, image.shape)
+    features = correlate_p(image, _split(weight, 0, groups), form=form, find=FEATURES)
     shape = (*x.shape[:axis], weight.shape[0], *features.shape[-rank:])
     return _add_bias(_reshaped(features, shape), bias, rank)
 
@@ -136,10 +123,11 @@ def convolve_transposed(
     extras = per_axis(output_padding, rank, "output_padding", 0)
     if any(extra >= max(steps) for extra, (_, *steps) in zip(extras, window)):
         raise ValueError(f"output_padding {extras} must be less than the stride or the dilation.")
-    labels = _labels(x, rank, groups)[::-1]
-    windows = contract_p(_split(x, axis, groups), _split(weight, 0, groups), labels=labels)
-    lengths = transposed_lengths(x.shape[-rank:], window)
-    whole = overlap_add_p(windows, window=window, shape=(*windows.shape[: -2 * rank], *lengths))
+    lengths, features = transposed_lengths(x.shape[-rank:], window), _split(x, axis, groups)
+    form = Form(
+        _labels(x, rank, groups), window, (*features.shape[: -rank - 1], weight.shape[1], *lengths)
+    )
+    whole = correlate_p(_split(weight, 0, groups), features, form=form, find=IMAGE)
     whole = _reshaped(whole, (*x.shape[:axis], weight.shape[1] * groups, *lengths))
     margins = [(-cut, extra - cut) for cut, extra in zip(cuts, extras)]
     return _add_bias(padded(whole, margins), bias, rank)

@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from pullback.compiler.eager import memory_order, run_natively
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
-from pullback.nn.functional.dense import positions
+from pullback.ops.creation import iota_p
 from pullback.ops.families import chain, linear, with_batch_axis
 from pullback.ops.reductions import max_p, min_p, sum_p
 from pullback.ops.shapes import broadcast_p, reshape_p
 from pullback.ops.slices import Window, overlap_add_p, windows_p
+
+_NATIVE_SIZE = 1 << 18  # elements; for fewer, compiling would take too long to pay off
 
 
 def _places(x: np.ndarray, window: Window, writeable: bool = False) -> Iterator[np.ndarray]:
@@ -74,7 +77,7 @@ sum_pool_p: Primitive = linear(
 def _first_maximum(x: Any, peaks: Any, window: Window) -> Any:
     """Flags the first place in each window that holds its peak."""
     sizes = tuple(size for size, _, _ in window)
-    rank = reshape_p.on(positions(math.prod(sizes)), shape=sizes)
+    rank = reshape_p.on(iota_p.on(size=math.prod(sizes), dtype=np.dtype(np.int32)), shape=sizes)
     lower = windows_p.on(x, window=window) < _per_window(peaks, window)
     first = _reduce(min_p, np.where(lower, math.prod(sizes), rank), window)
     return rank == _per_window(first, window)
@@ -91,6 +94,8 @@ def _route(g: Any, x: Any, peaks: Any, window: Window) -> Any:
 
 
 def _route_by_place(g: np.ndarray, x: np.ndarray, peaks: np.ndarray, window: Window) -> np.ndarray:
+    if x.size >= _NATIVE_SIZE and x.dtype.char in "fd":
+        return run_natively(_route, (g, x, peaks), memory_order(x), window=window)
     out, waiting = np.zeros_like(x, g.dtype), np.ones_like(peaks, np.bool_)
     send = np.multiply if np.isfinite(g).all() else chain
     g = np.positive(g, out=np.empty_like(peaks, g.dtype))  # one layout for all that follows
