@@ -137,6 +137,23 @@ def batch_norm(folder):
         step(*batch(0, 1))
 
 
+def line_search():
+    def fit(wrap):
+        w = pb.zeros((3, 3), requires_grad=True)
+        optimizer = pb.optim.LBFGS([w], max_iter=6, line_search_fn="strong_wolfe")
+
+        def closure(x, y):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(x @ w, y)
+            loss.backward()
+            return loss
+
+        wrap(lambda x, y: optimizer.step(lambda: closure(x, y)), optimizer)(*batch(0, 20))
+        return w.numpy()
+
+    same(fit(dist.data_parallel), fit(lambda step, _: step))
+
+
 def training(folder):
     rank, size = dist.rank(), dist.world_size()
     for compiled in (False, True):
@@ -145,6 +162,8 @@ def training(folder):
     matches_one_process(False, [7, 4], classes=4, weigh=lambda x, y: (y != 3).sum())
     matches_one_process(False, [7, 1], centred=lambda x: dist.average(x.mean(0)))
     matches_one_process(False, [7], centred=lambda x: dist.all_reduce(x.sum(0)) / 7)
+
+    line_search()
 
     # Each rank has its own batches, and rank 0 has none at all.
     reference, _, whole = setting_up()

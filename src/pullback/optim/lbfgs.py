@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import pullback as pb
 from pullback.core.errors import CaptureError, ShapeError, user_line
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tensor import Tensor, as_tensor
@@ -144,11 +145,13 @@ class LBFGS(Optimizer):
     def _evaluate(self, closure: Callable[[], Any], state: Any) -> tuple[Any, float, np.ndarray]:
         with enable_grad():
             loss = closure()
+        # Ranks must branch alike, and on the loss that their common gradient belongs to.
+        whole = loss if mode.sharing is None else pb.distributed.average(loss)
         state["func_evals"] += 1
         grads = [
             np.zeros(p.shape, p.dtype) if p.grad is None else p.grad.numpy() for p in self._params()
         ]
-        return loss, as_tensor(loss).item(), _flat(grads)
+        return loss, as_tensor(whole).item(), _flat(grads)
 
     def _remember(self, gradient: np.ndarray, state: dict[str, Any]) -> list[list[np.ndarray]]:
         """Adds the last move to the history, unless the loss curved the wrong way along it."""
