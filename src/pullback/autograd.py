@@ -1,5 +1,6 @@
 """PyTorch's functional interface to gradients."""
 
 from pullback.transforms.backward import backward, grad
+from pullback.transforms.function import Function
 
-__all__ = ["backward", "grad"]
+__all__ = ["Function", "backward", "grad"]

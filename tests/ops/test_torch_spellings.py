@@ -1,5 +1,7 @@
 """Each spelling runs on Pullback (as `t`), against NumPy and, among the peers, against PyTorch."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -65,6 +67,49 @@ CASES = {
     "topk": (lambda t, x: x.topk(2), lambda x: [-np.sort(-x)[..., :2], (-x).argsort()[..., :2]]),
     "norm": (lambda t, x: x.norm(dim=1), lambda x: np.linalg.norm(x, axis=1)),
     "softmax": (lambda t, x: x.softmax(dim=1), lambda x: np.exp(x) / np.exp(x).sum(1)[:, None]),
+    "transpose": (
+        lambda t, x: [x.transpose(1, 2), x.transpose(-3, -2), x[0].transpose(1, 0)],
+        lambda x: [x.swapaxes(1, 2), x.swapaxes(0, 1), x[0].T],
+    ),
+    "max of two": (
+        lambda t, x: [t.max(x, -x), x.min(x[0] / 2)],
+        lambda x: [abs(x), np.minimum(x, x[0] / 2)],
+    ),
+    "triangles": (
+        lambda t, x: [t.triu(x, diagonal=1), x.tril(), x.triu(1)],
+        lambda x: [np.triu(x, 1), np.tril(x), np.triu(x, 1)],
+    ),
+    "new": (
+        lambda t, x: [x.new_zeros(2, 3), x.long().new_ones((2,)), x.new_full((1,), 7)],
+        lambda x: [np.zeros((2, 3)), np.ones(2, np.int64), np.full(1, 7.0)],
+    ),
+    "sizes": (
+        lambda t, x: [
+            t.ones(size=(2, 1), dtype=t.long),
+            t.ones(np.int64(2), np.int64(1), dtype=t.long),
+            t.linspace(0, 1, steps=3, dtype=t.double),
+        ],
+        lambda x: [np.array([[1], [1]]), np.array([[1], [1]]), np.array([0, 0.5, 1])],
+    ),
+    "typed": (
+        lambda t, x: [t.FloatTensor([1, 2]), t.LongTensor([3]), x.type(t.float)],
+        lambda x: [np.array([1, 2], "f4"), np.array([3]), x.astype("f4")],
+    ),
+    "functions": (
+        lambda t, x: [t.div(t.sub(t.mul(x, 3), t.neg(x)), 2), t.lerp(x, -x, 0.25), t.norm(x)],
+        lambda x: [2 * x, x / 2, np.linalg.norm(x)],
+    ),
+    "choosing functions": (
+        lambda t, x: [t.index_select(x, 1, t.tensor([2])), t.repeat_interleave(x, t.numel(x), 0)],
+        lambda x: [x[:, 2:], x.repeat(24, 0)],
+    ),
+    "erf": (lambda t, x: t.erf(x), np.vectorize(math.erf)),
+    "one bound": (lambda t, x: x.clamp_min(0).clamp_max(1), lambda x: x.clip(0, 1)),
+    "scatter": (lambda t, x: x.scatter(1, t.tensor(INDEX), 2 * x[:, :1]), scattered),
+    "powers_": (
+        on_copy(lambda y, x: [y.exp_(), (x * x).sqrt_(), (x + 0).pow_(2)]),
+        lambda x: [np.exp(x), abs(x), x * x],
+    ),
     "casts": (
         lambda t, x: [x.float(), x.long(), x.to("cpu", t.half), x.gt(0).to(x)],
         lambda x: [x.astype("f4"), x.astype("i8"), x.astype("f2"), 1.0 * (x > 0)],
@@ -143,7 +188,9 @@ def test_numpys_spellings_keep_numpys_meaning():
     ("call", "message"),
     [
         (lambda x: x.size(0), r"x\.shape\[0\]"),
-        (lambda x: x.transpose(0, 1), "swapaxes"),
+        (lambda x: x.transpose((0, 1)), "swapaxes"),
+        (lambda x: pb.Tensor(2, 3), "not sizes"),
+        (lambda x: pb.FloatTensor(3), "not a size"),
         (lambda x: x.repeat(1, 2, 1), "tile"),
         (lambda x: x.repeat(2, 5), "tile"),
         (lambda x: x.view(np.int64), "reinterpret"),
@@ -155,3 +202,19 @@ def test_numpys_spellings_keep_numpys_meaning():
 def test_clashes_are_explained(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(pb.tensor(X))
+
+
+def test_a_transpose_that_does_nothing_says_so():
+    with pytest.warns(UserWarning, match=r"x\.T"):
+        assert pb.ones(2, 3).transpose(-2, -1).shape == (2, 3)
+
+
+def test_switching_gradients_and_restoring_the_generator():
+    w = pb.ones(2, requires_grad=True)
+    with pb.set_grad_enabled(False):
+        assert not (2 * w).requires_grad
+    assert ((2 * w).requires_grad, w.device.type) == (True, "cpu")
+    state, first = pb.get_rng_state(), pb.empty(64).bernoulli_(0.5).tolist()
+    pb.set_rng_state(state)
+    assert (pb.empty(64).bernoulli_(0.5).tolist(), set(first)) == (first, {0, 1})
+    assert pb.tensor([0.0, 1.0]).multinomial(1).tolist() == [1]

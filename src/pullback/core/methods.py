@@ -213,6 +213,8 @@ class ArrayMethods(Operators, torch_spellings.TorchSpellings):
         return pb.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
     def transpose(self, *axes: Any) -> Tensor:
+        if len(axes) == 2:
+            return torch_spellings.transpose(self, *axes)
         return pb.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def swapaxes(self, axis1: int, axis2: int) -> Tensor:
@@ -276,7 +278,7 @@ class TensorMethods(ArrayMethods):
 
     @property
     def device(self) -> str:
-        return pb.ops.dtypes.DEVICE
+        return pb.device()
 
     def to_device(self: Any, device: Any, /, *, stream: None = None) -> Tensor:
         if stream is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import opcode
+import warnings
 from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
@@ -12,6 +13,7 @@ import numpy as np
 
 import pullback as pb
 from pullback.core.dispatch import dispatched
+from pullback.core.errors import user_line
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
@@ -47,6 +49,20 @@ def repeat(x: Any, repeats: Any, axis: int | None, more: tuple[Any, ...]) -> Ten
         return pb.repeat(x, repeats, axis)
     except ValueError as error:
         raise type(error)(f"{error} ({advice})") from None
+
+
+@dispatched
+def transpose(x: Any, first: int, second: int) -> Tensor:
+    """`x.transpose(first, second)`, which NumPy defines only for a matrix."""
+    if x.ndim != 2:
+        return pb.swapaxes(x, first, second)
+    if first in (0, -2) and second in (1, -1):
+        warnings.warn(
+            f"As in NumPy, transpose({first}, {second}) at {user_line()} leaves a matrix as it "
+            "is. To exchange its axes, write x.T or x.swapaxes(0, 1).",
+            stacklevel=4,
+        )
+    return pb.transpose(x, (first, second))
 
 
 def _packed(sizes: tuple[Any, ...]) -> Any:
@@ -125,6 +141,22 @@ class TorchSpellings:
     def unbind(self, dim: int = 0) -> tuple[Tensor, ...]:
         return pb.unbind(self, dim)
 
+    def tril(self, diagonal: int = 0) -> Tensor:
+        return pb.tril(self, diagonal)
+
+    def triu(self, diagonal: int = 0) -> Tensor:
+        return pb.triu(self, diagonal)
+
+    @dispatched
+    def new_full(self: Any, size: Any, fill_value: Any, dtype: Any = None, **options: Any) -> Any:
+        return pb.full(size, fill_value, self.dtype if dtype is None else dtype, **options)
+
+    def new_zeros(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(_packed(size), 0, **options)
+
+    def new_ones(self, *size: Any, **options: Any) -> Tensor:
+        return self.new_full(_packed(size), 1, **options)
+
     def clone(self) -> Tensor:
         return pb.copy(self)
 
@@ -147,11 +179,21 @@ class TorchSpellings:
         result = self if dtype is None else pb.astype(self, dtype, copy=False)
         return pb.copy(result) if options.get("copy") else result
 
+    def cuda(self, *args: Any, **options: Any) -> Tensor:
+        return self.to("cuda")
+
+    def type(self, dtype: Any) -> Tensor:
+        return self.to(dtype)
+
     def type_as(self, other: Any) -> Tensor:
         return self.to(other.dtype)
 
     def gather(self, dim: int, index: Any) -> Tensor:
         return pb.gather(self, dim, index)
+
+    @dispatched
+    def scatter(self, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Tensor:
+        return pb.copy(self).scatter_(dim, index, src, value=value)
 
     def index_select(self, dim: int, index: Any) -> Tensor:
         return pb.take(self, index, axis=dim)
@@ -181,6 +223,15 @@ class TorchSpellings:
 
     def clamp(self, min: Any = None, max: Any = None) -> Tensor:
         return pb.clamp(self, min, max)
+
+    def clamp_min(self, min: Any) -> Tensor:
+        return pb.clamp(self, min)
+
+    def clamp_max(self, max: Any) -> Tensor:
+        return pb.clamp(self, None, max)
+
+    def multinomial(self, num_samples: int, replacement: Any = False, **options: Any) -> Tensor:
+        return pb.multinomial(self, num_samples, replacement, **options)
 
     def add(self, other: Any, *, alpha: Any = None) -> Tensor:
         return pb.add(self, other if alpha is None else alpha * other)
@@ -280,6 +331,15 @@ class InPlaceSpellings:
     def div_(self, other: Any) -> Tensor:
         return self._apply_(pb.divide, other)
 
+    def pow_(self, exponent: Any) -> Tensor:
+        return self._apply_(pb.power, exponent)
+
+    def exp_(self) -> Tensor:
+        return self._apply_(lambda x, _: pb.exp(x))
+
+    def sqrt_(self) -> Tensor:
+        return self._apply_(lambda x, _: pb.sqrt(x))
+
     def addcmul_(self, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
         return self.add_(value * tensor1 * tensor2)
 
@@ -295,12 +355,15 @@ class InPlaceSpellings:
     def masked_fill_(self, mask: Any, value: Any) -> Tensor:
         return self._apply_(lambda x, value: x.masked_fill(mask, value), value)
 
-    def scatter_(self: Any, dim: int, index: Any, src: Any) -> Tensor:
+    def scatter_(self: Any, dim: int, index: Any, src: Any = None, *, value: Any = None) -> Tensor:
         """The reverse of `gather`: with `dim=1`, `self[i, index[i, j]] = src[i, j]`."""
         places = pb.ops.torch_spellings.positions(self, dim, index)  # pyright: ignore[reportAttributeAccessIssue]
-        src = pb.asarray(src)
+        src = pb.asarray(value if src is None else src)
         self[places] = src[tuple(map(slice, places[dim].shape))] if src.ndim else src
         return self
+
+    def bernoulli_(self: Any, p: Any = 0.5, *, generator: Any = None) -> Tensor:
+        return self.copy_(pb.bernoulli(pb.broadcast_to(p, self.shape), generator=generator))
 
     def uniform_(self: Any, a: Any = 0.0, b: Any = 1.0, *, generator: Any = None) -> Tensor:
         return self.copy_((generator or pb.random).uniform(a, b, self.shape, self.dtype))

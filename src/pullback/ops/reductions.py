@@ -234,6 +234,8 @@ def max(
     x: Any, /, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Tensor:
     """The largest element. Ties share the gradient equally."""
+    if pb.ops.torch_keywords.is_operand(axis):
+        return pb.maximum(x, axis)
     return _extreme(max_p, x, axis, keepdims, initial, where)
 
 
@@ -242,6 +244,8 @@ def min(
     x: Any, /, axis: Axes = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Tensor:
     """The smallest element. Ties share the gradient equally."""
+    if pb.ops.torch_keywords.is_operand(axis):
+        return pb.minimum(x, axis)
     return _extreme(min_p, x, axis, keepdims, initial, where)
 
 

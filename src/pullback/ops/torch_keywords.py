@@ -3,6 +3,7 @@
 import functools
 import inspect
 import itertools
+import numbers
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ _RENAMED = {
     "dims": ("axis", "axes"),
     "keepdim": ("keepdims",),
     "shifts": ("shift",),
+    "diagonal": ("k",),
+    "size": ("shape",),
+    "steps": ("num",),
 }
 
 
@@ -100,12 +104,17 @@ _MEANINGS: dict[str, Callable[..., Any]] = {
 }
 
 
+def is_operand(axis: Any) -> bool:
+    """Whether the second argument of `max` or `min` can only be PyTorch's other tensor."""
+    return isinstance(axis, Tensor) and (axis.ndim > 0 or axis.dtype.kind == "f")
+
+
 def loose_sizes(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Lets a constructor take `zeros(2, 3)`, which NumPy would refuse, for `zeros((2, 3))`."""
 
     @functools.wraps(function)
     def constructor(*args: Any, **kwargs: Any) -> Tensor:
-        is_loose = len(args) > 1 and type(args[1]) is int
+        is_loose = len(args) > 1 and isinstance(args[1], numbers.Integral)
         return function(args, **kwargs) if is_loose else function(*args, **kwargs)
 
     return constructor
@@ -138,6 +147,6 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
     if function.__name__ in _MEANINGS:
         return _MEANINGS[function.__name__](*args, **kwargs)
     for theirs, ours in _RENAMED.items():
-        if theirs in kwargs:
+        if theirs in kwargs and theirs not in own:
             kwargs[next((name for name in ours if name in own), ours[0])] = kwargs.pop(theirs)
     return function(*args, **kwargs)

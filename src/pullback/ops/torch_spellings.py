@@ -1,7 +1,7 @@
 """PyTorch's names for functions, wherever NumPy leaves them free."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pullback as pb
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
-from pullback.core.mode import no_grad
+from pullback.core.mode import mode, no_grad
 from pullback.core.tensor import Tensor
 from pullback.ops import torch_keywords
 from pullback.ops.axes import as_ints, normalize_axis
@@ -21,13 +21,77 @@ from pullback.ops.identity import as_array
 from pullback.ops.torch_keywords import Selected
 
 __all__ = [
-    "as_tensor", "bernoulli", "bmm", "cat", "chunk", "clamp", "clone", "device", "eq", "flatten",
-    "from_numpy", "gather", "inference_mode", "is_tensor", "log_softmax", "mm", "multinomial",
-    "permute", "rand", "rand_like", "randint", "randn", "randn_like", "randperm", "rsqrt",
-    "softmax", "tensor", "topk", "unbind", "unsqueeze",
+    "FloatTensor",
+    "LongTensor",
+    "as_tensor",
+    "bernoulli",
+    "bmm",
+    "cat",
+    "chunk",
+    "clamp",
+    "clone",
+    "device",
+    "div",
+    "eq",
+    "erf",
+    "flatten",
+    "from_numpy",
+    "gather",
+    "get_rng_state",
+    "index_select",
+    "inference_mode",
+    "is_tensor",
+    "lerp",
+    "log_softmax",
+    "mm",
+    "mul",
+    "multinomial",
+    "neg",
+    "norm",
+    "numel",
+    "permute",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "repeat_interleave",
+    "rsqrt",
+    "set_grad_enabled",
+    "set_rng_state",
+    "softmax",
+    "sub",
+    "tensor",
+    "topk",
+    "unbind",
+    "unsqueeze",
 ]  # fmt: skip
 
 inference_mode = no_grad
+
+
+class set_grad_enabled:
+    """Switches the recording of history, at once; a `with` block switches it back at its end."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._before, mode.grad = mode.grad, bool(enabled)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        mode.grad = self._before
+
+
+def get_rng_state() -> Any:
+    """`random.state_dict`."""
+    return pb.random.state_dict()
+
+
+def set_rng_state(new_state: Any) -> None:
+    """`random.load_state_dict`."""
+    pb.random.load_state_dict(new_state)
 
 
 class device(str):
@@ -60,6 +124,22 @@ def tensor(
 ) -> Tensor:
     """A new tensor with a copy of `data`. Its dtype is NumPy's choice: floats are float64."""
     return _finished(Tensor(data, requires_grad, dtype), device, False)
+
+
+def _typed(data: Any, dtype: DTypeLike) -> Tensor:
+    if type(data) is int:
+        raise TypeError(f"This takes data, not a size. Write pb.empty({data}, dtype=...).")
+    return Tensor(data, dtype=dtype)
+
+
+def FloatTensor(data: Any) -> Tensor:
+    """`tensor(data, float32)`."""
+    return _typed(data, np.float32)
+
+
+def LongTensor(data: Any) -> Tensor:
+    """`tensor(data, int64)`."""
+    return _typed(data, np.int64)
 
 
 def as_tensor(data: Any, dtype: DTypeLike | None = None, device: Any = None) -> Tensor:
@@ -183,6 +263,30 @@ def mm(input: Any, mat2: Any) -> Tensor:
 
 
 bmm = mm
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def function(input: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(pb.asarray(input), name)(*args, **kwargs)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`input.{name}(...)`."
+    return function
+
+
+mul, div, sub, neg = _method("mul"), _method("div"), _method("sub"), _method("neg")
+norm, numel = _method("norm"), _method("numel")
+index_select, repeat_interleave = _method("index_select"), _method("repeat_interleave")
+
+
+def lerp(input: Any, end: Any, weight: Any) -> Tensor:
+    """`input + weight * (end - input)`."""
+    return pb.add(input, weight * pb.subtract(end, input))
+
+
+def erf(input: Any) -> Tensor:
+    """`special.erf`."""
+    return pb.special.erf(input)
 
 
 def rsqrt(input: Any) -> Tensor:
