@@ -22,6 +22,11 @@ def floating(x: Any) -> Tensor:
 
 def cast_like(x: Any, weight: Tensor | None) -> Tensor:
     """A layer's input, in the dtype of its weight."""
+    if type(x) is tuple and x and isinstance(x[0], Tensor) and x[0].ndim:
+        raise TypeError(
+            "A layer takes one tensor, not a tuple of them. Recurrent and attention layers return "
+            "a pair: write output, _ = layer(x)."
+        )
     x = as_tensor(x)
     if weight is None:
         return floating(x)

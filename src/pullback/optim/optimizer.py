@@ -82,7 +82,7 @@ class Optimizer:
     _floats: ClassVar[tuple[str, ...]] = ("lr",)  # options that are floats, and at least 0
 
     def __init__(self, params: Params, defaults: Options) -> None:
-        if isinstance(params, Tensor | set):
+        if isinstance(params, Tensor | set) or callable(params):
             raise TypeError(
                 f"An optimizer takes a sequence of tensors or of dicts, not a "
                 f"{type(params).__name__}. Write [tensor] or model.parameters()."

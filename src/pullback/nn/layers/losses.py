@@ -9,6 +9,8 @@ from pullback.nn.layers.stateless import Configured
 
 
 class _Loss(Configured):
+    _inputs = 2
+
     def __init__(self, function: Callable[..., Tensor], **settings: Any) -> None:
         super().__init__(function, **settings)
         for name in ("weight", "pos_weight"):

@@ -1,13 +1,27 @@
 """The base of layers that are one function with fixed settings."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
+
+from pullback.core.tensor import Tensor
 from pullback.nn.module import Module
 
 
 class Configured(Module):
     """Keeps its settings as attributes, and passes them to its function by name."""
+
+    _inputs = 1  # how many arrays `forward` takes
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        arrays = [x for x in args if isinstance(x, Tensor | np.ndarray) and x.ndim]
+        if len(arrays) >= cls._inputs and arrays[0].dtype.kind == "f":
+            raise TypeError(
+                f"nn.{cls.__name__} makes a layer, and takes settings, not data. Write "
+                f"nn.{cls.__name__}()(...), or call the function in nn.functional."
+            )
+        return super().__new__(cls)
 
     def __init__(self, function: Callable[..., Any], **settings: Any) -> None:
         super().__init__()
