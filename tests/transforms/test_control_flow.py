@@ -296,3 +296,19 @@ def test_batch_norm_and_dropout_train_inside_scan_and_checkpoint():
     expected = outcome(lambda f, xs: sum(f(x) for x in xs))
     for name in ("scan", "checkpoint", "vmap"):
         assert_allclose(outcome(REPEATERS[name]), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("max_steps", [None, 5])
+def test_a_while_loop_carries_and_reads_views(max_steps):
+    def f(p):
+        start, rate = p[:2], p[2:].reshape(1)
+
+        def step(s):
+            return (s[0] + 1, s[1] * rate)
+
+        return pb.while_loop(lambda s: s[0] < 2, step, (0, start), max_steps=max_steps)[1].sum()
+
+    p = np.array([1.0, 2.0, 3.0])
+    derivative = pb.jacfwd if max_steps is None else pb.grad
+    assert pb.jit(derivative(f))(p).tolist() == [9, 9, 18]
+    assert derivative(lambda p: pb.vmap(f)(p[None])[0])(p).tolist() == [9, 9, 18]
