@@ -40,6 +40,18 @@ def test_a_squared_length_keeps_its_curvature_at_zero(name, hessian):
     np.testing.assert_allclose(HESSIANS[hessian](f)(np.zeros(3)), expected, atol=1e-12)
 
 
+def test_a_compiled_exponent_may_or_may_not_square_a_length():
+    curvature = pb.jit(lambda x, p: pb.hessian(lambda x: abs(x) ** p)(x))
+    assert [curvature(0.0, 2.0), curvature(1.0, 3.0), curvature(1.0, 4.0)] == [2, 6, 12]
+
+
+def test_the_imaginary_part_of_a_seed_is_not_dropped():
+    with pytest.raises(TypeError, match="complex tangent"):
+        pb.jvp(np.sin, (X,), (pb.asarray(1j * X),))
+    with pytest.raises(TypeError, match="complex cotangent"):
+        pb.vjp(np.sin, X)[1](1j * X)
+
+
 def test_a_squared_length_still_depends_on_the_length():
     x = pb.Tensor(X, requires_grad=True)
     length = np.abs(x)

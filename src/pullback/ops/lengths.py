@@ -10,12 +10,14 @@ from typing import Any
 
 import pullback as pb
 from pullback.core.ir import Var
+from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor, wrap
 from pullback.ops.families import Elementwise
 
+_NUMBERS = (int, float, LiveFloat)
 _SUMS = frozenset({"add", "sum", "divide", "contract"})  # how a sum or mean of squares ends
 
 squared_length_p = Elementwise(
@@ -39,7 +41,7 @@ def squared_length(x: Any, exponent: Any = 2) -> Tensor | None:
     """`x ** exponent` if that squares a length which is being differentiated, or else None."""
     node = getattr(x, "_node", None)
     name = node and node.primitive and node.primitive.name
-    if name not in ("abs", "hypot", "sqrt") or type(exponent) not in (int, float) or exponent != 2:
+    if name not in ("abs", "hypot", "sqrt") or type(exponent) not in _NUMBERS or exponent != 2:
         return None
     assert node is not None
     graph = node.out.graph if type(node.out) is Var else None

@@ -116,6 +116,8 @@ def _argument(given: Any, x: Tensor, source: Node) -> Tensor:
 
 
 def _like(seed: Any, primal: Tensor, what: str) -> Tensor:
+    if primal.dtype.kind != "c" and (seed := as_tensor(seed)).dtype.kind == "c":
+        raise TypeError(f"A complex {what} does not fit a value of {primal.dtype}.")
     seed = as_tensor(seed, primal.dtype)
     if seed.shape != primal.shape:
         raise ShapeError(

@@ -9,7 +9,7 @@ CHEAP = frozenset({
     "embed", "equal", "full", "greater", "greater_equal", "iota", "less", "less_equal",
     "logical_and", "logical_not", "logical_or", "maximum", "minimum", "multiply", "negative",
     "not_equal", "overwrite", "positive", "real_sign", "relu", "reshape", "slice", "square",
-    "stop_gradient", "subtract", "transpose", "update_slice", "where", "windows",
+    "squared_length", "stop_gradient", "subtract", "transpose", "update_slice", "where", "windows",
 })  # fmt: skip
 
 _SMALL = 16  # elements: about one vector register
