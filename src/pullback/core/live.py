@@ -19,6 +19,12 @@ from pullback.core.mode import mode, setting
 
 Undo = Callable[[], object]
 
+# Python may branch on what these say of a float.
+_TESTS = (
+    np.isfinite, np.isinf, np.isnan, np.equal, np.not_equal,
+    np.less, np.less_equal, np.greater, np.greater_equal,
+)  # fmt: skip
+
 
 class HostStep(NamedTuple):
     """`function(*args)`, where a `LiveFloat` stands for the result of the step it names.
@@ -97,7 +103,8 @@ def host_effect(function: Callable[..., Undo], *args: Any) -> None:
 
 def _binary(function: Any, kind: Literal["value", "check"], swap: bool = False) -> Any:
     def method(self: LiveFloat, other: Any) -> Any:
-        if type(other) not in (bool, int, float, LiveFloat):
+        is_compared = kind == "check" and isinstance(other, np.number)
+        if type(other) not in (bool, int, float, LiveFloat) and not is_compared:
             return NotImplemented
         return self._run(kind, function, *((other, self) if swap else (self, other)))
 
@@ -135,6 +142,12 @@ class LiveFloat:
             )
         return self.tape.run(kind, function, *args)
 
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __repr__(self) -> str:
         return repr(self.value)
 
@@ -146,6 +159,8 @@ class LiveFloat:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if all(np.isscalar(x) or type(x) is LiveFloat for x in args) and not kwargs:
+            if method == "__call__" and ufunc in _TESTS:
+                return self._run("check", ufunc, *args)
             args = tuple(pb.asarray(x) if type(x) is LiveFloat else x for x in args)
         return pb.asarray(0.0).__array_ufunc__(ufunc, method, *args, **kwargs)
 

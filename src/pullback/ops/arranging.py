@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 import pullback as pb
 from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import Axes, as_ints, broadcast_shapes, normalize_axes, normalize_axis
 
@@ -36,6 +37,8 @@ def known(x: Any, what: str) -> np.ndarray:
     """The numbers of an argument that decides a shape, and so cannot come from a capture."""
     if isinstance(x, Tensor):
         return x._numbers(what, "The shape of the result depends on them.")
+    if mode.capture is not None and isinstance(x, np.ndarray):
+        mode.capture.used_numpy_temporary = True  # the graph holds for these numbers only
     return np.asarray(x)
 
 

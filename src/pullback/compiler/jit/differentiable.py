@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from pullback.compiler.program import Program
-from pullback.core.ir import Graph
+from pullback.core.ir import Graph, Var
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tape import MultiNode, Node
 from pullback.core.tensor import Tensor
 from pullback.transforms.derivatives import Linearization
 from pullback.transforms.tracing import replay, trace
+from pullback.transforms.walks import history
 
 Mask = tuple[bool, ...]
 
@@ -22,10 +24,13 @@ class Subprogram:
     """A graph that stands on the tape as one node.
 
     The node saves only its inputs. A derivative computes again what it needs of the forward pass.
+
+    Attributes:
+        reached: For a backward graph, the inputs of the forward one that it gives a gradient.
     """
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, reached: Mask = ()) -> None:
+        self.graph, self.reached = graph, reached
         self._derivatives: dict[tuple[Any, ...], Subprogram] = {}
 
     @functools.cached_property
@@ -58,13 +63,21 @@ class Subprogram:
             return self._derivatives[key]
         inputs, count = self.graph.inputs, len(self.graph.inputs)
 
+        reached: list[bool] = []
+
         def derivative(*values: Tensor) -> list[Tensor]:
             def of_varied(*chosen: Tensor) -> list[Tensor]:
                 return replay(self.graph, _fill(varied, chosen, values))
 
             run = Linearization(of_varied, _select(varied, values))
             run.is_tracked = True
-            return walk(run, _fill(seeded, values[count:]))
+            results = walk(run, _fill(seeded, values[count:]))
+            if walk is not Linearization.pull:
+                return results
+            # Optimizers skip a parameter with no gradient, but decay one whose gradient is zero.
+            used = set(history(y._node for y in _select(seeded, run.outputs)))
+            reached.extend(map(bool, _fill(varied, [node in used for node in run.sources])))
+            return [x for x, node in zip(results, run.sources) if node in used]
 
         seeds = self.graph.outputs if walk is Linearization.pull else _select(varied, inputs)
         with setting(scope=None, grad=True, differentiating=False):
@@ -74,8 +87,32 @@ class Subprogram:
             graph.inputs.remove(var)
             graph.constants[var] = source._value if isinstance(source, Tensor) else source.copy()
         if capture.closed or mode.capture is not None:
-            return Subprogram(graph)  # those values may be others next time
-        return self._derivatives.setdefault(key, Subprogram(graph))
+            return Subprogram(graph, tuple(reached))  # those values may be others next time
+        return self._derivatives.setdefault(key, Subprogram(graph, tuple(reached)))
+
+
+def stages(graph: Graph, outputs: Sequence[Var]) -> list[Graph]:
+    """Graphs that give the outputs in turn. One takes as inputs the outputs that it builds on.
+
+    So the tape shows how one result depends on another, as a loss does on the features.
+    """
+    wanted, depth = set(outputs), {}
+    for equation in graph.equations:
+        behind = [depth[x] + (x in wanted) for x in equation.operands if x in depth]
+        depth.update(dict.fromkeys(equation.outputs, max(behind, default=0)))
+    levels: dict[int, list[Var]] = {}
+    for var in dict.fromkeys(outputs):
+        levels.setdefault(depth.get(var, 0), []).append(var)
+    parts, given = [], dict.fromkeys(graph.inputs)
+    for level in sorted(levels):
+        part = copy.copy(graph)
+        part.equations = [x for x in graph.equations if not all(y in given for y in x.outputs)]
+        part = part.pruned(levels[level], effects=False)
+        read = {*part.outputs, *(var for equation in part.equations for var in equation.operands)}
+        part.inputs = [var for var in given if var in read]
+        parts.append(part)
+        given.update(dict.fromkeys(levels[level]))
+    return parts
 
 
 def _select(mask: Mask, values: Sequence[Any]) -> list[Any]:
@@ -91,7 +128,7 @@ def _fill(mask: Mask, chosen: Sequence[Any], others: Sequence[Any] | None = None
 def _vjp(g: Any, out: Any, args: Any, needs: Any, subprogram: Subprogram) -> list[Any]:
     needs, seeded = tuple(needs), tuple([part is not None for part in g])
     backward = subprogram.derivative(Linearization.pull, needs, seeded)
-    return _fill(needs, backward(*args, *_select(seeded, g)))
+    return _fill(backward.reached, backward(*args, *_select(seeded, g)))
 
 
 def _jvp(tangents: Any, out: Any, args: Any, subprogram: Subprogram) -> list[Any]:

@@ -1,9 +1,10 @@
-"""Catches draws from NumPy's and Python's random generators, which a graph would freeze."""
+"""Catches draws from random generators and from iterators, which a graph would freeze."""
 
+import contextlib
 import pickle
 import random
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -58,6 +59,29 @@ class Generators:
             run()
         finally:
             sys.settrace(previous)
+
+
+@contextlib.contextmanager
+def refusing_next(lines: Collection[Line]) -> Iterator[None]:
+    """Raises if one of these lines calls `next`, before the item is taken."""
+
+    def profile(frame: FrameType, event: str, callee: Any) -> None:
+        if event != "c_call" or callee is not next:
+            return
+        if (line := Line(frame.f_code.co_filename, frame.f_lineno)) in lines:
+            raise CaptureError(
+                f"An iterator from outside is advanced at {line}. A compiled function would use "
+                "the same item on every call. Call next outside and pass the item in."
+            )
+
+    if not lines or sys.getprofile() is not None:  # a profiler could not be put back
+        yield
+        return
+    sys.setprofile(profile)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
 
 
 def _get_state(generator: Any) -> Any:

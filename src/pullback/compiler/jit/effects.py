@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from pullback.compiler.jit.places import (
     MISSING,
     Place,
@@ -21,8 +23,8 @@ class Effects:
 
     A place that gets a tensor is state: each compiled call writes it again. So is a switch, such
     as `training`, a place that is filled for the first time, and a number that the code goes on to
-    use. All these remain keys. Any other change, to a log or a mere counter, would call for a new
-    variant each time and to no purpose, so it is no key.
+    use, or such an array or list. All these remain keys. Any other change, to a log or a mere
+    counter, would call for a new variant each time and to no purpose, so it is no key.
 
     Attributes:
         keys: The places that must hold on a later call what they held before this one.
@@ -40,12 +42,17 @@ class Effects:
 
     def settle(self) -> None:
         """Compares each place with what it held before."""
-        survey, grown = self._survey, set()
+        survey, grown, refilled = self._survey, set(), set()
         places = list(survey.places.values())
         for holder, label, items in survey.listed.values():
             now = items_of(holder)
-            if id(holder) in survey.bulk:
-                if len(now) != len(items) or not all(map(operator.is_, now, items)):
+            is_bulk = id(holder) in survey.bulk
+            differs = len(now) != len(items) or (is_bulk and not all(map(operator.is_, now, items)))
+            if differs and id(holder) in survey.consulted:
+                refilled.add(id(holder))
+                self.writes.append((Place(holder, "items", None, label, before=items), now))
+            elif is_bulk:
+                if differs:
                     grown.add(id(holder))
             elif isinstance(holder, dict):
                 old = {id(key) for key in items[: len(items) // 2]}
@@ -54,17 +61,15 @@ class Effects:
                     for key in holder
                     if id(key) not in old and (id(holder), "entry", key) not in survey.places
                 ]
-            elif len(now) != len(items):
+            elif differs:
                 grown.add(id(holder))
         dropped, resized = set(), set(grown)
         for place in places:
             if place.parent in dropped or id(place.holder) in grown:
                 dropped.add(place)
-            elif same(now := place.read(), place.before):
+            elif id(place.holder) in refilled or same(now := place.read(), place.before):
                 self.keys.append(place)
-            elif _is_state(place.before, now) or (
-                now is not MISSING and is_atom(now) and survey.is_read(place)
-            ):
+            elif _is_state(place.before, now) or (_is_value(now) and survey.is_read(place)):
                 self.keys.append(place)
                 self.writes.append((place, now))
             else:
@@ -102,6 +107,10 @@ class Effects:
                 survey.adopt(place, value)
         self.keys += list(survey.places.values())[places:]
         self.collections += [entry[:2] for entry in list(survey.listed.values())[listed:]]
+
+
+def _is_value(value: Any) -> bool:
+    return value is not MISSING and (is_atom(value) or type(value) is np.ndarray)
 
 
 def _is_state(before: Any, after: Any) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pullback.compiler.jit.differentiable import Subprogram
+from pullback.compiler.jit.differentiable import Subprogram, stages
 from pullback.compiler.jit.guards import Guards
 from pullback.compiler.jit.recording import Made, Recording
 from pullback.compiler.jit.runtime import Mutex, Recycler
@@ -201,19 +201,27 @@ class _Builder:
             source.line(f"{self.guards.containers[number]}[{source.name(key)}] = {self._tree(new)}")
 
     def _history(self, inputs: list[str]) -> dict[Made, str]:
-        """One node stands for the whole call. Returns the expression for each output's."""
+        """Puts the call on the tape, and returns the expression for each output's node."""
         if not self.live:
             return {}
         source, call = self.source, self.call
-        parents = [
-            f"{source.name(call.closed[var])}._node" if var in call.differentiable else "None"
-            for var in self.graph.inputs
-        ]
-        graph = self.graph.pruned((made.var for made in self.live), effects=False)
-        attach = source.constant(Subprogram(graph).node)
-        outputs = [self.buffers[made] for made in self.live]
-        node = source.local(f"{attach}({', '.join(map(as_tuple, (inputs, outputs, parents)))})")
-        return {made: f"{node}.pick({i})" for i, made in enumerate(self.live)}
+        given = dict(zip(self.graph.inputs, inputs))
+        buffers = {made.var: self.buffers[made] for made in self.live}
+        parents = {
+            var: f"{source.name(call.closed[var])}._node"
+            for var in call.differentiable & given.keys()
+        }
+        picks: dict[Var, str] = {}
+        for graph in stages(self.graph, list(buffers)):
+            parts = (
+                [given.get(var) or buffers[var] for var in graph.inputs],
+                [buffers[var] for var in graph.outputs],
+                [parents.get(var) or picks.get(var, "None") for var in graph.inputs],
+            )
+            attach = source.constant(Subprogram(graph).node)
+            node = source.local(f"{attach}({', '.join(map(as_tuple, parts))})")
+            picks.update({var: f"{node}.pick({i})" for i, var in enumerate(graph.outputs)})
+        return {made: picks[made.var] for made in self.live}
 
     def _handle(self, made: Made, node: str) -> None:
         source = self.source
@@ -223,6 +231,8 @@ class _Builder:
             source.line(f"{name}._is_array = True")
         if made.history == "leaf":
             source.line(f"make_leaf({name})")
+        elif made.history == "live" and made.node and made.node.owner and not made.node.is_leaf:
+            source.line(f"{name}.retain_grad()")
 
     def _change(self, tensor: Tensor, made: Made, node: str) -> None:
         source, name = self.source, self.source.name(tensor)

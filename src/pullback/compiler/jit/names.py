@@ -7,9 +7,11 @@ from collections import Counter
 from types import CodeType
 from typing import Any, NamedTuple
 
+from pullback.core.errors import Line
+
 
 class Step(NamedTuple):
-    """`.key`, or `[key]` with a constant key."""
+    """`.key`, `[key]` with a constant key, or a `Line` on which `next` is called."""
 
     is_attribute: bool
     key: Any
@@ -26,10 +28,13 @@ class Chain(NamedTuple):
 
 # The last step of a chain that stands in the condition of an `if` or a `while`.
 TESTED = Step(False, None)
+# The last step of one whose items a loop or a function such as `max` takes.
+ITERATED = Step(False, ...)
 
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "LOAD_SUPER_ATTR")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_ITERATING = ("all", "any", "enumerate", "list", "max", "min", "set", "sorted", "sum", "tuple")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -48,16 +53,23 @@ def chains(code: CodeType) -> tuple[Chain, ...]:
 def reads(code: CodeType) -> frozenset[str]:
     """The variables, attributes and keys whose values the code uses, other than to update them."""
     balance: Counter[tuple[Any, Any]] = Counter()
-    for op, after in itertools.pairwise(dis.get_instructions(code)):
+    ops = list(dis.get_instructions(code))
+    kept = {_line(op) for op in ops if op.opname.startswith("STORE_FAST")}  # `t = self.t = ...`
+    for op, after in itertools.pairwise(ops):
         at = _line(op), op.argval
         if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"):
             balance[at] += "NULL|self" not in op.argrepr  # a method
         elif op.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"):
-            balance[at] -= 1
+            balance[at] -= _line(op) not in kept
         elif op.opname == "LOAD_CONST" and type(op.argval) is str:
             balance[at] += _is_subscript(after) - (after.opname == "STORE_SUBSCR")
     nested = [reads(inner) for inner in code.co_consts if isinstance(inner, CodeType)]
     return frozenset(name for _, name in +balance).union(*nested)
+
+
+def imports(code: CodeType) -> list[str]:
+    """The modules that the code imports while it runs."""
+    return [op.argval for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME"]
 
 
 def _own_chains(code: CodeType) -> list[Chain]:
@@ -69,7 +81,7 @@ def _own_chains(code: CodeType) -> list[Chain]:
     last_test = {
         _line(op): at for at, op in enumerate(ops) if op.opname.endswith(("IF_TRUE", "IF_FALSE"))
     }
-    found, at = [], 0
+    found, at, previous = [], 0, None
     while at < len(ops):
         op, start = ops[at], at
         is_global = op.opname in _GLOBALS
@@ -80,19 +92,36 @@ def _own_chains(code: CodeType) -> list[Chain]:
         elif op.opname in _ATTRIBUTES:
             name = None
         else:
+            if op.opname == "IMPORT_FROM":
+                found.append(Chain(None, False, (Step(True, op.argval),)))
             at += 1
             continue
         is_stored = op.opname in ("STORE_GLOBAL", "STORE_DEREF")
         steps, at = ([], at) if is_stored else _steps(ops, at)
         called = at < len(ops) and ops[at].opname in ("PRECALL", "CALL")
-        if called and start and ops[start - 1].argval == "len":
+        callee = ops[start - 1].argval if start and ops[start - 1].opname in _GLOBALS else None
+        if called and callee == "len":
             steps.append(Step(True, "__len__"))
-        found.append(Chain(name, is_global, tuple(steps), is_stored))
+        elif callee in ("getattr", "hasattr") and _is_plain_name(ops[at : at + 2]):
+            steps.append(Step(True, ops[at].argval))
+            found = [x for x in found if x is not previous]  # this call reads nothing else
+        found.append(previous := Chain(name, is_global, tuple(steps), is_stored))
+        if callee == "next":
+            line = Line(code.co_filename, _line(op) or 0)
+            found.append(Chain(name, is_global, (*steps, Step(False, line))))
+        if (called and callee in _ITERATING) or (at < len(ops) and ops[at].opname == "GET_ITER"):
+            found.append(Chain(name, is_global, (*steps, ITERATED)))
         if at <= last_test.get(_line(op), -1):
             found.append(Chain(name, is_global, (*steps, TESTED)))
         if not is_global and name in reassigned:
             found.append(Chain(None, False, tuple(steps)))
     return found
+
+
+def _is_plain_name(ops: list[dis.Instruction]) -> bool:
+    """Whether a call's next argument is a string that is written out in full."""
+    is_text = ops[0].opname == "LOAD_CONST" and type(ops[0].argval) is str
+    return is_text and ops[1].opname in ("PRECALL", "CALL", *_CONSTANTS)
 
 
 def _line(op: dis.Instruction) -> int | None:

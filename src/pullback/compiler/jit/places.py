@@ -6,7 +6,7 @@ import enum
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CellType, MethodType
+from types import CellType, MappingProxyType, MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, np.generic, 
 
 @dataclass(eq=False)
 class Place:
-    """One entry or attribute of a holder, and what it held before the call.
+    """One entry or attribute of a holder, or all its items, and what it held before the call.
 
     Attributes:
         parent: Where the holder lies, if it is a plain container. Another container with the
@@ -30,7 +30,7 @@ class Place:
     """
 
     holder: Any
-    kind: Literal["entry", "attribute"]
+    kind: Literal["entry", "attribute", "items"]
     key: Any
     label: str
     parent: Place | None = None
@@ -52,7 +52,10 @@ class Place:
 
 def store(holder: Any, kind: str, key: Any, value: Any) -> None:
     """Sets an entry or attribute, or deletes it for `MISSING`."""
-    if kind == "attribute":
+    if kind == "items":
+        holder.clear()
+        holder.extend(value)
+    elif kind == "attribute":
         delattr(holder, key) if value is MISSING else setattr(holder, key, value)
     elif value is MISSING:
         del holder[key]
@@ -124,4 +127,6 @@ def items_of(collection: Any) -> list[Any]:
     """Everything that a collection holds, keys too."""
     if isinstance(collection, dict):
         return [*dict.keys(collection), *dict.values(collection)]
+    if type(collection) is MappingProxyType:
+        return [*collection, *collection.values()]
     return list(collection)

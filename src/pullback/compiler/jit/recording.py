@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pullback.compiler.jit.draws import Generators
+from pullback.compiler.jit.draws import Generators, refusing_next
 from pullback.compiler.jit.effects import Effects
 from pullback.compiler.jit.places import Place, containers, holds_live_value, is_atom
 from pullback.compiler.jit.runtime import new_handle, plain_array, root
@@ -118,7 +118,8 @@ class Recording:
                     args, kwargs = tree.unflatten(self.structure, given)
                     copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
                     try:
-                        result = self._keep(self._checked(self._function(*args, **kwargs)))
+                        with refusing_next(self.survey.advances):
+                            result = self._keep(self._checked(self._function(*args, **kwargs)))
                     finally:
                         self.tape.undo()
                         self.effects.settle()
@@ -212,7 +213,7 @@ class Recording:
     def _entries(
         self, copies: list[tuple[Any, Any]], given: list[Any]
     ) -> Iterator[tuple[int, Any, Any]]:
-        """The tensors that were put in the arguments' containers, except over an array or float."""
+        """What was put in the arguments' containers, except over an array or a float."""
         declared = {id(given[position]) for position in self.inputs}
         for number, (now, before) in enumerate(copies):
             old = before if isinstance(before, dict) else dict(enumerate(before))
@@ -220,7 +221,8 @@ class Recording:
                 replaced = tree.flatten(old.get(key))[0]
                 if any(id(x) in declared for x in replaced):
                     continue
-                if new is not old.get(key) and holds_live_value(new):
+                is_replaced_key = key in old and is_atom(new)
+                if new is not old.get(key) and (holds_live_value(new) or is_replaced_key):
                     is_appended = isinstance(now, list) and key not in old
                     yield (number, slice(key, key), [new]) if is_appended else (number, key, new)
 

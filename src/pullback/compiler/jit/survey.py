@@ -11,16 +11,25 @@ import functools
 import inspect
 import os
 import site
+import sys
 import sysconfig
 from collections import deque
-from collections.abc import Callable, Sequence
-from types import CellType, FrameType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Iterator, Sequence
+from types import (
+    CellType,
+    FrameType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
 from pullback.compiler.jit import draws
-from pullback.compiler.jit.names import TESTED, Step, chains, reads
+from pullback.compiler.jit.names import ITERATED, TESTED, Step, chains, imports, reads
 from pullback.compiler.jit.places import (
     MISSING,
     Place,
@@ -29,6 +38,7 @@ from pullback.compiler.jit.places import (
     is_container,
     items_of,
 )
+from pullback.core.errors import Line
 from pullback.core.live import Hyperparameters, LiveFloat
 from pullback.core.tensor import Tensor
 
@@ -44,7 +54,15 @@ _NEVER_THE_USERS = ("pullback", "numpy", "scipy", "builtins")
 _LAYOUT = ("shape", "dtype", "ndim", "size", "__len__")
 _ARRAY_VIEWS = ("T", "mT", "reshape", "ravel", "transpose", "swapaxes", "squeeze")
 _CONVERSIONS = ("bool", "int", "float", "complex", "math")
-_CALLED_UNNAMED = ("__call__", "__getitem__", "__iter__", "__len__", "forward", "backward")
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
+_PROTOCOLS = (
+    "call", "getitem", "setitem", "iter", "next", "len", "contains", "getattr", "enter", "exit",
+    "bool", "int", "index", "float", "neg", "abs", "lt", "le", "gt", "ge",
+    *(side + name for name in _OPERATORS for side in ("", "r", "i")),
+)  # fmt: skip
+_CALLED_UNNAMED = ("forward", "backward", *(f"__{name}__" for name in _PROTOCOLS))
+_REFLECTION = ("getattr", "hasattr", "vars", "asdict", "astuple", "_asdict", "__dict__")
+_BLIND_WRITES = ("append", "appendleft", "extend", "insert", "clear")
 
 
 class Survey:
@@ -58,7 +76,9 @@ class Survey:
         pinned: Values that were also reached by a way that no place describes, by `id`.
         arrays: The arrays whose numbers the code may use, each with its label.
         inspected: Those among them that NumPy certainly computes on, by `id`.
+        consulted: The lists and deques that the code does more with than fill, by `id`.
         generators: The NumPy and Python random generators.
+        advances: The lines that call `next` on an iterator from outside.
         makes_numbers: The code may turn what NumPy computed into a Python number.
     """
 
@@ -70,10 +90,13 @@ class Survey:
         self.pinned: dict[int, Any] = {}
         self.arrays: dict[int, tuple[Any, str]] = {}
         self.inspected: set[int] = set()
+        self.consulted: set[int] = set()
         self.generators: list[Any] = []
+        self.advances: set[Line] = set()
         self.homes: dict[int, Place | None] = {}
         self.makes_numbers = False
-        self._reads: set[str] = set()
+        self._reads: set[str | tuple[int, Any]] = set()  # names, and (list's id, index)
+        self._reflects = False  # the code reads attributes that it does not name
         self._newborn: dict[int, Any] = {}
         self._package = _package(function)
         self._escaped: dict[int, tuple[Any, str]] = {}
@@ -121,7 +144,7 @@ class Survey:
     def is_read(self, place: Place) -> bool:
         """Whether the code seems to use what the place holds, beyond updating it."""
         name = place.label if type(place.holder) is CellType else place.key
-        return type(name) is str and name in self._reads
+        return (name if type(name) is str else (id(place.holder), name)) in self._reads
 
     # The work is queued, since chains of objects can be longer than Python's stack.
 
@@ -188,7 +211,16 @@ class Survey:
             self._pin(value, f"a default of {function.__name__}")
         for value in bound[code.co_argcount :]:
             self._later(self._use, value, type(value).__name__)
+        for name in imports(code):
+            if (module := sys.modules.get(name)) is not None and self._is_users(module):
+                self._pin(module, name)
         for name, is_global, steps, is_stored in chains(code):
+            keys = [name if is_global else None, *(x.key for x in steps if x.is_attribute)]
+            is_copy = TESTED in steps or ITERATED in steps
+            if not (is_copy or self._reflects) and any(x in _REFLECTION for x in keys):
+                self._reflects = True
+                for escaped in self._escaped.values():
+                    self._open(*escaped)
             if name in _CONVERSIONS or any(step.key in ("item", "tolist") for step in steps):
                 self.makes_numbers = True
             if name is not None and is_global:
@@ -218,12 +250,25 @@ class Survey:
             for value, label in self._escaped.values():
                 self._later(self._attribute, value, label, name, (), True)
 
+    def _open(self, value: Any, label: str) -> None:
+        """The code may read any attribute that the object has."""
+        for name in _attributes(value) or getattr(type(value), "__slots__", ()):
+            if type(name) is str and not name.startswith("__"):
+                self._later(self._attribute, value, label, name, (), True)
+
     def _follow(self, value: Any, label: str, steps: Sequence[Step]) -> None:
+        if type(value) in (list, deque) and not (steps and steps[0].key in _BLIND_WRITES):
+            self.consulted.add(id(value))
         if not steps:
             return self._use(value, label)
         (is_attribute, key), rest = steps[0], steps[1:]
         if steps[0] is TESTED:
             return self.inspected.add(id(value))
+        if steps[0] is ITERATED:  # a vector's items are numbers, where a matrix's are views
+            is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+            return self.inspected.add(id(value)) if is_vector else None
+        if type(key) is Line:
+            return self.advances.add(key) if isinstance(value, Iterator) else None
         if key == "__len__" and is_container(value):
             self.measured[id(value)] = value, label, len(value)
             return None
@@ -240,6 +285,7 @@ class Survey:
             type(value) is dict or (type(value) in (list, tuple) and key in range(len(value)))
         ):
             label = f"{label}[{key!r}]"
+            self._reads.add((id(value), key))
             return self._follow(self._note(Place(value, "entry", key, label)), label, rest)
         self._use(value, label)
         for step in steps:
@@ -316,7 +362,7 @@ class Survey:
         elif isinstance(value, functools.partial):
             for part in (value.func, *value.args, *value.keywords.values()):
                 self._pin(part, label)
-        elif isinstance(value, dict | list | tuple | set | frozenset | deque):
+        elif isinstance(value, dict | list | tuple | set | frozenset | deque | MappingProxyType):
             self._list(value, label)
         elif callable(value) and (wrapped := _wrapped(value)):
             for part in wrapped:
@@ -328,7 +374,11 @@ class Survey:
         self._escaped[id(value)] = value, label
         for name in (*self._loose, *(["__init__"] if isinstance(value, type) else [])):
             self._later(self._attribute, value, label, name, (), True)
-        own = _attributes(value)
+        own, lookup = _attributes(value), getattr(type(value), "__getitem__", None)
+        # A library's container, such as a `UserDict` or a sparse matrix, is read by unseen code.
+        is_foreign = type(lookup) is FunctionType and not self._is_users(lookup)
+        if (self._reflects or is_foreign) and _package(type(value)) != "pullback":
+            self._open(value, label)
         if own is not None and hasattr(type(value), "named_parameters"):
             self._list(own, label, attributes=True)
         elif own is not None and _package(type(value)) == "pullback":
