@@ -45,3 +45,18 @@ def test_thousands_of_kernels_are_summarized():
         "Widened float32 to float64: nothing",
         "Last recompiled: never",
     ]
+
+
+def test_it_survives_code_that_is_particular_about_its_numbers():
+    def shrink(rate):
+        return pb.while_loop(lambda x: x > 1e-3, lambda x: x * rate, rate)
+
+    cases = [
+        (shrink, np.array(0.5), False),
+        (np.linalg.inv, np.eye(2), True),
+        (lambda x: np.linalg.cholesky(-x), -np.eye(2), False),
+    ]
+    for function, x, is_timed in cases:
+        f = pb.jit(function)
+        f(x)
+        assert ("in all" in f.explain()) == is_timed and "Arena" in f.explain()

@@ -1,5 +1,6 @@
 """The report that a compiled function's `.explain()` gives."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ def explain(
         inputs: Arrays to time the kernels on, or None for no times.
         recompile_reason: Why this variant was compiled, or None for the first.
     """
-    kernels = program.kernels(None if inputs is None else tuple(inputs))
+    kernels = _timed_if_possible(program, captured_graph, inputs)
     total = sum(kernel.seconds or 0.0 for kernel in kernels)
     summary = (
         f"{counted(len(kernels), 'kernel')} from "
@@ -54,6 +55,23 @@ def explain(
         f"Last recompiled: {printable(recompile_reason or 'never')}",
     ]
     return Report("\n".join(lines))
+
+
+def _timed_if_possible(
+    program: Program, graph: Graph, inputs: Sequence[np.ndarray] | None
+) -> list[KernelReport]:
+    """The inputs may be stand-ins, on which a while loop need not end and an op may refuse."""
+    if inputs is not None and not _has_while(graph):
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            return program.kernels(tuple(inputs))
+    return program.kernels(None)
+
+
+def _has_while(graph: Graph) -> bool:
+    return any(
+        equation.primitive.name == "while" or any(map(_has_while, subgraphs(equation).values()))
+        for equation in graph.equations
+    )
 
 
 def _table(kernels: Sequence[KernelReport], total: float) -> list[str]:

@@ -32,6 +32,14 @@ def _no_variant(args: Any, kwargs: Any) -> Miss:
     return _FIRST_CALL
 
 
+def _stand_in(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An input to time kernels on, since real ones are not kept: index 0, or a regular matrix."""
+    array = np.full(shape, dtype.kind in "fc", dtype)
+    if array.ndim > 1 and dtype.kind in "fc":
+        array += np.eye(shape[-2], shape[-1], dtype=dtype)
+    return array
+
+
 class Compiled:
     """A function that is compiled on its first call with each kind of input. See `jit`."""
 
@@ -135,10 +143,7 @@ class Compiled:
 
         if (variant := self._latest) is None:
             raise RuntimeError(f"{self._name} is not compiled yet. Call it once first.")
-        # Stand-ins for the inputs, since the real ones must not be kept. Index 0 is always valid.
-        inputs = tuple(
-            np.full(x.shape, x.dtype.kind in "fc", x.dtype) for x in variant.graph.inputs
-        )
+        inputs = [_stand_in(x.shape, x.dtype) for x in variant.graph.inputs]
         return explain(variant.program, variant.graph, inputs, variant.reason)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
