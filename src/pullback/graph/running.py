@@ -7,6 +7,7 @@ import numpy as np
 
 import pullback as pb
 from pullback.compiler.jit import jit
+from pullback.compiler.jit.runtime import Mutex
 from pullback.core import tree
 from pullback.core.errors import ShapeError
 from pullback.core.mode import mode
@@ -51,7 +52,8 @@ class Executor:
         key = tuple(map(id, feeds))  # `==` on nodes would make more nodes
         step = self._steps.get(key)
         if step is None:
-            step = self._steps[key] = _Step(self._fetches, self._updates, list(feeds))
+            # Threads must agree on one step, since it is there that their updates take turns.
+            step = self._steps.setdefault(key, _Step(self._fetches, self._updates, list(feeds)))
         self._last = step
         results = step.compiled(*[feed.prepare(feeds[feed.node]) for feed in step.feeds])
         if mode.observer is None and mode.capture is None:  # then each has a buffer of its own
@@ -118,15 +120,17 @@ class Session:
 
     def __init__(self) -> None:
         self._executors: dict[Hashable, Executor] = {}
+        self._mutex = Mutex()
 
     def run(self, fetches: Any, feed_dict: Mapping[Node, Any] | None = None) -> Any:
         """`Executor(fetches).run(feed_dict)`, without compiling the same thing twice."""
         leaves, structure = tree.flatten(fetches)
         key = (structure, *map(id, leaves))
-        executor = self._executors.pop(key, None) or Executor(fetches)
-        self._executors[key] = executor  # the most recently used stands last
-        if len(self._executors) > _MAX_EXECUTORS:
-            del self._executors[next(iter(self._executors))]
+        with self._mutex.lock:
+            executor = self._executors.pop(key, None) or Executor(fetches)
+            self._executors[key] = executor  # the most recently used stands last
+            if len(self._executors) > _MAX_EXECUTORS:
+                del self._executors[next(iter(self._executors))]
         return executor.run(feed_dict)
 
     def close(self) -> None:
