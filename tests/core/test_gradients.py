@@ -158,3 +158,19 @@ def test_a_leaf_that_was_frozen_and_thawed_gathers_again(x):
     x.requires_grad = True
     x.sum().backward()
     assert x.grad.tolist() == [1, 1]
+
+
+def test_no_grad_decorates_without_parentheses_and_covers_a_generators_body():
+    w = pb.Tensor(1.0, requires_grad=True)
+    assert not pb.no_grad(lambda: w * 2)().requires_grad
+
+    @pb.no_grad()
+    def scaled():
+        scale = yield w * 2
+        yield w * scale
+
+    items = scaled()
+    assert not next(items).requires_grad and pb.is_grad_enabled()
+    last = items.send(3)
+    items.close()
+    assert last.item() == 3 and not last.requires_grad and pb.is_grad_enabled()

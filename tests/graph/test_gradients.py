@@ -156,3 +156,26 @@ def test_control_flow_takes_nodes_as_operands():
     assert step.run({x: [2, -3]}).tolist() == [3, -2]
     with pytest.raises((TypeError, pb.CaptureError), match="node"):
         pb.cond(product > 0, lambda: x, lambda: -x)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda p: p > 0,
+        lambda p: 2.0 * (p > 0)[::-1] + np.ones(2),
+        lambda p: p.argmax(),
+        pb.sign,
+        pb.stop_gradient,
+        pb.no_grad()(lambda p: p * 2),
+    ],
+)
+def test_what_came_from_a_parameter_without_history_is_never_a_silent_constant(derive, frozen):
+    p, x = nn.Parameter([1.0, -2.0], requires_grad=not frozen), graph.placeholder()
+    with pytest.raises(pb.GradientError, match=r"graph\.variable\(parameter\)"):
+        x * derive(p)
+    fetches = [x * derive(p).detach(), x * derive(graph.variable(p)), x * p.data]
+    before = derive(p).tolist()
+    p.data = [-1.0, 2.0]
+    found = [y.tolist() for y in graph.Session().run(fetches, {x: 1.0})]
+    assert found == [before, derive(p).tolist(), [-1, 2]]

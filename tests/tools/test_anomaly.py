@@ -79,3 +79,24 @@ def test_it_ends_with_its_block():
     message(pb.log, -1.0)
     with np.errstate(invalid="ignore"):
         assert np.isnan(pb.log(-1.0).item())
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        F.normalize,
+        lambda x: F.cosine_similarity(x, np.ones((2, 2))),
+        lambda x: F.kl_div(x, np.eye(2)),
+        lambda x: F.binary_cross_entropy(x, np.array([[0.0, 0.0], [1.0, 0.0]])),
+    ],
+)
+def test_a_library_function_is_judged_by_its_result(f):
+    x, slope = np.array([[0.0, 0.0], [1.0, 0.0]]), pb.grad(lambda x: f(x).sum())
+    with pb.detect_anomaly():
+        watched = slope(x)
+    assert np.isfinite(watched).all() and (watched == slope(x)).all()
+
+
+def test_what_escapes_from_a_library_function_raises():
+    assert "log made a NaN" in message(F.kl_div, np.zeros(2), -np.ones(2))
+    assert "hidden by a zero" in message(pb.grad(lambda x: pb.linalg.norm(x) ** 2), np.zeros(2))

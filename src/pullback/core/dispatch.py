@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 import pullback as pb
+from pullback.core.mode import mode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -50,6 +51,8 @@ def dispatched(function: Callable[P, R], torch_keywords: bool = False) -> Callab
             return symbol.record_call(hooked, args, kwargs)
         if kwargs and torch_keywords and not TORCH_KEYWORDS.isdisjoint(kwargs):
             return pb.ops.torch_keywords.call(function, args, kwargs)
+        if mode.observer is not None:
+            return mode.observer.call(function, args, kwargs)
         return function(*args, **kwargs)
 
     return hooked

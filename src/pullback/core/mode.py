@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+from collections.abc import Callable, Generator, Sequence
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, cast
 
 if TYPE_CHECKING:
     from pullback.core.capture import Capture
@@ -26,6 +27,11 @@ class Scope:
         self.used_outside_tensor = False
 
 
+# Stands for the scope of a tensor that came from parameters but has no history to show for it, as
+# `p > 0` does. A static graph refuses such a tensor, since it could not follow their updates.
+FROM_PARAMETERS = Scope()
+
+
 class Observer(Protocol):
     """Sees every eager step of the forward and backward passes."""
 
@@ -34,6 +40,10 @@ class Observer(Protocol):
     ) -> None: ...
 
     def backward(self, node: Node, cotangent: Any, gradients: Sequence[Any]) -> None: ...
+
+    def call(self, function: Callable[..., R], args: Any, kwargs: dict[str, Any]) -> R:
+        """Makes a call of a public function."""
+        ...
 
 
 class Sharing(Protocol):
@@ -78,17 +88,41 @@ class setting:
             with setting(**self._fields):
                 return function(*args, **kwargs)
 
-        return decorated
+        @functools.wraps(function)
+        def generating(*args: P.args, **kwargs: P.kwargs) -> Any:
+            return (yield from self._resuming(cast(Any, function(*args, **kwargs))))
+
+        return generating if inspect.isgeneratorfunction(function) else decorated
+
+    def _resuming(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """The fields are set while the generator's body runs, and not between its items."""
+        resume = functools.partial(generator.send, None)
+        while True:
+            try:
+                with setting(**self._fields):
+                    item = resume()
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume = functools.partial(generator.send, (yield item))
+            except BaseException as error:  # closing too
+                resume = functools.partial(generator.throw, error)
 
 
-class no_grad(setting):
+class _GradMode(setting):
+    def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
+        """As a decorator it needs no parentheses."""
+        return super().__new__(cls) if function is None else cls()(function)
+
+
+class no_grad(_GradMode):
     """Records no history inside a `with` block or a decorated function."""
 
     def __init__(self) -> None:
         super().__init__(grad=False)
 
 
-class enable_grad(setting):
+class enable_grad(_GradMode):
     """Records history again inside a `no_grad` region."""
 
     def __init__(self) -> None:

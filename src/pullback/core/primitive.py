@@ -13,7 +13,7 @@ from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.ir import Equation, Spec, Var
 from pullback.core.live import LiveFloat
-from pullback.core.mode import mode
+from pullback.core.mode import FROM_PARAMETERS, mode
 from pullback.core.tape import MultiNode, Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 
@@ -101,8 +101,11 @@ class Primitive:
             parents.append(parent)
             if parent is not None:
                 tracked = True
-            if scope is not None and x._scope is not scope:
-                scope.used_outside_tensor = True
+            if x._scope is not scope:
+                if state["scope"] is not None:
+                    state["scope"].used_outside_tensor = True
+                elif x._scope is FROM_PARAMETERS:
+                    scope = FROM_PARAMETERS
 
         if capture is not None:
             out = self._record(capture, values, params)
@@ -117,16 +120,18 @@ class Primitive:
                 out = np.asarray(out)
 
         node = None
-        tracked = tracked and state["grad"] and self.vjp is not None
+        records = tracked and state["grad"] and self.vjp is not None
         if self.multiple:
-            node = MultiNode(self, params, values, out, parents) if tracked else None
+            node = MultiNode(self, params, values, out, parents) if records else None
             result = [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
         else:
-            if tracked and out.dtype.kind in "fc":  # pyright: ignore[reportAttributeAccessIssue]
+            if records and out.dtype.kind in "fc":  # pyright: ignore[reportAttributeAccessIssue]
                 node = _new(Node)  # `Node(...)` and `wrap(...)`, without the cost of two calls
                 node.primitive, node.params, node.args = self, params, values
                 node.out, node.parents, node.order = out, parents, next_order()
                 node.owner, node.derivative = None, state["differentiating"]
+            elif tracked and scope is None:
+                scope = FROM_PARAMETERS
             result = _new(Tensor)
             result._value, result._node = out, node
             result._grad, result._scope = None, scope

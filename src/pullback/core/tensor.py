@@ -18,7 +18,7 @@ from pullback.core.errors import CaptureError, GradientError, ShapeError, user_l
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
 from pullback.core.methods import TensorMethods
-from pullback.core.mode import Scope, mode
+from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.torch_spellings import InPlaceSpellings, refuse_size_call
 
 
@@ -64,6 +64,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
         self._is_array = True
         if requires_grad:
             self.requires_grad = True
+        else:
+            self._mark_if_frozen()
 
     @property
     def shape(self) -> Shape:
@@ -109,6 +111,12 @@ class Tensor(TensorMethods, InPlaceSpellings):
             raise GradientError(f"A tensor of {self.dtype} has no gradient. Cast it to a float.")
         self._stand_alone()
         self._rebind(value_of(self), tape.leaf(self) if wanted else None)
+        self._mark_if_frozen()
+
+    def _mark_if_frozen(self) -> None:
+        """A frozen parameter may still be updated, but leaves no history in what is made of it."""
+        if type(self) is not Tensor and self._scope in (None, FROM_PARAMETERS):
+            self._scope = FROM_PARAMETERS if self._node is None else None
 
     @property
     def is_leaf(self) -> bool:
@@ -155,7 +163,9 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def detach(self) -> Tensor:
         """The present value as a new tensor with no history."""
-        return pb.stop_gradient(self)
+        detached = pb.stop_gradient(self)
+        detached._scope = mode.scope  # a static graph may take it as it is now
+        return detached
 
     @property
     def data(self) -> Tensor:

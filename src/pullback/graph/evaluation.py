@@ -188,4 +188,4 @@ def _credit(steps: Sequence[Any], running: Line, building: Line) -> None:
     """Reports should name the line that built a node, and not the one that ran it."""
     for step in steps:
         if getattr(step, "line", None) == running:
-            step.line = building
+            step.line = type(step.line)(*building)

@@ -11,9 +11,10 @@ import numpy as np
 from pullback.core import tape, tree
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.errors import GradientError, user_line
-from pullback.core.mode import enable_grad, mode
+from pullback.core.mode import FROM_PARAMETERS, enable_grad, mode
 from pullback.core.primitive import PYTHON_SCALARS, Primitive
 from pullback.core.tensor import Tensor
+from pullback.core.views import View
 from pullback.graph.inference import Known, Outcome, infer
 from pullback.graph.node import Call, Node, Variable
 from pullback.ops.families import Elementwise
@@ -119,6 +120,9 @@ def node_of_tensor(tensor: Tensor) -> Node:
     """The node that reads this tensor in each run, or that computes it anew from its leaves."""
     if not tensor.is_leaf:
         return _from_history(tensor)
+    base = tensor._view.base if type(tensor) is View else tensor
+    if type(base) is Tensor and base._node is None and base._scope is FROM_PARAMETERS:
+        raise _would_not_follow()
     node = _variables.get(id(tensor))
     if node is None or (node.shape, node.dtype) != (tensor.shape, tensor.dtype):
         known = Known(tensor.shape, tensor.dtype)
@@ -144,7 +148,11 @@ def _from_history(tensor: Tensor) -> Node:
             break
     else:
         return nodes[tensor._node]
-    raise GradientError(
+    raise _would_not_follow()
+
+
+def _would_not_follow() -> GradientError:
+    return GradientError(
         f"A tensor that was computed from parameters enters a graph at {user_line()}, and would "
         "not follow their updates. Compute it from graph.variable(parameter), or write "
         "t.detach() to freeze its present value."

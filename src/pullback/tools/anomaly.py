@@ -1,13 +1,14 @@
 """Finding where a NaN or an infinity comes from."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pullback.compiler.text import printable
-from pullback.core.errors import user_line
+from pullback.core import tree
+from pullback.core.errors import Line, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tape import Node
@@ -26,7 +27,8 @@ def detect_anomaly() -> Iterator[None]:
 
     The error names the op and the line of yours that applied it. It also raises where a zero
     gradient hides an infinite or undefined derivative, as in `sqrt(x) ** 2` at 0. Infinities that
-    you pass in yourself, such as a mask's, are left alone. Compiled functions run eagerly here.
+    you pass in yourself, such as a mask's, are left alone, and so are those that a library
+    function makes and disposes of, as `kl_div` does with `log(0)`. Compiled functions run eagerly.
 
     Example:
         >>> import pullback as pb
@@ -39,12 +41,40 @@ def detect_anomaly() -> Iterator[None]:
         yield
 
 
+class _Inside(Line):
+    """The line of a step inside a library function, other than the last."""
+
+
 class _Detector:
+    def __init__(self) -> None:
+        self._held: list[str] | None = None  # what the running library function has made
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """Judges a library function by its result, unless it runs code of the user's."""
+        is_ours = function.__module__.startswith(("pullback.ops.", "pullback.nn.functional."))
+        has_callback = any(
+            callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())
+        )
+        if self._held is not None or mode.capture is not None or has_callback or not is_ours:
+            return function(*args, **kwargs)
+        held = self._held = []
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._held = None
+        tensors = [x for x in tree.flatten(result)[0] if isinstance(x, Tensor)]
+        if held and (not tensors or any(_not_finite(x._value).any() for x in tensors)):
+            raise AnomalyError(held[0])
+        for node in (x._node for x in tensors):
+            if node is not None and getattr(node, "line", None) == (line := user_line()):
+                node.line = line
+        return result
+
     def forward(
         self, primitive: Primitive, args: Sequence[Any], out: Any, node: Node | None
     ) -> None:
         if node is not None:
-            node.line = user_line()
+            node.line = user_line() if self._held is None else _Inside(*user_line())
         if mode.differentiating or not args:  # a rule is judged by its result, and `full` is meant
             return
         for result in out if primitive.multiple else [out]:
@@ -53,10 +83,13 @@ class _Detector:
             made = np.isinf(result) & ~_from_operands(_not_finite, primitive, args)
             made |= np.isnan(result) & ~_from_operands(np.isnan, primitive, args)
             if made.any():
-                raise AnomalyError(
+                message = (
                     f"{printable(primitive)} made {_first(result, made)} in the forward pass, at "
                     f"{printable(user_line())}.{_place(primitive, args, made)}"
                 )
+                if self._held is None:
+                    raise AnomalyError(message)
+                self._held.append(message)
 
     def backward(self, node: Node, cotangent: Any, gradients: Sequence[Any]) -> None:
         assert node.primitive is not None and node.args is not None
@@ -69,7 +102,9 @@ class _Detector:
                     f"{_first(value, bad)} in the backward pass. {_origin(node)}"
                     f"{_place(node.primitive, node.args, bad)}"
                 )
-        if isinstance(node.primitive, Elementwise | Reduction) and not node.primitive.linear:
+        if node.primitive.linear or type(getattr(node, "line", None)) is _Inside:
+            return
+        if isinstance(node.primitive, Elementwise | Reduction):
             self._check_slopes(node, [gradient is not None for gradient in gradients])
 
     def _check_slopes(self, node: Node, needs: list[bool]) -> None:
