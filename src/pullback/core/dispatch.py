@@ -16,7 +16,9 @@ R = TypeVar("R")
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 # An array function that is called with one of these takes on PyTorch's meaning.
-TORCH_KEYWORDS = frozenset({"dim", "dims", "keepdim", "unbiased", "requires_grad"})
+TORCH_KEYWORDS = frozenset(
+    {"dim", "dims", "keepdim", "unbiased", "requires_grad", "diagonal", "size", "steps"}
+)
 
 
 class Symbol:

@@ -50,6 +50,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
     ) -> None:
+        if type(data) is int and type(requires_grad) is int:
+            raise TypeError("Tensor takes data, not sizes. Write pb.empty(2, 3, dtype=pb.float32).")
         source = as_tensor(data, dtype)
         if source._node is not None:
             raise GradientError(

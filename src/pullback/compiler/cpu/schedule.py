@@ -17,6 +17,10 @@ from pullback.core.errors import ShapeError
 from pullback.core.ir import Var
 from pullback.core.mode import setting
 
+# The whole address space as one buffer, which is NumPy's quickest way to an array at an address.
+_FIRST_ADDRESS = 4096
+_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
+
 Place = tuple[int, int]  # a slot, and an offset in bytes
 
 _CALL_COST = 200  # in additions
@@ -206,14 +210,8 @@ def _numpy_caller(step: HostCall, places: list[Place]) -> Callable[[int], None]:
     return call
 
 
-class _Memory:
-    def __init__(self, interface: dict[str, Any]) -> None:
-        self.__array_interface__ = interface
-
-
 def _array_at(address: int, access: Access, var: Var) -> np.ndarray:
     if not var.size:
         return np.empty(var.shape, var.dtype)
-    strides = tuple([stride * var.dtype.itemsize for stride in access.strides])
-    interface = {"version": 3, "data": (address, False), "typestr": var.dtype.str}
-    return np.asarray(_Memory(interface | {"shape": var.shape, "strides": strides}))
+    strides = [stride * var.dtype.itemsize for stride in access.strides]
+    return np.ndarray(var.shape, var.dtype, _MEMORY, address - _FIRST_ADDRESS, strides)
