@@ -8,8 +8,8 @@ from unittest import mock
 import numpy as np
 
 import pullback as pb
-from pullback.compiler import fuse, products, program, tiling
-from pullback.compiler.cpu import body, executable, matmul
+from pullback.compiler import nests, products, program, tiling
+from pullback.compiler.cpu import body, executable, matmul, schedule
 from pullback.compiler.loop_ir import leaf_steps
 from pullback.compiler.memory import Plan
 
@@ -47,6 +47,7 @@ def guard_pages(at_end=True):
         return Plan()
 
     def run_on_copies(self, arrays):
+        arrays = tuple(map(np.asarray, arrays))
         copies = tuple(map(copied, arrays))
         run(self, copies)
         for array, copy in zip(arrays, copies):
@@ -77,8 +78,9 @@ def small_machine():
     with (
         mock.patch.multiple(tiling, _MIN_BYTES=64, _TILE_BYTES=512, _MIN_ROWS=2),
         mock.patch.multiple(products, _MIN_WORK=8, _PANEL_BYTES=512, _NEAR_BYTES=64),
-        mock.patch.multiple(fuse, _MAX_TURNS=16),
+        mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
+        mock.patch.multiple(schedule, _THREADED_COST=0),
         mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40),
     ):
         yield

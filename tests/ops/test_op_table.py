@@ -207,5 +207,6 @@ def test_every_primitive_is_reached_by_a_row(registered, monkeypatch):
         function = with_derivatives(row, operands)
         function(*[pb.Tensor(x, requires_grad=is_inexact(x)) for x in operands])
         if row.captures:
-            trace(function, operands)
+            graph = trace(function, operands)[0].graph
+            reached.update(equation.primitive.name for equation in graph.equations)
     assert sorted(registered[1] - reached) == []

@@ -2,7 +2,6 @@
 
 import collections
 import itertools
-import math
 from dataclasses import dataclass, field, replace
 
 from pullback.compiler.loop_ir import (
@@ -14,22 +13,20 @@ from pullback.compiler.loop_ir import (
     Kernel,
     NeedsCopy,
     Step,
-    Store,
     accesses,
-    dense_strides,
-    load,
     permuted,
     reshaped,
     shifted,
     substitute,
     walk,
 )
-from pullback.compiler.products import block_size
+from pullback.compiler.nests import in_stages, in_strips, normalized
 
 # LLVM's time grows faster than a function's size, so kernels are capped, in expressions.
 _MAX_LOOP, _MAX_STRAIGHT = 240, 400
+_NEAR = 12  # steps
+_FIRST = -(1 << 40)  # the position of the first group at the front
 _MAX_UNROLLED = 4  # points
-_MAX_TURNS = 1 << 15  # of one accumulator
 
 
 def fuse(block: Block) -> None:
@@ -42,34 +39,10 @@ def fuse(block: Block) -> None:
         for inner in step.blocks if isinstance(step, Control) else []:
             fuse(inner)
         fuser.append(step)
-    steps = [group.step for group in fuser.groups if group.step is not None]
+    steps = [group.step for group in fuser.front + fuser.groups if group.step is not None]
     live = _without_dead_stores(steps, {new for new, _ in block.commits})
     live = [normalized(step) if isinstance(step, Kernel) else step for step in live]
-    block.steps = [_in_strips(part) for step in live for part in _in_stages(step, block.depth)]
-
-
-def normalized(kernel: Kernel) -> Kernel:
-    """The kernel with as few axes as its accesses allow, in the order of memory."""
-    if kernel.product is not None or not kernel.shape:
-        return kernel
-    shape, first = kernel.shape, kernel.stores[0]
-    used = [store.access for store in kernel.stores] + accesses(kernel.roots())
-    order = [axis for axis, size in enumerate(shape) if size > 1]
-    if first.offset is None:  # the order of a scatter's points decides which write wins
-        lead = first.access
-        if first.reduces:
-            lead = max((a for a in used if a.buffer), key=lambda a: a.covers(shape))
-        order.sort(key=lambda axis: -abs(lead.strides[axis]) or -math.inf)
-    axes, sizes = [], []
-    for axis in order:
-        if axes and all(a.strides[axes[-1]] == a.strides[axis] * shape[axis] for a in used):
-            axes[-1], sizes[-1] = axis, sizes[-1] * shape[axis]
-        else:
-            axes.append(axis)
-            sizes.append(shape[axis])
-    if axes == list(range(len(shape))):
-        return kernel
-    return kernel.remapped(tuple(sizes), lambda access: permuted(access, axes))
+    block.steps = [in_strips(part) for step in live for part in in_stages(step, block.depth)]
 
 
 def _unrolled(kernel: Kernel) -> Kernel:
@@ -102,11 +75,13 @@ class _Fuser:
         self.groups: list[_Group] = []
         self._writers: dict[Buffer, list[_Group]] = collections.defaultdict(list)
         self._readers: dict[Buffer, list[_Group]] = collections.defaultdict(list)
-        self._straight = [self.append(Kernel((), []))]  # so that scalars run first
+        # Straight-line code that needs only inputs runs first, so that nothing waits for it.
+        self.front: list[_Group] = []
+        self._straight: list[_Group] = []
 
-    def append(self, step: Step) -> _Group:
-        group = _Group(step, len(self.groups))
-        self.groups.append(group)
+    def append(self, step: Step, to_front: bool = False) -> _Group:
+        group = _Group(step, _FIRST + len(self.front) if to_front else len(self.groups))
+        (self.front if to_front else self.groups).append(group)
         self._note(group, step.reads(), step.writes())
         return group
 
@@ -129,18 +104,20 @@ class _Fuser:
             return
         reads = kernel.reads()
         needed = sorted({g for b in reads for g in self._writers[b]}, key=lambda g: -g.position)
-        earliest = needed[0].position if needed else 0
+        earliest = needed[0].position if needed else _FIRST
         if kernel.product is not None:
             candidates = []
         elif kernel.shape:
             siblings = [
                 g for b in dict.fromkeys(a.buffer for a in loads) for g in self._readers[b][-3:]
             ]
-            candidates = needed[:4] + [g for g in siblings if g.position >= earliest]
+            # A copy made early only takes up memory, and a sibling's loads have left the cache.
+            recent = len(self.groups) - _NEAR
+            candidates = [g for g in needed[:4] if len(exprs) > 1 or g.position >= recent]
+            candidates += [g for g in siblings if g.position >= max(earliest, recent)]
         else:
-            candidates = [
-                g for g in self._straight[:1] + self._straight[-4:] if g.position >= earliest
-            ]
+            nearby = self.front[-1:] if earliest < 0 else self._straight[-4:]
+            candidates = [g for g in nearby if g.position >= earliest]
         for group in candidates:
             fits = group.weight + len(exprs) <= (_MAX_LOOP if kernel.shape else _MAX_STRAIGHT)
             can_move = group.position >= earliest or not group.is_read
@@ -152,10 +129,10 @@ class _Fuser:
                 group.weight += len(exprs)
                 self._note(group, reads, kernel.writes())
                 return
-        group = self.append(kernel)
+        group = self.append(kernel, to_front=not kernel.shape and earliest < 0)
         group.weight = len(exprs)
         _describe(group, kernel)
-        if not kernel.shape:
+        if not kernel.shape and earliest >= 0:
             self._straight.append(group)
 
     def _join(self, group: _Group, kernel: Kernel, loads: list[Access]) -> bool:
@@ -241,65 +218,3 @@ def _without_dead_stores(steps: list[Step], live: set[Buffer]) -> list[Step]:
         live |= step.reads()
         kept.append(step)
     return kept[::-1]
-
-
-def _in_strips(step: Step) -> Step:
-    """A copy that reads down columns takes a few rows at a time, and so uses up each cache line."""
-    if not isinstance(step, Kernel) or step.product or len(step.shape) < 2 or step.size < 1 << 14:
-        return step
-    shape, used = step.shape, [a for a in accesses(step.roots()) if a.buffer]
-    if not used or not all(s.offset is None and s.how == "set" for s in step.stores) or step.serial:
-        return step
-    strides = max(used, key=lambda access: access.covers(shape)).strides
-    axis = max(range(len(shape)), key=lambda i: abs(strides[i]))
-    rows = 32 if axis == len(shape) - 1 else 8
-    is_down = any(0 < abs(stride) < 16 for stride in strides[:axis]) and abs(strides[axis]) >= 64
-    if not is_down or shape[axis] % rows or shape[axis] == rows:
-        return step
-    box = (shape[axis] // rows, *shape[:axis], rows, *shape[axis + 1 :])
-    return step.remapped(box, lambda a: a._replace(strides=(a.strides[axis] * rows, *a.strides)))
-
-
-def _in_stages(step: Step, depth: int) -> list[Step]:
-    """Splits a long reduction into partial ones, to keep its low bits and to use the threads.
-
-    The split depends on shapes alone, so the result has the same bits at any thread count.
-    """
-    axes = step.reduced_axes() if isinstance(step, Kernel) else None
-    if not isinstance(step, Kernel) or not axes:
-        return [step]
-    shape, axis = step.shape, axes[0]
-    turns = math.prod(shape[i] for i in axes)
-    kept, inner = step.size // turns, turns // shape[axis]
-    # Down columns there is one accumulator for a result, and rows should stay in the cache.
-    is_down = axes[-1] != len(shape) - 1
-    most = min(max(_MAX_TURNS // kept, 64), 2048) if is_down else _MAX_TURNS
-    if turns <= 2 * most:
-        return [step]
-    block = block_size(shape[axis], max(most // inner, 1))
-    count, rest = divmod(shape[axis], block)
-    results = tuple(1 if i in axes else size for i, size in enumerate(shape))
-    stacked = (count + bool(rest), *results)
-    strides = dense_strides(stacked)
-    partials = {
-        i: Access(Buffer(math.prod(stacked), s.value.dtype, depth), 0, strides)
-        for i, s in enumerate(step.stores)
-        if s.reduces
-    }
-    stages = []
-    for first, blocks, size in ((0, count, block), (count, 1, rest))[: 1 + bool(rest)]:
-        box = (blocks, *shape[:axis], size, *shape[axis + 1 :])
-
-        def move(a: Access, first: int = first, box: tuple[int, ...] = box) -> Access:
-            return shifted(a._replace(strides=(a.strides[axis] * block, *a.strides)), (first,), box)
-
-        part = step.remapped(box, move)
-        for i, partial in partials.items():
-            part.stores[i] = part.stores[i]._replace(access=shifted(partial, (first,), box))
-        stages += _in_stages(normalized(part), depth)
-    finals = [
-        Store(s.access._replace(strides=(0, *s.access.strides)), load(partials[i]), s.how)
-        for i, s in enumerate(step.stores)
-        if s.reduces
-    ]
-    return stages + _in_stages(normalized(Kernel(stacked, finals, sources=step.sources)), depth)

@@ -30,7 +30,12 @@ class Buffer:
     alias: Buffer | None = None  # it lives in this buffer, from `start` on
     start: int = 0
     step: int = 0  # and moves on by this many elements on each turn of its loop
+    born: int = 0  # how many steps its block had when it was made
     rewritten: bool = False  # its elements are written more than once, so writers keep their order
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.argument is None and self.constant is None and self.alias is None
 
     @property
     def root(self) -> Buffer:

@@ -57,9 +57,10 @@ def _commit(storage: Storage, x: Lazy, home: Buffer) -> None:
     if not x.size or access == (home, 0, strides):
         return
     new = access.buffer if access and access[1:] == (0, strides) else None
-    is_temporary = new and new.argument is None and new.constant is None and new.alias is None
     is_free = all(new is not taken for taken, _ in storage.blocks[-1].commits)
-    if not (new and is_temporary and is_free and (new.size, new.depth) == (x.size, storage.depth)):
+    if not (
+        new and new.is_temporary and is_free and (new.size, new.depth) == (x.size, storage.depth)
+    ):
         fresh = storage.allocate(x.shape, x.dtype)
         storage.write(x, fresh)
         if access and (access.buffer.alias or access.buffer.argument is not None):
@@ -116,9 +117,29 @@ def _worth_storing(x: Lazy, uses: float, in_memory: bool) -> bool:
         return False
     if x.size <= 4 or x.cost * (uses - 1) > _MAX_RECOMPUTED:
         return True
+    return len(_whole_buffers(x)) > 1
+
+
+def _whole_buffers(x: Lazy) -> set[Buffer]:
+    """Those of which `x` reads as much as it has elements."""
     piece = max(x.pieces, key=lambda p: math.prod(p.shape))
-    full = [a for a in accesses([piece.expr]) if a.covers(piece.shape) == math.prod(piece.shape)]
-    return len({access.buffer for access in full} - {None}) > 1
+    found = [a for a in accesses([piece.expr]) if a.covers(piece.shape) == math.prod(piece.shape)]
+    return {access.buffer for access in found} - {None}
+
+
+def _with_residuals_stored(storage: Storage, args: list[Any]) -> list[Any]:
+    """Stores a factor of the backward pass that is made of several values of the forward pass.
+
+    Fusion then computes it back there, and holds one array in the meantime instead of several.
+    """
+    if sum(type(x) is Lazy and x.size >= 1 << 16 for x in args) < 2:
+        return args
+    reads = [_whole_buffers(x) if type(x) is Lazy else set() for x in args]
+    is_old = [all(map(storage.is_old, own)) for own in reads]
+    return [
+        storage.stored(x) if old and len(own) > 1 and not all(is_old) else x
+        for x, own, old in zip(args, reads, is_old)
+    ]
 
 
 def _lower_equation(
@@ -139,6 +160,7 @@ def _lower_equation(
         elif isinstance(primitive, Elementwise):
             dtypes = operand_dtypes(equation)
             if dtypes and supports(name, dtypes[-1]) and (name == "cast" or not equation.params):
+                args = _with_residuals_stored(storage, args)
                 result = elementwise(storage, name, args, dtypes, outputs[0], equation)
     if result is not None:
         return [result]

@@ -99,7 +99,7 @@ def _touched(step: Step) -> set[Buffer]:
     buffers = {b for part in parts for b in part.reads() | part.writes()}
     if isinstance(step, Control):
         buffers |= step.reads() | {w.alias for w in step.windows if w.alias}
-    return {b for b in (x.root for x in buffers) if b.argument is None and b.constant is None}
+    return {b for b in (x.root for x in buffers) if b.is_temporary}
 
 
 class _Space:

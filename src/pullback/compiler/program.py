@@ -68,8 +68,9 @@ class Program:
         arena_bytes: The memory for temporaries.
         run: Takes a tuple of the inputs, followed by a buffer for each output that is not in
             place. The caller vouches for shapes and dtypes. Inputs may have any strides and
-            alignment. Arrays that are written must be C-contiguous, aligned, and share memory with
-            no other. Any number of threads may run one program at once.
+            alignment, and a float stands for a 0-d float64. Arrays that are written must be
+            C-contiguous, aligned, and share memory with no other. Any number of threads may run
+            one program at once.
     """
 
     def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None) -> None:

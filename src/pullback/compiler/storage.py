@@ -69,7 +69,17 @@ class Storage:
         self.blocks[-1].steps.append(step)
 
     def allocate(self, shape: Shape, dtype: np.dtype, order: Sequence[int] | None = None) -> Access:
-        return Access(Buffer(math.prod(shape), dtype, self.depth), 0, dense_strides(shape, order))
+        return Access(
+            self._buffer(math.prod(shape), dtype, self.depth), 0, dense_strides(shape, order)
+        )
+
+    def _buffer(self, size: int, dtype: np.dtype, depth: int) -> Buffer:
+        return Buffer(size, dtype, depth, born=len(self.blocks[depth].steps))
+
+    def is_old(self, buffer: Buffer) -> bool:
+        """Whether it is a temporary of this block that has been held for many steps."""
+        is_local = buffer.depth == self.depth and buffer.is_temporary
+        return is_local and buffer.born < len(self.blocks[-1].steps) - 16
 
     def write(self, x: Lazy, target: Access, how: str = "set", depth: int = -1) -> None:
         """Adds the kernels that put `x` at `target`."""
@@ -123,7 +133,7 @@ class Storage:
         for known in self._known:
             if key in known:
                 return known[key]
-        access = self._known[depth][key] = Access(Buffer(size, x.dtype, depth), 0, strides)
+        access = self._known[depth][key] = Access(self._buffer(size, x.dtype, depth), 0, strides)
         self.write(x, access, depth=depth)
         return access
 

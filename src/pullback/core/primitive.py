@@ -25,6 +25,10 @@ Rule = Callable[..., Any]
 
 _new = object.__new__
 
+# glibc gives freed memory back to the system unless it has seen a block of about that size freed.
+# This untouched block spares each eager step thousands of page faults, and costs nothing elsewhere.
+np.empty(31 << 20, np.uint8)
+
 
 class Primitive:
     """An operation with its NumPy evaluation and its rules.

@@ -15,8 +15,10 @@ from pullback.compiler.loop_ir import INDEX, Access, Buffer, Kernel, Product, op
 from pullback.core.ir import Shape
 
 # In additions. Moving data between cores costs microseconds, so small kernels stay on one.
-_SHARED_COST, _TASK_COST = 400_000, 100_000
-_TASKS_PER_CORE = 12
+_SHARED_COST, _TASK_COST = 160_000, 40_000
+_TASKS_PER_CORE = 32
+
+Bounds = tuple[Number, Number]
 
 
 class Instruction(NamedTuple):
@@ -46,7 +48,9 @@ class Signature(NamedTuple):
 
     def cost(self) -> float:
         """The work, in additions of one element."""
-        each = sum(op_cost(x.op) + (x.op == "load") for x in self.body) + 2 * len(self.writes)
+        each = sum(op_cost(x.op) for x in self.body) + 2 * len(self.writes)
+        for access in (x.attr for x in self.body if x.op == "load"):
+            each += 4 if access.strides and abs(access.strides[-1]) > 1 else 1
         return math.prod(self.shape) * (
             each + (math.prod(self.product.depth) / 3 if self.product else 0)
         )
@@ -233,24 +237,24 @@ class Point:
 BAD_INDEX = 2  # a status of the runtime, followed by the index and the size
 
 
-def share(
-    code: Function, counts: Sequence[int], tasks: int
-) -> tuple[int, list[tuple[Number, Number]]]:
+def part(code: Function, index: Number, parts: int, total: int) -> Bounds:
+    """The bounds of one of several nearly equal parts of a range."""
+    if parts == 1:
+        return 0, total
+    low, high = (code.affine(i * total, [(index, total)]) for i in (0, 1))
+    return code.integer("udiv", low, parts), code.integer("udiv", high, parts)
+
+
+def share(code: Function, counts: Sequence[int], tasks: int) -> tuple[int, list[Bounds]]:
     """Divides a loop nest into chunks: their number, and each loop's bounds for `%chunk`."""
-    bounds: list[tuple[Number, Number]] = [(0, count) for count in counts]
     parts, chunks = [], 1
     for count in counts:
-        if chunks >= tasks:
-            break
         parts.append(min(count, -(-tasks // chunks)))
         chunks *= parts[-1]
-    rest = "%chunk"
-    for level, number in reversed(list(enumerate(parts))):
+    bounds, rest = [], "%chunk"
+    for count, number in zip(reversed(counts), reversed(parts)):
+        mine = 0
         if number > 1:
             mine, rest = code.integer("urem", rest, number), code.integer("udiv", rest, number)
-            edges = [code.affine(i * counts[level], [(mine, counts[level])]) for i in (0, 1)]
-            bounds[level] = (
-                code.integer("udiv", edges[0], number),
-                code.integer("udiv", edges[1], number),
-            )
-    return chunks, bounds
+        bounds.append(part(code, mine, number, count))
+    return chunks, bounds[::-1]

@@ -55,7 +55,7 @@ class Executable:
     def _new_frame(self) -> _Frame:
         schedule, threads = self._schedule, get_num_threads()
         plan = schedule.plan
-        arena, start = runtime.aligned(plan.arena_bytes + threads * plan.scratch_bytes)
+        arena, start = runtime.pages(plan.arena_bytes + threads * plan.scratch_bytes)
         words = np.zeros(runtime.FRAME_SLOTS + schedule.slots, np.int64)
         words[runtime.FRAME_POOL] = runtime.pool(threads)
         words[runtime.FRAME_SCHEDULE] = self._words.ctypes.data

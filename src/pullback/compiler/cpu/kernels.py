@@ -9,6 +9,8 @@ from pullback.compiler.cpu.loops import emit_loops
 from pullback.compiler.cpu.matmul import emit_product
 from pullback.compiler.cpu.target import Cpu
 
+_MODULE_SIZE = 12  # kernels that LLVM holds at once, which bounds its memory
+
 
 @dataclass
 class Native:
@@ -24,10 +26,12 @@ _compiled: weakref.WeakValueDictionary[tuple[Cpu, Signature], Native] = (
 )
 
 
-def module_source(signatures: Iterable[Signature], cpu: Cpu) -> tuple[str, list[int]]:
+def module_source(
+    signatures: Iterable[Signature], cpu: Cpu, first: int = 0
+) -> tuple[str, list[int]]:
     """LLVM IR with the functions k0, k1 and so on, and the number of chunks of each."""
     parts, declarations, counts = [], set(), []
-    for i, kernel in enumerate(signatures):
+    for i, kernel in enumerate(signatures, first):
         code, chunks = (emit_product if kernel.product else emit_loops)(kernel, cpu)
         # Optimizing straight-line code that runs once a call takes far longer than it saves.
         is_cold = not kernel.shape and not kernel.repeated
@@ -45,8 +49,13 @@ def compile_kernels(signatures: Iterable[Signature], cpu: Cpu) -> dict[Signature
     found = {kernel: _compiled.get((cpu, kernel)) for kernel in signatures}
     missing = [kernel for kernel, native in found.items() if native is None]
     if missing:
-        source, counts = module_source(missing, cpu)
-        addresses, code = cpu.compile(source, [f"k{i}" for i in range(len(missing))])
+        starts = range(0, len(missing), _MODULE_SIZE)
+        modules = [module_source(missing[i : i + _MODULE_SIZE], cpu, i) for i in starts]
+        names, counts = (
+            [f"k{i}" for i in range(len(missing))],
+            [n for _, own in modules for n in own],
+        )
+        addresses, code = cpu.compile([source for source, _ in modules], names)
         for kernel, address, chunks in zip(missing, addresses, counts):
             found[kernel] = _compiled[cpu, kernel] = Native(address, chunks, code)
     return {kernel: native for kernel, native in found.items() if native is not None}

@@ -7,15 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from pullback.compiler.cpu.body import Point, Signature, Write, dependencies, share
-from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
+from pullback.compiler.cpu.body import Bounds, Point, Signature, Write, dependencies, share
+from pullback.compiler.cpu.builder import Function, Variable, Vector
 from pullback.compiler.cpu.elementwise import EMITTERS, is_supported
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import Access, op_cost
 
 _COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-
-Bounds = tuple[Number, Number]
 
 
 def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:

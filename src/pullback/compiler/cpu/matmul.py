@@ -4,21 +4,20 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from pullback.compiler.cpu.body import Point, Signature, share
+from pullback.compiler.cpu.body import Bounds, Point, Signature, part, share
 from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
 
-Bounds = tuple[Number, Number]
 Tile = list[list[Vector]]
 
 
 def emit_product(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
     """The kernel's code, and the number of chunks that it must be called for."""
     tiles = _Tiles(kernel, cpu)
-    return tiles.code, tiles.emit()
+    return tiles.code, tiles.emit(cpu)
 
 
 class _Tiles:
@@ -33,7 +32,7 @@ class _Tiles:
         self.code = Function(whole_row if kernel.is_deep() else self.lanes)  # for the body
         self.height, self.width = kernel.shape[self.product.m], kernel.shape[self.product.n]
 
-    def emit(self) -> int:
+    def emit(self, cpu: Cpu) -> int:
         code, product, shape = self.code, self.product, self.kernel.shape
         others = [axis for axis in range(len(shape)) if axis not in (product.m, product.n)]
         with_b = [axis for axis in others if product.b.strides[axis]]
@@ -44,21 +43,29 @@ class _Tiles:
         blocks = -(-panels // max(_BLOCK_BYTES // panel_bytes, 1))
         other_turns = bands * math.prod(shape[axis] for axis in others)
         blocks = min(max(blocks, min(tasks, 8) // other_turns), panels)
-        counts = [*(shape[i] for i in with_b), blocks, *(shape[i] for i in a_only), bands]
-        chunks, bounds = share(code, counts, tasks)
+        # Each core takes a share of the larger operand, and so keeps it from kernel to kernel.
+        cores = min(cpu.cores, tasks)
+        shares = 1 if others or blocks == 1 or 2 * self.height < self.width else min(cores, bands)
+        if blocks > 1 and shares == 1 and not with_b:
+            blocks = min(-(-blocks // cores) * cores, panels)
+        parts = min(-(-tasks // (shares * blocks)), bands // shares) if shares > 1 else bands
+        counts = [*(shape[i] for i in with_b), shares, blocks, *(shape[i] for i in a_only), parts]
+        chunks, bounds = share(code, counts, math.prod(counts) if shares > 1 else tasks)
 
-        point = Point(code, self.kernel, product.n)
-        block: Bounds = (0, panels)
+        point, axes = Point(code, self.kernel, product.n), [*with_b, None, None, *a_only]
         with contextlib.ExitStack() as stack:
-            for axis, (start, stop) in zip([*with_b, None, *a_only], bounds):
-                index = stack.enter_context(code.loop(start, stop))
-                if axis is not None:
-                    point = point.at({axis: index})
-                elif blocks > 1:
-                    low, high = (code.affine(i * panels, [(index, panels)]) for i in (0, 1))
-                    block = code.integer("udiv", low, blocks), code.integer("udiv", high, blocks)
-            with code.loop(*bounds[-1]) as band:
-                self._each_panel(block, lambda panel, width: self._tile(point, band, panel, width))
+            indices = []
+            for axis, (start, stop) in zip(axes, bounds):
+                indices.append(stack.enter_context(code.loop(start, stop)))
+                point = point if axis is None else point.at({axis: indices[-1]})
+            own, block = indices[len(with_b) : len(with_b) + 2]
+            rows, columns = bounds[-1], part(code, block, blocks, panels)
+            if shares > 1:
+                rows = part(code, code.affine(rows[0], [(own, parts)]), shares * parts, bands)
+            with code.loop(*rows) as band:
+                self._each_panel(
+                    columns, lambda panel, width: self._tile(point, band, panel, width)
+                )
         return chunks
 
     def _each_panel(self, bounds: Bounds, visit: Callable[[Number, int], None]) -> None:

@@ -21,7 +21,8 @@ declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
 declare i32 @yield_processor()
 
-; Python calls this with the GIL. It reads each array's address out of the array object itself.
+; Python calls this with the GIL. It reads each array's address out of the array object itself,
+; and takes a Python float for a 0-d array.
 define i64 @enter(ptr %frame, ptr %tuple) {
 start:
   %count.at = getelementptr %Frame, ptr %frame, i64 0, i32 6
@@ -40,19 +41,24 @@ look:
   %type.p = getelementptr i64, ptr %fields, i64 -1
   %type = load i64, ptr %type.p
   %is.array = icmp eq i64 %type, $ndarray_type
-  br i1 %is.array, label %layout, label %refuse
+  br i1 %is.array, label %layout, label %other
+other:
+  %number = ptrtoint ptr %fields to i64
+  %is.float = icmp eq i64 %type, $float_type
+  br i1 %is.float, label %bind, label %refuse
 layout:
+  %data.p = getelementptr i64, ptr %fields, i64 0
+  %data = load i64, ptr %data.p
   %flags.p = getelementptr i64, ptr %fields, i64 6
   %flags = load i64, ptr %flags.p
   %wanted = and i64 %flags, 257 ; C-contiguous and aligned
   %is.plain = icmp eq i64 %wanted, 257
   br i1 %is.plain, label %bind, label %refuse
 bind:
-  %data.p = getelementptr i64, ptr %fields, i64 0
-  %data = load i64, ptr %data.p
+  %address = phi i64 [%data, %layout], [%number, %other]
   %i.next = add i64 %i, 1
   %slot = getelementptr i64, ptr %slots, i64 %i.next
-  store i64 %data, ptr %slot
+  store i64 %address, ptr %slot
   br label %next
 refuse:
   ret i64 $bad_layout

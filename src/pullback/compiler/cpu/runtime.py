@@ -14,6 +14,7 @@ and those after it hold the addresses of the arrays passed. Its instructions are
 import ctypes
 import functools
 import importlib.resources
+import mmap
 import os
 import string
 import sys
@@ -29,6 +30,7 @@ STOP, CALL, SET, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL = range(6)
 BAD_LAYOUT, RAISED = 1, 3  # statuses, with body.BAD_INDEX
 FRAME_POOL, FRAME_SCHEDULE, FRAME_COUNT, FRAME_SLOTS = 4, 5, 6, 7
 MAX_ARGUMENTS = 1024
+_LARGE_PAGE = 2 << 20
 _POOL_WORDS, _SEAT_WORDS = 64, 16
 
 _PYTHON_API = (
@@ -57,6 +59,7 @@ def source(cpu: Cpu) -> str:
         else "call void @llvm.aarch64.hint(i32 1)",
         tuple_items=tuple.__basicsize__,
         object_header=object.__basicsize__,
+        float_type=id(float),
         ndarray_type=id(np.ndarray),
         max_arguments=MAX_ARGUMENTS + 2,
         poll_interval=200_000_000,  # in additions: some tens of milliseconds
@@ -86,16 +89,19 @@ def runtime() -> Runtime:
     )
     llvm.add_symbol("yield_processor", _address(give_way))
     (enter, *addresses), code = host().compile(
-        source(host()), ["enter", "python", "turn", "worker"]
+        [source(host())], ["enter", "python", "turn", "worker"]
     )
     call = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(enter)
     _forever.append(code)
     return Runtime(call, addresses[0], addresses[1], addresses[2], code)
 
 
-def aligned(size: int, alignment: int = 128) -> tuple[np.ndarray, int]:
-    """Zeroed bytes, and their address. The system supplies a page only once it is touched."""
-    raw = np.zeros(size + alignment, np.uint8)
+def pages(size: int) -> tuple[np.ndarray, int]:
+    """Zeroed bytes on whole pages, and their address. Large pages spare many TLB misses."""
+    alignment = _LARGE_PAGE if size >= _LARGE_PAGE // 4 else mmap.PAGESIZE
+    rounded = -(-size // alignment) * alignment
+    # NumPy asks for large pages from two of them on. They cost nothing until touched.
+    raw = np.zeros(max(rounded + alignment, 2 * alignment), np.uint8)
     start = -raw.ctypes.data % alignment
     return raw[start : start + size], raw.ctypes.data + start
 
@@ -119,7 +125,7 @@ def _start_pool(threads: int) -> int:
     new_lock = ctypes.PYFUNCTYPE(pointer)(("PyThread_allocate_lock", api))
     acquire = ctypes.PYFUNCTYPE(ctypes.c_int, pointer, ctypes.c_int)(("PyThread_acquire_lock", api))
     start = ctypes.PYFUNCTYPE(ctypes.c_ulong, pointer, pointer)(("PyThread_start_new_thread", api))
-    memory, address = aligned(8 * (_POOL_WORDS + _SEAT_WORDS * threads))
+    memory, address = pages(8 * (_POOL_WORDS + _SEAT_WORDS * threads))
     words = memory.view(np.int64)
     words[0] = threads
     for thread in range(1, threads):

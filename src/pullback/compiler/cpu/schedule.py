@@ -24,6 +24,7 @@ _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 Place = tuple[int, int]  # a slot, and an offset in bytes
 
 _CALL_COST = 200  # in additions
+_THREADED_COST = 1_000_000  # of a whole program: less is over before other threads could help
 
 
 class Schedule:
@@ -46,9 +47,12 @@ class Schedule:
         self._windows: dict[Buffer, int] = {}
         self._kept: list[object] = []
         self._in_parallel, self._depth = False, 0
+        cost = 0.0
         for step in block.steps:
-            self._step(step)
+            cost += self._step(step)
             self.starts.append(len(self._words))
+        if cost < _THREADED_COST:
+            self.kernels = [kernel._replace(threaded=False) for kernel in self.kernels]
         self._words += [STOP, 0, 0, 0]
 
     def link(self, cpu: Cpu) -> np.ndarray:

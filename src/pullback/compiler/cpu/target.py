@@ -4,7 +4,7 @@ import functools
 import os
 import platform
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -78,11 +78,16 @@ class Cpu:
             module.verify()
             return machine.emit_assembly(module)
 
-    def compile(self, source: str, names: Sequence[str]) -> tuple[list[int], object]:
+    def compile(self, sources: Iterable[str], names: Sequence[str]) -> tuple[list[int], object]:
         """The addresses of these functions, and an object that keeps their code alive."""
         with _lock:
             machine = self.machine()
-            engine = llvm.create_mcjit_compiler(self._parse(source, machine), machine)
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+            for source in sources:
+                with self._parse(source, machine) as module:  # only its machine code is kept
+                    engine.add_object_file(
+                        llvm.ObjectFileRef.from_data(machine.emit_object(module))
+                    )
             engine.finalize_object()
             return [engine.get_function_address(name) for name in names], engine
 

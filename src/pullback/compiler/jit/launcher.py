@@ -171,7 +171,8 @@ class _Builder:
         if isinstance(origin, Tensor):
             return self.guards.values[id(origin)]
         if type(origin) is LiveFloat:
-            return self.source.local(f"array({self.guards.floats[origin.index]})")
+            name = self.guards.floats[origin.index]
+            return self.source.local(f"array({name})") if self.live else name
         name = self.guards.inputs[var] if origin is None else self.source.name(origin)
         if self.live:  # the caller may refill it before the backward pass
             return self.source.local(f"array({name})")

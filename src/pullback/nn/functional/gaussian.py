@@ -1,7 +1,7 @@
 """The primitives behind GELU: `x * cdf(x)`, for the normal distribution or its tanh look-alike.
 
-GELU is the longest elementwise formula in a transformer. NumPy evaluates it here in blocks that
-stay in the cache, and its slope is a primitive too, so that the backward pass does the same.
+GELU is the longest elementwise formula in a transformer. A large array goes through native code
+in blocks of one size, so that it compiles once. The slope is a primitive too, and does the same.
 """
 
 import math
@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import pullback as pb
+from pullback.compiler.eager import run_natively
 from pullback.ops.families import Elementwise
 
-_BLOCK = 16384
+_BLOCK = 1 << 16
 _PEAK = 1 / math.sqrt(2 * math.pi)
 _LINEAR, _CUBIC = 2 * _PEAK, 2 * _PEAK * 0.044715
 
@@ -25,11 +26,12 @@ _P, _TAIL = 0.2316419, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.
 def _in_blocks(formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @np.errstate(over="ignore")
     def evaluate(x: Any) -> Any:
-        if np.size(x) <= _BLOCK:
+        if np.size(x) <= _BLOCK or x.dtype.char not in "fd":
             return formula(x)
         flat, out = x.ravel(), np.empty(x.size, x.dtype)
-        for start in range(0, x.size, _BLOCK):
-            out[start : start + _BLOCK] = formula(flat[start : start + _BLOCK])
+        for start in (*range(0, x.size - _BLOCK, _BLOCK), x.size - _BLOCK):  # the last overlaps
+            block = slice(start, start + _BLOCK)
+            out[block] = run_natively(formula, [flat[block]], (0,))
         return out.reshape(x.shape)
 
     return evaluate
