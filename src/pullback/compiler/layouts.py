@@ -1,5 +1,6 @@
 """Looking ahead for the order in which a product's readers would like its axes in memory."""
 
+import math
 from collections.abc import Mapping
 
 from pullback.compiler.lazy import Lazy
@@ -21,20 +22,29 @@ class Layouts:
             self._reader.update(dict.fromkeys(equation.operands, equation))
             self._maker.update(dict.fromkeys(equation.outputs, equation))
 
-    def wanted(self, var: Var, reach: int = _REACH) -> list[int]:
-        """The axes from outermost to innermost."""
+    def of_product(self, equation: Equation) -> list[int]:
+        """The axes of a contraction's result, from outermost to innermost."""
+        maker, (_, weight, labels) = self._maker.get(equation.inputs[0]), equation.params["labels"]
+        out = equation.outputs[0]
+        channels = [axis for axis, label in enumerate(labels) if label in weight]
+        is_convolution = maker is not None and maker.primitive.name == "windows"
+        if is_convolution and math.prod(out.shape[axis] for axis in channels) >= 8:
+            return [*(axis for axis in range(out.ndim) if axis not in channels), *channels]
+        return self._wanted(out, _REACH)
+
+    def _wanted(self, var: Var, reach: int) -> list[int]:
         reader, axes = self._reader.get(var), list(range(var.ndim))
         if reader is None or not reach:
             return axes
         out, name = reader.outputs[0] if reader.outputs else var, reader.primitive.name
         if name == "transpose":
-            return [reader.params["axes"][axis] for axis in self.wanted(out, reach - 1)]
+            return [reader.params["axes"][axis] for axis in self._wanted(out, reach - 1)]
         if name == "overlap_add" and (lead := out.ndim - len(reader.params["window"])) > 1:
-            return [*axes[: lead - 1], *axes[lead:], lead - 1]  # channels make the best vectors
+            return [0, *axes[lead:], *axes[1:lead]]  # channels make the best vectors
         if not isinstance(reader.primitive, Elementwise) or out.shape != var.shape:
             return axes
         partners = (self._known(x, var, _REACH) for x in reader.operands)
-        return next(filter(None, partners), None) or self.wanted(out, reach - 1)
+        return next(filter(None, partners), None) or self._wanted(out, reach - 1)
 
     def _known(self, x: Var, like: Var, reach: int) -> list[int] | None:
         """The layout of `x`, or of what it will be computed from."""

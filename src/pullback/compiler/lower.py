@@ -154,7 +154,7 @@ def _lower_equation(
     result = None
     if name in VIEWS or all(supports("const", x.dtype) for x in [*equation.operands, *outputs]):
         if name == "contract":
-            result = contract(storage, equation, *args, order=layouts.wanted(outputs[0]))
+            result = contract(storage, equation, *args, order=layouts.of_product(equation))
         elif name in RULES:
             result = RULES[name](storage, equation, *args, **equation.params)
         elif isinstance(primitive, Elementwise):

@@ -90,10 +90,11 @@ def _best_cuts(equations: Sequence[Equation]) -> dict[Equation, Cut]:
 
 
 def _is_light(equation: Equation, cut: Cut) -> bool:
-    """Large weights do better in one product that passes over them once."""
+    """Large weights do better in one product that passes over them once, unless it dwarfs them."""
     whole = [x for x, axis in zip(equation.inputs, cut.inputs) if axis is None and type(x) is Var]
     whole += equation.outputs if cut.output == SUMMED else []
-    return equation.primitive.name == "gather" or all(_bytes(x) <= _SHARED_BYTES for x in whole)
+    most = max(_SHARED_BYTES, 0 if cut.output == SUMMED else _bytes(equation.outputs[0]) // 16)
+    return equation.primitive.name == "gather" or all(_bytes(x) <= most for x in whole)
 
 
 @dataclass

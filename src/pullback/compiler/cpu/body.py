@@ -16,7 +16,7 @@ from pullback.core.ir import Shape
 
 # In additions. Moving data between cores costs microseconds, so small kernels stay on one.
 _SHARED_COST, _TASK_COST = 160_000, 40_000
-_TASKS_PER_CORE = 32
+_TASKS_PER_CORE = 64
 
 Bounds = tuple[Number, Number]
 

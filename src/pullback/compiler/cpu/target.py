@@ -110,8 +110,8 @@ def _best_tile(rows: int, vectors: int, registers: int) -> tuple[int, int, float
                 for count, h in ((down, height), (1, bottom))
                 for times, w in ((across, width), (1, side))
             )
-            # Each further vector of width is more of `b` to stream from the cache.
-            options.append((total * (1 + 0.12 / height), height, width))
+            # A lower tile streams more of `b` from the cache for the same work.
+            options.append((total * (1 + 0.4 / height), height, width))
     total, height, width = min(options)
     return height, width, total
 
