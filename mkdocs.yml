@@ -16,6 +16,7 @@ nav:
       - SciPy's functions: scipy.md
       - Transforms: transforms.md
       - Compiling: compiling.md
+      - Getting speed: speed.md
       - Neural networks: networks.md
       - Training: training.md
       - Checkpoints: checkpoints.md
@@ -27,7 +28,7 @@ nav:
   - Inside:
       - Architecture: architecture.md
       - Performance: performance.md
-      - Benchmark results: benchmarks/results.md
+      - Reliability: reliability.md
       - Development: development.md
   - Reference:
       - reference/pullback.md

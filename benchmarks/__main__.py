@@ -34,7 +34,7 @@ def parse(argv):
     add("--scale", type=positive, default=1, help="multiplies each batch or length")
     add("--rounds", type=positive, default=5, help="turns that each library takes (default: 5)")
     add("--milliseconds", type=positive, default=200, help="length of a turn (default: 200)")
-    add("--out", type=Path, default=Path(__file__).parents[1] / "docs" / "benchmarks")
+    add("--out", type=Path, default=Path(__file__).parents[1] / "docs")
     add("--report-only", action="store_true", help="rewrite the table and chart; time nothing")
     args = parser.parse_args(argv)
     if unknown := [name for name in args.names if name not in everything]:
@@ -44,7 +44,7 @@ def parse(argv):
     needed = [] if args.report_only else [LIBRARIES[k].package for k in args.libraries]
     if missing := [package for package in [*needed, "matplotlib"] if not find_spec(package)]:
         parser.error(f"{missing[0]} is missing: pip install '.[peers,plot]', or use --libraries")
-    if args.report_only and not (args.out / "results.json").exists():
+    if args.report_only and not (args.out / "benchmarks" / "results.json").exists():
         parser.error(f"there are no results in {args.out}")
     return args
 
@@ -89,19 +89,19 @@ def run(args, results, console):
 def main(argv=None):
     """Returns 1 if Pullback fails a workload that was asked for, or the libraries disagree."""
     args, console = parse(argv), Console()
-    results = Results(args.out / "results.json")
+    results = Results(args.out / "benchmarks" / "results.json")
     if not args.report_only:
         run(args, results, console)
-    (args.out / "results.md").write_text(report.page(results), encoding="utf-8")
+    (args.out / "performance.md").write_text(report.page(results), encoding="utf-8")
     if results.names():
         from benchmarks import chart
 
-        chart.draw(results, args.out / "chart.png")
+        chart.draw(results, args.out / "benchmarks" / "chart.png")
     tables = [report.step_table(results), report.other_table(results)]
     if args.scale > 1:
         tables = [report.growth_table(results, args.scale)]
     console.print(Markdown("\n\n".join([*tables, *report.notes(results)])))
-    console.print(f"Wrote {args.out / 'results.md'}", markup=False)
+    console.print(f"Wrote {args.out / 'performance.md'}", markup=False)
     for name in args.names:
         records = results.records(name, args.scale)
         ours = [record for k, record in records.items() if LIBRARIES[k].package == "pullback"]

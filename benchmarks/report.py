@@ -132,14 +132,14 @@ def page(results):
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     single, double = (number(machine["peak_flops"][k] / 1e9) for k in ("float32", "float64"))
     parts = [
-        "# Benchmark results",
+        "# Performance",
         f"Written by `python -m benchmarks` on {machine['cores']} cores of "
         f"{machine['processor']}, with {versions}.",
         "A step is the forward pass, the backward pass, the update where there is one, and "
         "reading the result. All libraries start from the same numbers, and their results are "
         "compared. Each runs in its own process on all cores, in turns; a time is the median of "
         "the rounds' medians.",
-        "![Step time, ratio, share of peak, first call and peak memory](chart.png)",
+        "![Step time, ratio, share of peak, first call and peak memory](benchmarks/chart.png)",
         "## Step time",
         "In milliseconds. The ratio is the fastest peer's time over ours. The share of peak "
         "counts only products and convolutions, against what NumPy reaches here on a large "

@@ -9,6 +9,7 @@ import sys
 import warnings
 
 import numpy as np
+import random_calls
 from compiler_modes import guard_pages, small_machine
 
 import pullback as pb
@@ -135,14 +136,7 @@ class Generator:
             if x.dtype.kind == "f" and rng.random() < 0.5:
                 special = rng.choice([np.nan, np.inf, -np.inf, 0.5], size=shape)
                 x = np.where(rng.random(shape) < 0.1, special, x).astype(x.dtype)
-        layout = rng.integers(6)
-        if layout == 0:
-            x = np.array(x, order="F")
-        elif layout == 1 and x.ndim:
-            x = x[::-1].copy()[::-1]
-        elif layout == 2:
-            x = np.frombuffer(b"\0" + x.tobytes(), x.dtype, offset=1).reshape(shape)  # unaligned
-        return x
+        return random_calls.in_any_layout(rng, x)
 
     def partner(self, i, shape):
         """A way to get a value that broadcasts to the shape."""
@@ -300,7 +294,8 @@ class Generator:
                 view = y[index]
                 view += value
             elif kind == 3:
-                np.add.at(y, index, value)
+                # NumPy's own broadcasting here misreads a row against a 2-D index.
+                np.add.at(y, index, np.broadcast_to(value, y[index].shape) if xp is np else value)
             else:
                 y[index] = value
             return y
@@ -417,7 +412,9 @@ def check(seed):
         small_machine() if seed % 5 < 3 else contextlib.nullcontext(),
     ):
         warnings.simplefilter("ignore")
-        program = Generator(seed)
+        if seed % 2:
+            return random_calls.check(seed)
+        program = Generator(seed // 2)
         try:
             _check(program)
         except Exception as error:

@@ -37,24 +37,24 @@ def test_a_permuted_gradient_disagrees():
 
 
 def test_a_partial_run_is_merged_and_reported(tmp_path):
-    results = Results(tmp_path / "results.json")
+    results = Results(tmp_path / "benchmarks/results.json")
     results.set_machine(MACHINE)
     peers = {"torch": record(0.03), "torch-compile": {"error": "over 9 s"}, "jax": record(0.024)}
     results.add("mlp", 1, {"pullback": record(0.05), **peers}, "first")
     results.save()
     assert "| 0.480× | 1.25× | **no** |" in report.page(results)
 
-    results = Results(tmp_path / "results.json")
+    results = Results(tmp_path / "benchmarks/results.json")
     results.set_machine({**MACHINE, "peak_flops": {"float32": 1e10, "float64": 1e10}})
     results.add("mlp", 1, {"pullback": record(0.016)}, "second")
     results.add("mlp", 10, {"pullback": record(0.144)}, "second")
     results.save()
     assert main(["--report-only", "--out", str(tmp_path)]) == 0
-    page = (tmp_path / "results.md").read_text(encoding="utf-8")
+    page = (tmp_path / "performance.md").read_text(encoding="utf-8")
     # 2 × 512 × (2 × 784·512 + 3 × (512·256 + 256·128 + 128·10)) is 1.33 GFLOP.
     assert "| mlp | 16.0 | 30.0 | over 9 s | 24.0 | 1.50× | 1.25× | yes | 83.1% |" in page
     assert "| mlp | 144 (9.00×) |" in page and "timed in different runs" in page
-    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "benchmarks/chart.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.slow
@@ -73,7 +73,9 @@ def test_a_worker_that_fails_or_overruns_is_reported():
 def test_the_command_runs_the_libraries_in_turns(tmp_path):
     options = "tiny --libraries pullback torch jax --rounds 2 --milliseconds 1"
     assert main([*options.split(), "--out", str(tmp_path)]) == 0
-    saved = json.loads((tmp_path / "results.json").read_text())["cases"]["1"]["tiny"]["records"]
+    saved = json.loads((tmp_path / "benchmarks/results.json").read_text())["cases"]["1"]["tiny"][
+        "records"
+    ]
     rounds = {library: len(record["rounds"]) for library, record in saved.items()}
     assert rounds == {"pullback": 2, "torch": 2, "jax": 2}
 

@@ -269,3 +269,18 @@ if not (child := os.fork()):
 print(os.waitpid(child, 0)[1])
 """
     assert python("-W", "ignore", "-c", script) == "0"
+
+
+def test_a_scalar_choice_reads_nothing_past_its_operand():
+    x, y = np.arange(8.0), np.arange(8.0)
+    with guard_pages():
+        assert pb.jit(lambda x, y: pb.sum(pb.where(x < 3, 0, y)))(x, y) == 25
+
+
+def test_tiles_leave_complex_sums_to_numpy():
+    def f(x, w):
+        return pb.sum(pb.tanh(x @ w) @ w * 1j, axis=0)
+
+    x, w = rng.normal(size=(64, 9)), rng.normal(size=(9, 9))
+    with small_machine():
+        np.testing.assert_allclose(pb.jit(f)(x, w), (np.tanh(x @ w) @ w * 1j).sum(axis=0))

@@ -144,3 +144,12 @@ def test_a_matrix_product_by_star_is_refused():
     for product in (lambda t: np.matrix(A) * t, lambda t: t * np.matrix(A)):
         with pytest.raises(TypeError, match="matrix product"):
             product(pb.array(A))
+
+
+def test_interp_beside_an_infinite_value():
+    x, knots, logs = np.array([0.5, 1.0, 1.5]), np.arange(3.0), np.array([-np.inf, 0.0, 1.0])
+    assert pb.interp(x, knots, logs).tolist() == [-np.inf, 0.0, 0.5]
+
+
+def test_geomspace_starts_at_its_start_whatever_the_stop():
+    assert pb.geomspace(2.0, np.nan, 3)[0].item() == 2.0

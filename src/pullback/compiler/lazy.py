@@ -262,9 +262,7 @@ def cast(x: Expr, dtype: np.dtype, source: Equation | None = None) -> Expr:
     return const(x.attr, dtype) if x.op == "const" else Expr("cast", dtype, (x,), None, source)
 
 
-def apply(
-    op: str, dtype: np.dtype, args: Sequence[Expr], attr: Any = None, source: Equation | None = None
-) -> Expr:
+def apply(op: str, dtype: np.dtype, args: Sequence[Expr], source: Equation) -> Expr:
     """`op(*args)`, without the work that padding and masks make needless."""
     if op == "add" or op == "chain":
         for x, other in (args, args[::-1]):
@@ -280,4 +278,4 @@ def apply(
         return args[0]
     if op == "where" and args[0].op == "const":
         return args[1] if args[0].attr else args[2]
-    return Expr(op, dtype, tuple(args), attr, source)
+    return Expr(op, dtype, tuple(args), None, source)

@@ -21,10 +21,9 @@ from pullback.compiler.loop_ir import (
     dense_strides,
     leaf_steps,
 )
-from pullback.compiler.rules import RULES, VIEWS, contract, elementwise, operand_dtypes
+from pullback.compiler.rules import RULES, VIEWS, contract, elementwise, is_native
 from pullback.compiler.storage import Storage, Target, layout
 from pullback.core.ir import Equation, Graph, Var
-from pullback.ops.families import Elementwise
 
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
@@ -145,23 +144,19 @@ def _with_residuals_stored(storage: Storage, args: list[Any]) -> list[Any]:
 def _lower_equation(
     storage: Storage, equation: Equation, args: list[Any], layouts: Layouts
 ) -> list[Lazy]:
-    primitive, outputs, supports = equation.primitive, equation.outputs, storage.target.supports
-    name = primitive.name
+    name, outputs = equation.primitive.name, equation.outputs
     if name in _CONTROL:
         return _CONTROL[name](storage, equation, args, **equation.params)
     if not any(y.size for y in outputs) and not equation.has_effect and name != "gather":
         return [Lazy(y.shape, y.dtype, []) for y in outputs]
     result = None
-    if name in VIEWS or all(supports("const", x.dtype) for x in [*equation.operands, *outputs]):
+    if is_native(equation, storage.target):
         if name == "contract":
             result = contract(storage, equation, *args, order=layouts.of_product(equation))
         elif name in RULES:
             result = RULES[name](storage, equation, *args, **equation.params)
-        elif isinstance(primitive, Elementwise):
-            dtypes = operand_dtypes(equation)
-            if dtypes and supports(name, dtypes[-1]) and (name == "cast" or not equation.params):
-                args = _with_residuals_stored(storage, args)
-                result = elementwise(storage, name, args, dtypes, outputs[0], equation)
+        else:
+            result = elementwise(storage, equation, _with_residuals_stored(storage, args))
     if result is not None:
         return [result]
     inputs = [storage.access(x) if type(x) is Lazy else x for x in args]

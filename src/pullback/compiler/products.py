@@ -19,6 +19,7 @@ from pullback.core.ir import Equation
 _MIN_WORK = 256  # multiplications; less is not worth a tile
 _PANEL_BYTES = 64 << 10  # the most of `b` that one tile reads
 _NEAR_BYTES = 32 << 10  # an operand that spans less is read where it lies
+_OWN_ROWS = 1.5  # how much larger than all partial sums the operands must be
 _TRANSPOSING, _COPYING = 1.0, 0.3  # cycles to pack an element
 
 
@@ -125,6 +126,10 @@ def _blocked(
     dtype, shape = problem.a.buffer.dtype, tuple(x.size for x in problem.kept)
     limit = _PANEL_BYTES // (choice.columns * dtype.itemsize)
     turn = math.prod(x.size for x in inner)
+    cores, results = storage.target.cores, math.prod(shape)
+    by_core = storage.depth == 0 and outer.size % cores == 0 and _has_own_rows(problem, cores)
+    if by_core:
+        limit = min(limit, outer.size * turn // cores)
     if outer.size * turn <= limit or outer.size == 1:
         return _emit(storage, source, problem, choice, None)
     block = block_size(outer.size, max(limit // turn, 1))
@@ -138,22 +143,36 @@ def _blocked(
         )
 
     # A small result gets a partial sum for each block, which also gives the threads their work.
-    if count > 1 and math.prod(shape) * count <= max(
-        math.sqrt(math.prod(shape)) * outer.size * turn / 4, 1 << 14
-    ):
+    is_small = results * count <= max(math.sqrt(results) * outer.size * turn / 4, 1 << 14)
+    if count > 1 and (is_small or (by_core and count == cores)):
         split = part(0, block)._replace(
             kept=[_Axis(count, block * outer.a, block * outer.b), *kept]
         )
         partials = _emit(
             storage, source, split, choice._replace(m=choice.m + 1, n=choice.n + 1), None
         )
-        total = storage.stored(lazy.reshape(reduce(storage, "sum", partials, (0,), source), shape))
+        total = lazy.reshape(reduce(storage, "sum", partials, (0,), source), shape)
+        total = storage.stored(total) if rest else total
     else:
         total = None
         for start in range(0, count * block, block):
             total = _emit(storage, source, part(start, block), choice, total)
     assert total is not None
     return _emit(storage, source, part(count * block, rest), choice, total) if rest else total
+
+
+def _has_own_rows(problem: _Problem, cores: int) -> bool:
+    """Whether each core should sum over the rows that it made, as for a weight's gradient.
+
+    The cores then exchange partial sums instead of operands, which pays if those are smaller.
+    """
+    axes, outer = problem.kept + problem.summed, problem.summed[0]
+    sizes = [
+        math.prod(x.size for x in axes if stride(x)) for stride in (lambda x: x.a, lambda x: x.b)
+    ]
+    is_outermost = all(x.a <= outer.a and x.b <= outer.b for x in axes)
+    results = math.prod(x.size for x in problem.kept)
+    return cores > 1 and is_outermost and sum(sizes) >= max(_OWN_ROWS * cores * results, 1 << 17)
 
 
 def block_size(total: int, most: int) -> int:

@@ -21,9 +21,10 @@ from pullback.compiler.loop_ir import (
     shifted,
 )
 from pullback.compiler.products import tiled_product
-from pullback.compiler.storage import Storage, layout
-from pullback.core.ir import Equation, Shape, Spec, Var
+from pullback.compiler.storage import Storage, Target, layout
+from pullback.core.ir import Equation, Shape, Var
 from pullback.ops.axes import inverse_permutation
+from pullback.ops.families import Elementwise
 from pullback.ops.slices import Index, Window, along
 
 VIEWS = ("reshape", "transpose", "broadcast", "slice", "windows")
@@ -34,7 +35,20 @@ _COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimu
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 
 
-def operand_dtypes(equation: Equation) -> list[np.dtype] | None:
+def is_native(equation: Equation, target: Target) -> bool:
+    """Whether a rule lowers it for this target. A view moves elements of any dtype."""
+    name, arrays = equation.primitive.name, [*equation.operands, *equation.outputs]
+    if name in VIEWS or not all(target.supports("const", x.dtype) for x in arrays):
+        return name in VIEWS
+    if name in RULES or not isinstance(equation.primitive, Elementwise):
+        return name in RULES or name == "contract"
+    dtypes = _operand_dtypes(equation)
+    return bool(dtypes and target.supports(name, dtypes[-1])) and (
+        name == "cast" or not equation.params
+    )
+
+
+def _operand_dtypes(equation: Equation) -> list[np.dtype] | None:
     """The dtype in which an elementwise op takes each operand; None if no one dtype is exact."""
     name, inputs, out = equation.primitive.name, equation.inputs, equation.outputs[0].dtype
     if name == "where":
@@ -50,16 +64,9 @@ def operand_dtypes(equation: Equation) -> list[np.dtype] | None:
     return None if kinds == {"i", "u"} and common.kind == "f" else [common] * len(inputs)
 
 
-def elementwise(
-    storage: Storage,
-    op: str,
-    args: Sequence[Any],
-    dtypes: Sequence[np.dtype],
-    out: Var | Spec,
-    source: Equation,
-    attr: Any = None,
-) -> Lazy:
-    """`op(*args)` with broadcasting. An argument may be a Python scalar."""
+def elementwise(storage: Storage, source: Equation, args: Sequence[Any]) -> Lazy:
+    """An elementwise equation, with broadcasting. An argument may be a Python scalar."""
+    op, out, dtypes = source.primitive.name, source.outputs[0], _operand_dtypes(source) or []
     operands = [
         _stretched(storage, x, out.shape)
         if type(x) is Lazy
@@ -71,7 +78,7 @@ def elementwise(
         if op == "cast":
             return lazy.cast(exprs[0], out.dtype, source)
         cast = [lazy.cast(expr, dtype, source) for expr, dtype in zip(exprs, dtypes)]
-        return lazy.apply(op, out.dtype, cast, attr, source)
+        return lazy.apply(op, out.dtype, cast, source)
 
     return lazy.combine(operands, out.dtype, build)
 
@@ -100,7 +107,7 @@ def reduce(storage: Storage, how: str, x: Lazy, axes: Sequence[int], source: Equ
             at = dict(zip(axes, point))
             index = [range(at[i], at[i] + 1) if i in at else range(n) for i, n in enumerate(shape)]
             terms.append(lazy.take(x, tuple(index)))
-        join = lambda a, b: lazy.apply(_COMBINERS[how], x.dtype, (a, b), None, source)  # noqa: E731
+        join = lambda a, b: lazy.apply(_COMBINERS[how], x.dtype, (a, b), source)  # noqa: E731
         return lazy.combine(terms, x.dtype, lambda *exprs: functools.reduce(join, exprs))
     if any(piece.shape[axis] != x.shape[axis] for piece in x.pieces for axis in axes):
         x = storage.stored(x)

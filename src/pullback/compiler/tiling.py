@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pullback.compiler.row_axes import SUMMED, Cut, cuts, params_for_part
-from pullback.compiler.rules import VIEWS
+from pullback.compiler.rules import VIEWS, is_native
 from pullback.compiler.storage import Target
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import PRIMITIVES
@@ -37,7 +37,9 @@ def tile_rows(graph: Graph, target: Target) -> Graph:
     for _ in range(3):  # a model may have several batches
         if sum(map(_made_bytes, graph.equations)) < _MIN_BYTES:
             break
-        tiled = _tile_along(graph, _best_cuts(graph.equations), target)
+        tiled = _tile_along(
+            graph, _best_cuts([x for x in graph.equations if is_native(x, target)]), target
+        )
         if tiled is None:
             break
         graph = tiled

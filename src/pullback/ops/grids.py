@@ -115,6 +115,8 @@ def geomspace(
     points = start * pb.exp(linspace(0.0, pb.log(stop / start), num, endpoint))
     if endpoint and num > 1:
         points = pb.concatenate([points[:-1], stop[None]])
+    if num > 0:
+        points = pb.concatenate([start[None], points[1:]])
     return as_tensor(pb.moveaxis(points, 0, axis).copy(), dtype)
 
 

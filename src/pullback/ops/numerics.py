@@ -131,7 +131,11 @@ def interp(
     outside = pb.less(x, knots[0]), pb.greater(x, knots[-1])
     offset = pb.where(outside[0] | outside[1], 0, x - start)
     share = pb.where(width == 0, 1, offset / pb.where(width == 0, 1, width))
-    inside = values[low] + chain(share, values[high] - values[low])
+    before, after = values[low], values[high]
+    with np.errstate(invalid="ignore"):
+        rise = after - before
+        weighted = chain(1 - share, before) + chain(share, after)  # right for infinite values too
+        inside = pb.where(pb.isfinite(rise), before + chain(share, rise), weighted)
     ends = values[0] if left is None else left, values[-1] if right is None else right
     return pb.select(outside, ends, inside)
 

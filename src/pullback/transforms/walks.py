@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from pullback.core.errors import GradientError, ShapeError
 from pullback.core.mode import mode, setting
@@ -112,8 +113,11 @@ def _pull_plain(
             slope, arg = partial(*args, out), args[i]
             if slope is None:
                 continue
-            gradient = strong_product(g, slope) if type(slope) is np.ndarray else chain(g, slope)
-            is_raw = type(gradient) is np.ndarray
+            if type(slope) is ndarray:
+                gradient = strong_product(g, slope)
+            else:
+                gradient = g if type(slope) is int and slope == 1 else chain(g, slope)
+            is_raw = type(gradient) is ndarray
             if not (is_raw and gradient.shape == arg.shape and gradient.dtype is arg.dtype):
                 gradient = fit_gradient(gradient, arg, primitive, False)
             cotangents[parent] = cotangents[parent] + gradient if parent in cotangents else gradient

@@ -44,7 +44,6 @@ class Signature(NamedTuple):
     product: Product | None
     serial: bool
     threaded: bool
-    repeated: bool  # it is straight-line code inside a loop
 
     def cost(self) -> float:
         """The work, in additions of one element."""
@@ -69,9 +68,7 @@ class Signature(NamedTuple):
         return int(min(cost // _TASK_COST, most)) if self.threaded and cost >= _SHARED_COST else 1
 
 
-def signature(
-    kernel: Kernel, threaded: bool, in_loop: bool
-) -> tuple[Signature, list[tuple[Buffer, int]]]:
+def signature(kernel: Kernel, threaded: bool) -> tuple[Signature, list[tuple[Buffer, int]]]:
     """The signature, and the buffer and offset to pass for each of its arguments."""
     arguments: dict[Buffer, tuple[int, int]] = {}
 
@@ -104,7 +101,6 @@ def signature(
         product,
         kernel.serial,
         threaded,
-        in_loop and not kernel.shape,
     )
     return result, [(buffer, origin) for buffer, (_, origin) in arguments.items()]
 

@@ -164,8 +164,8 @@ class Function:
         self._entry: list[str] = []
         self._count = 0
 
-    def finish(self, name: str, attributes: str) -> str:
-        header = f"define void @{name}(ptr %args, i64 %chunk, i64 %thread) {attributes} {{"
+    def finish(self, name: str) -> str:
+        header = f"define void @{name}(ptr %args, i64 %chunk, i64 %thread) #0 {{"
         return "\n".join([header, *self._entry, *self.lines, "ret void", "}"])
 
     def fresh(self) -> str:

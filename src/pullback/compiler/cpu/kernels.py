@@ -33,9 +33,7 @@ def module_source(
     parts, declarations, counts = [], set(), []
     for i, kernel in enumerate(signatures, first):
         code, chunks = (emit_product if kernel.product else emit_loops)(kernel, cpu)
-        # Optimizing straight-line code that runs once a call takes far longer than it saves.
-        is_cold = not kernel.shape and not kernel.repeated
-        parts.append(code.finish(f"k{i}", "#0 noinline optnone" if is_cold else "#0"))
+        parts.append(code.finish(f"k{i}"))
         declarations |= code.declarations
         counts.append(chunks)
     bits = 8 * cpu.vector_bytes

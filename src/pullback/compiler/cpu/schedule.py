@@ -46,7 +46,7 @@ class Schedule:
         self._turns: list[int] = []  # and each parallel loop's schedule
         self._windows: dict[Buffer, int] = {}
         self._kept: list[object] = []
-        self._in_parallel, self._depth = False, 0
+        self._in_parallel = False
         cost = 0.0
         for step in block.steps:
             cost += self._step(step)
@@ -90,15 +90,12 @@ class Schedule:
         self._words += [word for place in arguments for word in place]
 
     def _block(self, block: Block) -> float:
-        self._depth += 1
-        cost = sum(self._step(step) for step in block.steps)
-        self._depth -= 1
-        return cost
+        return sum(self._step(step) for step in block.steps)
 
     def _step(self, step: Step) -> float:
         """Appends a step, and returns its cost."""
         if isinstance(step, Kernel):
-            kernel, arguments = signature(step, not self._in_parallel, self._depth > 0)
+            kernel, arguments = signature(step, threaded=not self._in_parallel)
             self.kernels.append(kernel)
             self._calls.append(len(self._words) + 1)
             self._call(0, 0, [self._place(*argument) for argument in arguments])

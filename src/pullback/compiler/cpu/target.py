@@ -57,6 +57,7 @@ class Cpu:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         target = llvm.Target.from_triple(self.triple)
+        # Never level 0: its instruction selector folds scalar loads into wider ones, which overrun.
         return target.create_target_machine(self.name, self.features, opt=2, jit=True)
 
     def _parse(self, source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
