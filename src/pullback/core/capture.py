@@ -128,7 +128,7 @@ class Capture:
     def read_array(self, array: np.ndarray) -> Var:
         """The variable that holds a NumPy operand, which its owner may refill at any time."""
         known = self._latest_operand.get(id(array))
-        if known and known.array() is array and _same(array, known.snapshot):
+        if known and known.array() is array and same_bits(array, known.snapshot):
             return known.var
         # A view such as `A.T` dies at once, but what it shows lives on.
         reference = weakref.ref(array) if array.base is None else lambda: array
@@ -167,7 +167,7 @@ class Capture:
         refilled = {
             id(array)
             for array, operand in zip(arrays, self._operands)
-            if array is not None and not _same(array, operand.snapshot)
+            if array is not None and not same_bits(array, operand.snapshot)
         }
         for array, operand in zip(arrays, self._operands):
             if array is None or id(array) in refilled:
@@ -181,5 +181,6 @@ class Capture:
             self.parent.used_numpy_temporary = True
 
 
-def _same(array: np.ndarray, snapshot: np.ndarray) -> bool:
+def same_bits(array: np.ndarray, snapshot: np.ndarray) -> bool:
+    """Whether the array still holds what its snapshot does, NaN included."""
     return array.shape == snapshot.shape and array.tobytes() == snapshot.tobytes()

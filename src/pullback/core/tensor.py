@@ -193,7 +193,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
         """Makes a view forget its base."""
 
     def _update(self, operation: Any, other: Any) -> Self:
-        if not self.shape and not hasattr(self, "_is_array") and not _is_variable(self):
+        if not self.shape and not hasattr(self, "_is_array") and not is_variable(self):
             return operation(self, other)  # NumPy would hold a scalar here, which never changes
         pb.core.views.update(self, operation, other)
         return self
@@ -294,7 +294,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return _restore, fields, getattr(self, "__dict__", None) or None
 
 
-def _is_variable(tensor: Tensor) -> bool:
+def is_variable(tensor: Tensor) -> bool:
+    """Whether it is a leaf that requires a gradient."""
     return tensor._node is not None and tensor._node.is_leaf
 
 

@@ -19,7 +19,7 @@ from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.distributed.world import world
 from pullback.ops.arithmetic import like
-from pullback.ops.families import chain, linear
+from pullback.ops.families import chain, linear, same_spec
 from pullback.ops.identity import overwrite_p
 
 BUFFER_BYTES = 1 << 25  # enough to hide a message's latency; more would only cost memory
@@ -71,10 +71,6 @@ def _all_gather(x: np.ndarray) -> np.ndarray:
     return out
 
 
-def _same_spec(x: Any, **params: Any) -> Spec:
-    return Spec(x.shape, x.dtype)
-
-
 def _tie_share(x: Any, out: Any) -> Any:
     wins = like(x == out, out)
     return wins / all_sum_p.on(wins)
@@ -83,7 +79,7 @@ def _tie_share(x: Any, out: Any) -> Any:
 all_sum_p: Primitive = linear(
     "all_sum",
     _all_reduce,
-    spec=_same_spec,
+    spec=same_spec,
     transpose=lambda g, x: all_sum_p.on(g),
     batch=lambda args, _: all_sum_p(args[0]),
     has_effect=True,
@@ -91,7 +87,7 @@ all_sum_p: Primitive = linear(
 all_extreme_p: Primitive = Primitive(
     "all_extreme",
     _extreme,
-    spec=_same_spec,
+    spec=same_spec,
     vjp=lambda g, out, args, needs, op: (chain(all_sum_p.on(g), _tie_share(args[0], out)),),
     jvp=lambda tangents, out, args, op: all_sum_p.on(chain(tangents[0], _tie_share(args[0], out))),
     batch=lambda args, _, op: all_extreme_p(args[0], op=op),
@@ -100,7 +96,7 @@ all_extreme_p: Primitive = Primitive(
 from_rank_p: Primitive = linear(
     "from_rank",
     _broadcast,
-    spec=_same_spec,
+    spec=same_spec,
     transpose=lambda g, x, src: chain(all_sum_p.on(g), int(world().rank == src)),
     batch=lambda args, _, src: from_rank_p(args[0], src=src),
     has_effect=True,

@@ -8,11 +8,10 @@ from numpy.typing import DTypeLike
 
 import pullback as pb
 from pullback.core.dispatch import public
-from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.arranging import section, with_axis
-from pullback.ops.families import chain, linear
+from pullback.ops.families import chain, linear, same_spec
 from pullback.ops.reductions import accumulating
 from pullback.ops.slices import along, slice_p
 
@@ -26,7 +25,7 @@ def _reversed(x: Any, axis: int) -> Any:
 cumsum_p: Primitive = linear(
     "cumsum",
     lambda x, axis: np.cumsum(x, axis, x.dtype),
-    spec=lambda x, axis: Spec(x.shape, x.dtype),
+    spec=same_spec,
     transpose=lambda g, x, axis: _reversed(cumsum_p.on(_reversed(g, axis), axis=axis), axis),
     batch=lambda args, _, axis: cumsum_p(args[0], axis=axis + 1),
 )
@@ -59,7 +58,7 @@ def _cumprod_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[An
 cumprod_p: Primitive = Primitive(
     "cumprod",
     lambda x, axis: np.cumprod(x, axis, x.dtype),
-    spec=lambda x, axis: Spec(x.shape, x.dtype),
+    spec=same_spec,
     vjp=_cumprod_vjp,
     jvp=lambda tangents, out, args, axis: _recurrence(
         args[0], chain(tangents[0], _delayed(out, axis, 1, 1)), axis

@@ -163,6 +163,23 @@ def linear(name: str, evaluate: Rule, *, transpose: Rule, **rules: Any) -> Primi
     return primitive
 
 
+def bilinear_jvp(primitive: Primitive, tangents: Any, args: Any, **params: Any) -> Any:
+    """The product rule, for a primitive that is linear in each of its two operands."""
+    pairs = ((tangents[0], args[1]), (args[0], tangents[1]))
+    terms = [primitive.on(a, b, **params) for a, b in pairs if a is not None and b is not None]
+    return sum(terms[1:], terms[0])
+
+
+def same_spec(x: Any, *others: Any, **params: Any) -> Spec:
+    """The spec of a primitive whose result is like its first operand."""
+    return Spec(x.shape, x.dtype)
+
+
+def conjugate(x: Any) -> Any:
+    """For a rule: the complex conjugate, without a copy of what is real."""
+    return np.conj(x) if x.dtype.kind == "c" else x
+
+
 def with_batch_axis(args: Sequence[Any], batched: Sequence[bool]) -> list[Tensor]:
     """For a batching rule: all operands with the batch on axis 0, repeated where they had none."""
     size = next(len(x) for x, flag in zip(args, batched) if flag)

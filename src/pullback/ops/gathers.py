@@ -14,7 +14,7 @@ from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.ops.creation import iota
-from pullback.ops.families import Elementwise, chain, or_zeros, with_batch_axis
+from pullback.ops.families import Elementwise, chain, or_zeros, same_spec, with_batch_axis
 
 
 def _check_index(index: Any, size: int, wrap: bool) -> Any:
@@ -66,7 +66,7 @@ def _scatter_primitive(name: str, evaluate: Any, vjp: Any) -> Primitive:
     primitive = Primitive(
         name,
         evaluate,
-        spec=lambda x, updates, *indices: Spec(x.shape, x.dtype),
+        spec=same_spec,
         vjp=vjp,
         jvp=lambda tangents, out, args: primitive.on(*map(or_zeros, tangents[:2], args), *args[2:]),
         batch=batch,

@@ -13,6 +13,7 @@ from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import broadcast_shapes
+from pullback.ops.families import bilinear_jvp, conjugate
 from pullback.ops.shapes import promoted, reshape_p
 
 __all__ = ["matmul"]
@@ -55,24 +56,12 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
     return evaluate
 
 
-def _conjugate(x: Any) -> Any:
-    return np.conj(x) if x.dtype.kind == "c" else x
-
-
 def _contract_vjp(g: Any, out: Any, args: Any, needs: Any, labels: Labels) -> tuple[Any, Any]:
     (a, b), (left, right, result) = args, labels
     return (
-        contract_p.on(g, _conjugate(b), labels=(result, right, left)) if needs[0] else None,
-        contract_p.on(_conjugate(a), g, labels=(left, result, right)) if needs[1] else None,
+        contract_p.on(g, conjugate(b), labels=(result, right, left)) if needs[0] else None,
+        contract_p.on(conjugate(a), g, labels=(left, result, right)) if needs[1] else None,
     )
-
-
-def _contract_jvp(tangents: Any, out: Any, args: Any, labels: Labels) -> Any:
-    pairs = ((tangents[0], args[1]), (args[0], tangents[1]))
-    terms = [
-        contract_p.on(a, b, labels=labels) for a, b in pairs if a is not None and b is not None
-    ]
-    return terms[0] if len(terms) == 1 else terms[0] + terms[1]
 
 
 def _batch_contract(args: Any, batched: Any, labels: Labels) -> Tensor:
@@ -86,7 +75,7 @@ contract_p: Primitive = Primitive(
     lambda a, b, labels: _as_matmul(labels, a.shape, b.shape)(a, b),
     spec=_contract_spec,
     vjp=_contract_vjp,
-    jvp=_contract_jvp,
+    jvp=lambda tangents, out, args, labels: bilinear_jvp(contract_p, tangents, args, labels=labels),
     batch=_batch_contract,
 )
 

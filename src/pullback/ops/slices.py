@@ -13,7 +13,7 @@ import pullback as pb
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
-from pullback.ops.families import linear, or_zeros, with_batch_axis
+from pullback.ops.families import linear, or_zeros, same_spec, with_batch_axis
 
 Index = tuple[int | range | None, ...]
 
@@ -85,7 +85,7 @@ def _batch_update_slice(args: Any, batched: Any, index: Index) -> Any:
 update_slice_p: Primitive = Primitive(
     "update_slice",
     _update_slice,
-    spec=lambda x, part, index: Spec(x.shape, x.dtype),
+    spec=same_spec,
     vjp=_update_slice_vjp,
     jvp=lambda tangents, out, args, index: update_slice_p.on(
         *map(or_zeros, tangents, args), index=index

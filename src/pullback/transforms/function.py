@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pullback.core import tree
+from pullback.core.capture import same_bits
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.ir import Spec
@@ -150,7 +151,7 @@ class _Call:
         if any(x is other for other in self.others):
             return x
         for position, (handed, original) in enumerate(known):
-            if x is handed and _same(np.asarray(x), original):
+            if x is handed and same_bits(np.asarray(x), original):
                 return _Saved(position)
         return _Saved(None, np.array(x))
 
@@ -177,7 +178,7 @@ class _Call:
         """The needed gradients, from the inputs, the outputs and the outputs' cotangents."""
         inputs, outputs, grads = split(tensors, len(needs), (len(tensors) - len(needs)) // 2)
         arrays, run = [x.numpy() for x in inputs], self.latest
-        if run is None or not all(map(_same, arrays, run.inputs)):
+        if run is None or not all(map(same_bits, arrays, run.inputs)):
             run = self.forward(arrays)
 
         def pull(grads: Sequence[Tensor]) -> list[Tensor | None]:
@@ -244,10 +245,6 @@ class _Call:
                 "derivatives in reverse mode only. Write it with ops on tensors, or with another "
                 "Function."
             )
-
-
-def _same(a: np.ndarray, b: np.ndarray) -> bool:
-    return a.shape == b.shape and a.tobytes() == b.tobytes()
 
 
 def _described(values: Sequence[Any]) -> str:

@@ -9,10 +9,11 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, user_line
-from pullback.core.ir import Graph, Spec
+from pullback.core.ir import Graph
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
+from pullback.ops.families import same_spec
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary, handles
 from pullback.transforms.carry import is_python_number, trace_loop
@@ -133,7 +134,7 @@ def _check_finished(running: Any, max_steps: int) -> Any:
 _check_finished_p: Primitive = Primitive(
     "check_finished",
     _check_finished,
-    spec=lambda running, max_steps: Spec(running.shape, running.dtype),
+    spec=same_spec,
     batch=lambda args, _, max_steps: _check_finished_p(args[0], max_steps=max_steps),
     has_effect=True,
 )

@@ -19,13 +19,13 @@ from pullback.compiler.jit.places import (
     items_of,
 )
 from pullback.compiler.jit.recording import Recording
-from pullback.compiler.jit.runtime import is_variable, root
+from pullback.compiler.jit.runtime import root
 from pullback.compiler.jit.source import Source, as_tuple
 from pullback.core import tree
 from pullback.core.ir import Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, is_variable
 from pullback.core.views import View
 
 

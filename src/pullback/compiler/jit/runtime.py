@@ -17,7 +17,7 @@ from pullback.core import tape
 from pullback.core.ir import Shape
 from pullback.core.live import Undo
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.core.tensor import Tensor, as_tensor, is_variable, wrap
 from pullback.core.views import View
 
 
@@ -126,10 +126,6 @@ def are_apart(
     if len(roots) < len(sensitive):
         return False
     return roots.isdisjoint(map(root, others)) and roots.isdisjoint(fixed)
-
-
-def is_variable(tensor: Tensor) -> bool:
-    return tensor._node is not None and tensor._node.is_leaf
 
 
 def note_outside(tensors: Sequence[Tensor]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from pullback.compiler.eager import run_natively
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
+from pullback.ops.families import bilinear_jvp, conjugate
 from pullback.ops.products import Labels, contract_p
 from pullback.ops.slices import Window, overlap_add_p, windows_p
 
@@ -65,7 +66,7 @@ def _evaluate(a: np.ndarray, b: np.ndarray, form: Form, find: int) -> np.ndarray
 
 
 def _vjp(g: Any, out: Any, args: Any, needs: Any, form: Form, find: int) -> list[Any]:
-    known = {role: np.conj(x) if g.dtype.kind == "c" else x for role, x in zip(_others(find), args)}
+    known = {role: conjugate(x) for role, x in zip(_others(find), args)}
     known[find] = g
     return [
         correlate_p.on(*(known[other] for other in _others(role)), form=form, find=role)
@@ -75,12 +76,11 @@ def _vjp(g: Any, out: Any, args: Any, needs: Any, form: Form, find: int) -> list
     ]
 
 
-def _jvp(tangents: Any, out: Any, args: Any, **params: Any) -> Any:
-    pairs = ((tangents[0], args[1]), (args[0], tangents[1]))
-    terms = [correlate_p.on(a, b, **params) for a, b in pairs if a is not None and b is not None]
-    return sum(terms[1:], terms[0])
-
-
 correlate_p: Primitive = Primitive(
-    "nn.correlate", _evaluate, spec=_spec, vjp=_vjp, jvp=_jvp, decompose=_formula
+    "nn.correlate",
+    _evaluate,
+    spec=_spec,
+    vjp=_vjp,
+    jvp=lambda tangents, out, args, **params: bilinear_jvp(correlate_p, tangents, args, **params),
+    decompose=_formula,
 )

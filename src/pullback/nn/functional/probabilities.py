@@ -15,15 +15,10 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import floating
 from pullback.nn.functional.dense import is_class, with_last_axis
 from pullback.ops.axes import normalize_axis
-from pullback.ops.families import chain, with_batch_axis
+from pullback.ops.families import chain, same_spec, with_batch_axis
 from pullback.ops.gathers import check_index_p
 from pullback.ops.identity import stop_gradient_p
 from pullback.ops.reductions import max_p, sum_p
-
-
-def same_spec(x: Any, *others: Any, **params: Any) -> Spec:
-    """The spec of a primitive whose result is like its first operand."""
-    return Spec(x.shape, x.dtype)
 
 
 def total(x: Any, axes: tuple[int, ...]) -> Any:

@@ -7,10 +7,9 @@ import numpy as np
 from pullback.core.dispatch import public
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
-from pullback.ops.families import chain
+from pullback.ops.families import chain, conjugate
 from pullback.ops.linalg.matrices import (
     adjoint,
-    conjugate,
     matrices,
     matrix_primitive,
     stacked,

@@ -12,7 +12,7 @@ from pullback.core.dispatch import public
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
-from pullback.ops.families import chain
+from pullback.ops.families import chain, same_spec
 from pullback.ops.linalg.matrices import (
     adjoint,
     diagonal_matrix,
@@ -20,7 +20,6 @@ from pullback.ops.linalg.matrices import (
     inverse_gaps,
     matrices,
     matrix_primitive,
-    same_spec,
     stacked,
     to_lower,
     total,

@@ -16,6 +16,7 @@ from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.creation import iota
+from pullback.ops.families import conjugate, same_spec
 from pullback.ops.reductions import inexact
 
 
@@ -47,14 +48,6 @@ def stacked(operands: Sequence[Any], *shape: int, real: bool = False) -> Spec:
     lead = broadcast_shapes(*[x.shape[:-2] for x in operands], name="A stack of matrices")
     dtype = operands[0].dtype
     return Spec((*lead, *shape), np.finfo(dtype).dtype if real else dtype)
-
-
-def same_spec(a: Any, **_: Any) -> Spec:
-    return Spec(a.shape, a.dtype)
-
-
-def conjugate(x: Any) -> Any:
-    return np.conj(x) if x.dtype.kind == "c" else x
 
 
 def adjoint(x: Any) -> Any:
@@ -121,7 +114,7 @@ def _poisoned(change: Any, values: Any, at_zero: bool) -> Any:
 _guard_p = matrix_primitive(
     "guard_ties",
     lambda vectors, values, at_zero: vectors,
-    spec=lambda vectors, values, at_zero: same_spec(vectors),
+    spec=same_spec,
     vjp=lambda g, out, args, needs, at_zero: (_poisoned(g, args[1], at_zero), None),
     jvp=lambda tangents, out, args, at_zero: tangents[0],
 )

@@ -13,12 +13,12 @@ from pullback.core.dispatch import FUNCTIONS, public
 from pullback.core.errors import ShapeError
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.families import same_spec
 from pullback.ops.linalg.matrices import (
     adjoint,
     matrices,
     matrix_primitive,
     on_diagonal,
-    same_spec,
 )
 from pullback.ops.linalg.solving import inv
 

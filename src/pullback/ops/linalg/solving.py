@@ -12,6 +12,7 @@ from pullback.core.errors import ShapeError
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints, normalize_axes
+from pullback.ops.families import same_spec
 from pullback.ops.linalg.matrices import (
     MatrixShapeError,
     adjoint,
@@ -19,7 +20,6 @@ from pullback.ops.linalg.matrices import (
     lower_half,
     matrices,
     matrix_primitive,
-    same_spec,
     stacked,
     total,
 )
