@@ -3,8 +3,7 @@
     python examples/static_graph_mnist.py --data mnist
     python examples/static_graph_mnist.py --compare
 
-The gradient is handed from layer to layer through `grad_ys`, and `assign_add` descends. With the
-first 5,000 training digits held out, 30 epochs classify about 93.6% of them correctly.
+The gradient is handed from layer to layer through `grad_ys`, and `assign_add` descends.
 `--compare` times one step beside the same step written for `pb.jit`.
 """
 
