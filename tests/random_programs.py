@@ -269,6 +269,18 @@ class Generator:
         index = self.fancy_index(x.shape)
         return lambda xp, v: v[i][index]
 
+    def make_repeated_gather(self, i, x):
+        """Indices that the compiler knows to be equal along an axis."""
+        if x.ndim == 0 or not len(x):
+            return None
+        shape, rows = (
+            (self.pick([1, 3]), self.pick([4, 9, 32])),
+            self.rng.integers(len(x), size=(3, 1)),
+        )
+        if self.rng.integers(2):
+            return lambda xp, v: v[i][xp.zeros(shape, dtype=int)]
+        return lambda xp, v: v[i][xp.broadcast_to(xp.asarray(rows[: shape[0]]), shape)]
+
     def make_join(self, i, x):
         other, axis = self.partner(i, x.shape), int(self.rng.integers(x.ndim + 1))
         join = "stack" if axis == x.ndim or self.rng.random() < 0.3 else "concatenate"

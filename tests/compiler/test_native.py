@@ -284,3 +284,51 @@ def test_tiles_leave_complex_sums_to_numpy():
     x, w = rng.normal(size=(64, 9)), rng.normal(size=(9, 9))
     with small_machine():
         np.testing.assert_allclose(pb.jit(f)(x, w), (np.tanh(x @ w) @ w * 1j).sum(axis=0))
+
+
+@pytest.mark.parametrize(
+    "rows", [lambda: pb.zeros(32, dtype=int), lambda: pb.broadcast_to(0, (32,))]
+)
+def test_an_index_that_is_known_to_repeat_adds_every_gradient(rows):
+    weights = np.arange(1.0, 33)
+    slope = pb.jit(pb.grad(lambda x: pb.sum(x[rows()] * weights)))
+    assert slope(np.ones(3)).tolist() == [528, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">f8"])
+def test_another_byte_order_keeps_its_numbers(dtype):
+    got = pb.jit(lambda x: x.astype(dtype)[::-1])(np.arange(20.0))
+    assert got.tolist() == list(range(19, -1, -1))
+
+
+def test_a_nested_loop_may_ignore_what_it_scans():
+    def f(x):
+        def inner(carry, y):
+            return pb.concatenate([carry * 2, y[None]])[:3], None
+
+        sines = pb.sin(x)
+        return pb.scan(lambda carry, _: (pb.scan(inner, carry, sines)[0], None), x[:3], x)[0]
+
+    assert pb.jit(f)(np.arange(5.0)).tolist() == [0, 2**25, 2**26]
+
+
+def test_work_that_joined_a_dead_product_still_runs():
+    def f(x, b):
+        y = x @ x + b
+        return pb.concatenate([y, y * y, b * 2])[32:]
+
+    assert (pb.jit(f)(np.ones((16, 16)), np.full((16, 16), 3.0)) == 6).all()
+
+
+def test_a_tile_needs_no_product():
+    def f(x, z):
+        windows = pb.sliding_window_view(x * 2, 3, axis=1)
+        return windows[:, 0, 0] + windows[:, 5, 1] + z.max()
+
+    assert (pb.jit(f)(np.ones((1024, 512)), np.ones(400_000)) == 5).all()
+
+
+def test_constants_keep_their_sign_and_small_powers_their_range():
+    f = pb.jit(lambda x: (pb.copysign(x, np.nan), pb.copysign(x, -np.nan), (x * 1e20) ** -2))
+    plus, minus, tiny = f(np.ones(9, np.float32))
+    assert (plus[0], minus[0]) == (1, -1) and tiny[0] == pytest.approx(1e-40, rel=1e-4, abs=0)

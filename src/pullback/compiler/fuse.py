@@ -215,6 +215,8 @@ def _without_dead_stores(steps: list[Step], live: set[Buffer]) -> list[Step]:
             ]
             if not step.stores:
                 continue
+            if step.product and all(expr.op != "product" for expr in walk(step.roots())):
+                step.product = None  # only what had joined it is left
         live |= step.reads()
         kept.append(step)
     return kept[::-1]

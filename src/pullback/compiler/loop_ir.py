@@ -90,6 +90,11 @@ class Expr:
         for arg in set(args):
             self.cost += arg.cost
 
+    @property
+    def exact_attr(self) -> Any:
+        """`attr` as a key: for a constant its bits, since Python equates 0.0 and -0.0."""
+        return np.array(self.attr, self.dtype).tobytes() if self.op == "const" else self.attr
+
 
 def load(access: Access) -> Expr:
     return Expr("load", access.buffer.dtype, (), access)

@@ -13,7 +13,6 @@ from pullback.compiler.loop_ir import (
     Kernel,
     Step,
     Store,
-    leaf_steps,
     load,
     walk,
 )
@@ -93,12 +92,10 @@ def plan_memory(block: Block) -> Plan:
 
 
 def _touched(step: Step) -> set[Buffer]:
-    parts = [step]
+    buffers = step.reads() | step.writes()
     if isinstance(step, Control):
-        parts = [leaf for block in step.blocks for leaf in leaf_steps(block)]
-    buffers = {b for part in parts for b in part.reads() | part.writes()}
-    if isinstance(step, Control):
-        buffers |= step.reads() | {w.alias for w in step.windows if w.alias}
+        buffers.update(step.windows)
+        buffers.update(b for block in step.blocks for inner in block.steps for b in _touched(inner))
     return {b for b in (x.root for x in buffers) if b.is_temporary}
 
 

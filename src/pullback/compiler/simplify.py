@@ -10,7 +10,7 @@ from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import setting
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.families import Elementwise
-from pullback.transforms.tracing import trace
+from pullback.transforms.tracing import decomposed
 
 _MAX_FOLDED = 1024  # elements; a larger constant is cheaper to compute than to read
 _VIEWS = ("reshape", "transpose", "broadcast", "slice")
@@ -113,22 +113,13 @@ class _Simplifier:
             return None  # it will raise when, and if, it runs
 
     def _decompose(self, equation: Equation) -> list[Var] | None:
-        decompose, inputs = equation.primitive.decompose, equation.inputs
-        if decompose is None:
+        inputs = equation.inputs
+        if equation.primitive.decompose is None:
             return None
         kinds = [(x.shape, x.dtype) if type(x) is Var else _key(x) for x in inputs]
         key = (equation.primitive, *kinds, *map(_key, equation.params.values()), *equation.params)
         if key not in self._decompositions:
-
-            def call(*tensors: Any) -> Any:
-                remaining = iter(tensors)
-                args = [next(remaining) if type(x) is Var else x for x in inputs]
-                return decompose(*args, **equation.params)
-
-            capture, _ = trace(call, equation.operands)
-            graph = capture.graph.pruned()
-            graph.constants.update({var: np.asarray(x) for var, x in capture.closed.items()})
-            self._decompositions[key] = graph
+            self._decompositions[key] = decomposed(equation).pruned()
         return self.inline(self._decompositions[key], equation.operands, equation)
 
     def _op(self, like: Equation, name: str, *inputs: Any, **params: Any) -> Var:
@@ -198,7 +189,9 @@ class _Simplifier:
             return self._op(equation, "multiply", square, x) if exponent % 2 else square
         if x.dtype.kind == "f" and exponent == 0.5:
             return self._op(equation, "sqrt", x)
-        if x.dtype.kind == "f" and exponent in (-1, -2, -3, -0.5):
+        if x.dtype.kind == "f" and exponent in (-1, -2, -3):
+            return self._op(equation, "power", self._op(equation, "divide", 1, x), -exponent)
+        if x.dtype.kind == "f" and exponent == -0.5:
             return self._op(equation, "divide", 1, self._op(equation, "power", x, -exponent))
         return None
 
@@ -212,5 +205,5 @@ def _simplify_inside(param: Any) -> Any:
 def _key(value: Any) -> Hashable:
     """Python takes 1, 1.0 and True for one key, and 0.0 and -0.0 too."""
     if isinstance(value, int | float | complex):
-        return repr(value)
+        return repr(value), value != value and math.copysign(1, value.real)
     return value if isinstance(value, Hashable) else id(value)

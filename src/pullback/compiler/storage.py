@@ -127,7 +127,7 @@ class Storage:
         number = {expr: i for i, expr in enumerate(exprs)}
         key = (
             (x.dtype, strides, *[(p.start, p.shape, number[p.expr]) for p in x.pieces]),
-            *[(e.op, e.dtype, _exact(e), *[number[arg] for arg in e.args]) for e in exprs],
+            *[(e.op, e.dtype, e.exact_attr, *[number[arg] for arg in e.args]) for e in exprs],
         )
         depth = self.depth if any(e.op == "check_index" for e in exprs) else depth_of(exprs)
         for known in self._known:
@@ -136,10 +136,6 @@ class Storage:
         access = self._known[depth][key] = Access(self._buffer(size, x.dtype, depth), 0, strides)
         self.write(x, access, depth=depth)
         return access
-
-
-def _exact(expr: Expr) -> Hashable:
-    return repr(expr.attr) if expr.op == "const" else expr.attr
 
 
 def depth_of(exprs: Sequence[Expr]) -> int:

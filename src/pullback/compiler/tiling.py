@@ -226,7 +226,7 @@ class _Tiler:
             (eq, self.region.cuts[eq]) for eq in self.inside if eq.primitive.name == "contract"
         ]
         height = min((_height(equation, cut) for equation, cut in products), default=math.inf)
-        ideal = max(_TILE_BYTES * self.units / made, _MIN_ROWS * self.units / height, 1)
+        ideal = max(_TILE_BYTES * self.units / max(made, 1), _MIN_ROWS * self.units / height, 1)
         ideal = min(ideal, max(self.units / (2 * cores), 1))
         partial_bytes = sum(map(_bytes, self.sums))
         wanted = max(2 * cores, min(8 * cores, made // (100 * partial_bytes))) if self.sums else 0

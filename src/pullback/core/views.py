@@ -65,7 +65,7 @@ class View(Tensor):
         return _VALUE.__get__(self._current())
 
     @property
-    def _node(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+    def _node(self) -> Node | None:  # pyright: ignore[reportIncompatibleVariableOverride]
         return _NODE.__get__(self._current())
 
     def _current(self) -> Tensor:
@@ -88,7 +88,8 @@ class View(Tensor):
         value, node = value_of(self), self._node
         del self._view
         self.__class__ = Tensor  # pyright: ignore[reportAttributeAccessIssue]
-        self._value, self._node = value, node  # pyright: ignore[reportAttributeAccessIssue]
+        _VALUE.__set__(self, value)
+        _NODE.__set__(self, node)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap(self._value, self._node).__reduce__()

@@ -81,10 +81,7 @@ def signature(kernel: Kernel, threaded: bool) -> tuple[Signature, list[tuple[Buf
     body: dict[Instruction, int] = {}
     number = {}
     for expr in walk(kernel.roots()):
-        attr = expr.attr
-        attr = (
-            relative(attr) if type(attr) is Access else repr(attr) if expr.op == "const" else attr
-        )
+        attr = relative(expr.attr) if type(expr.attr) is Access else expr.exact_attr
         instruction = Instruction(expr.op, expr.dtype, tuple([number[x] for x in expr.args]), attr)
         number[expr] = body.setdefault(instruction, len(body))
     writes = [
@@ -199,14 +196,7 @@ class Point:
             pointer = code.element(pointer, dtype, args[0].lane(0)) if args else pointer
             return code.load(pointer, dtype, stride, self.count)
         if op == "const":
-            return code.constant(
-                float(attr)
-                if dtype.kind == "f"
-                else attr == "True"
-                if dtype.kind == "b"
-                else int(attr),
-                dtype,
-            )
+            return code.constant(np.frombuffer(attr, dtype)[0], dtype)
         if op == "zero":
             return code.constant(0, dtype)
         if op == "index":

@@ -20,7 +20,7 @@ def element_type(dtype: np.dtype, in_memory: bool = False) -> str:
     """Dtypes that native code only moves, such as complex ones, travel as integers."""
     if dtype.char == "?" and not in_memory:
         return "i1"
-    return _FLOATS.get(dtype.char) or f"i{8 * dtype.itemsize}"
+    return (dtype.isnative and _FLOATS.get(dtype.char)) or f"i{8 * dtype.itemsize}"
 
 
 class Vector:

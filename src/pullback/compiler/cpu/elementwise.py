@@ -100,7 +100,7 @@ _ANY: dict[str, Emitter] = {
 }
 _NUMBERS: dict[str, Emitter] = {
     "subtract": operator.sub,
-    "negative": operator.neg,
+    "negative": Vector.__neg__,
     "square": lambda x: x * x,
     "abs": _absolute,
     "real_sign": _sign,
@@ -113,13 +113,13 @@ _BITS: dict[str, Emitter] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
-    "invert": operator.invert,
+    "invert": Vector.__invert__,
 }
 _BOOLEANS: dict[str, Emitter] = {
     "logical_and": operator.and_,
     "logical_or": operator.or_,
     "logical_xor": operator.xor,
-    "logical_not": operator.invert,
+    "logical_not": Vector.__invert__,
 }
 _INTEGERS: dict[str, Emitter] = {
     "left_shift": lambda x, by: _shift(x, by, operator.lshift),
@@ -154,5 +154,5 @@ EMITTERS: dict[str, dict[str, Emitter]] = {
 
 
 def is_supported(op: str, dtype: np.dtype) -> bool:
-    is_native = dtype.kind in "biu" or dtype.char in "fd"
+    is_native = dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
     return is_native and (op in ("const", "cast") or op in EMITTERS[dtype.kind])

@@ -51,8 +51,8 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
             elif mask:
                 total += op_cost(instruction.op) / 2
         for write in kernel.writes:
-            if write.offset is not None and masks[write.offset] >> axis & 1 and lanes > 1:
-                return math.inf  # two lanes might write to one place
+            if write.offset is not None and not write.access.strides[axis] and lanes > 1:
+                return math.inf  # along a scatter's indices, two lanes might write to one place
             if write.how in _COMBINERS:
                 total += 1 + (
                     0
