@@ -10,6 +10,7 @@ from op_table import all_rows, is_inexact
 import pullback as pb
 
 NARROW = {np.dtype("float64"): np.float32, np.dtype("complex128"): np.complex64}
+_NEED_GRIDS = ("interp", "digitize", "gradient", "searchsorted")  # sorted, finite and distinct
 
 
 def in_any_layout(rng, x):
@@ -27,7 +28,7 @@ def in_any_layout(rng, x):
 def _resized(rng, row, seed, operands):
     """The operands with another size for every axis of one size, if the reference takes them."""
     sizes = sorted({size for x in operands for size in x.shape})
-    if not sizes or not all(map(is_inexact, operands)):
+    if not sizes or not all(map(is_inexact, operands)) or row.name in _NEED_GRIDS:
         return operands
     old, new = rng.choice(sizes), rng.choice([0, 1, 2, 7, 9, 17])
     shapes = [tuple(new if size == old else size for size in x.shape) for x in operands]
@@ -39,11 +40,6 @@ def _resized(rng, row, seed, operands):
     except Exception:
         return operands
     return resized if count <= 100 else operands
-
-
-def _is_grid(x):
-    """Whether it may be the sorted knots that `interp` or `searchsorted` needs."""
-    return x.ndim == 1 and len(x) > 1 and (np.all(x[1:] >= x[:-1]) or np.all(x[1:] <= x[:-1]))
 
 
 def _numbers(results):
@@ -72,7 +68,9 @@ def check(seed):
     if kind == "single" and "float32" not in row.skip:
         operands = [x.astype(NARROW.get(x.dtype, x.dtype)) for x in operands]
     if kind == "special" and is_free and all(x.dtype.kind != "c" for x in operands):
-        for x in (x for x in operands if x.dtype.kind == "f" and not _is_grid(x)):
+        free = operands[:1] if row.name in _NEED_GRIDS else operands
+        free = operands[1:] if row.name == "searchsorted" else free
+        for x in (x for x in free if x.dtype.kind == "f"):
             x[...] = np.where(
                 rng.random(x.shape) < 0.2, rng.choice([np.nan, np.inf, -np.inf, 0]), x
             )

@@ -332,3 +332,9 @@ def test_constants_keep_their_sign_and_small_powers_their_range():
     f = pb.jit(lambda x: (pb.copysign(x, np.nan), pb.copysign(x, -np.nan), (x * 1e20) ** -2))
     plus, minus, tiny = f(np.ones(9, np.float32))
     assert (plus[0], minus[0]) == (1, -1) and tiny[0] == pytest.approx(1e-40, rel=1e-4, abs=0)
+
+
+@pytest.mark.parametrize("length", [2, 3, 4, 5, 6])
+def test_short_running_sums_of_many_rows(length):
+    got = pb.jit(lambda x: pb.cumsum(x, axis=1))(np.ones((2000, length)))
+    assert (got == np.arange(1, length + 1)).all()

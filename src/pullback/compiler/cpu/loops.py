@@ -107,7 +107,8 @@ class _Nest:
         weight = sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body)
         most = 4 if weight <= 8 else 2 if weight <= 30 else 1
         vectors = self.kernel.shape[self.axis] // self.lanes
-        is_hot = self.kernel.cost() > 4000
+        # Copies do all their loads before their stores, which a serial kernel cannot allow.
+        is_hot = self.kernel.cost() > 4000 and not self.kernel.serial
         self.copies = max(min(most if is_hot and (reduced or vectors <= most) else 1, vectors), 1)
         self.blocks, self.rest = divmod(self.kernel.shape[self.axis], self.copies * self.lanes)
 
