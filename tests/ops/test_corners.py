@@ -153,3 +153,10 @@ def test_interp_beside_an_infinite_value():
 
 def test_geomspace_starts_at_its_start_whatever_the_stop():
     assert pb.geomspace(2.0, np.nan, 3)[0].item() == 2.0
+
+
+def test_writing_no_values_changes_nothing():
+    x = pb.ones((2, 2))
+    pb.putmask(x, np.ones((2, 2), bool), [])
+    pb.fill_diagonal(x, [])
+    assert x.tolist() == [[1, 1], [1, 1]]

@@ -109,7 +109,8 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     """Writes values, repeated to the size of `a`, where the mask holds."""
     shape = _target(a, "putmask").shape
-    a[...] = pb.where(pb.reshape(mask, shape), pb.resize(values, shape), a)
+    if (values := pb.asarray(values)).size:  # `resize` would make zeros of no values
+        a[...] = pb.where(pb.reshape(mask, shape), pb.resize(values, shape), a)
 
 
 @public
@@ -118,7 +119,8 @@ def fill_diagonal(a: Any, val: Any) -> None:
     a = _target(a, "fill_diagonal")
     if a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
         raise ShapeError(f"An array of shape {a.shape} has no main diagonal.")
-    a[pb.diag_indices(min(a.shape), a.ndim)] = pb.resize(val, min(a.shape))
+    if (val := pb.asarray(val)).size:
+        a[pb.diag_indices(min(a.shape), a.ndim)] = pb.resize(val, min(a.shape))
 
 
 @public
