@@ -17,6 +17,9 @@ from pullback.core.ir import Equation, Shape
 
 INDEX = np.dtype(np.int64)
 
+# Each reduction, and the elementwise op that joins two of its terms.
+COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+
 
 @dataclass(eq=False, slots=True)
 class Buffer:

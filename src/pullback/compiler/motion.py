@@ -114,10 +114,6 @@ class _Carry(NamedTuple):
     final: Var
 
 
-def _bytes(var: Var) -> int:
-    return var.size * var.dtype.itemsize
-
-
 def _is_batchable(equation: Equation) -> bool:
     """Whether it can run for all steps at once, without a loop of its own."""
     has_rule = equation.primitive.batch is not None or not equation.operands
@@ -145,7 +141,9 @@ class ScanMover:
             if not _is_batchable(equation) or not self.sequential.isdisjoint(equation.operands):
                 self.sequential.update(equation.outputs)
         self.varying = descendants(body, self.sequential | set(x_vars))
-        self.budget = max(_STACK_BYTES, _GROWTH * sum(map(_bytes, xs + scan.outputs[len(init) :])))
+        self.budget = max(
+            _STACK_BYTES, _GROWTH * sum(x.nbytes for x in xs + scan.outputs[len(init) :])
+        )
         self.paid = {*x_vars, *(y for y, _ in self.results)}
 
     def run(self) -> None:
@@ -185,7 +183,7 @@ class ScanMover:
     def _afford(self, variables: Iterable[Var]) -> bool:
         """Whether there is memory to keep these for all steps. If so, it is reserved."""
         new = set(variables) - self.paid
-        cost = self.length * sum(map(_bytes, new))
+        cost = self.length * sum(x.nbytes for x in new)
         if cost > self.budget:
             return False
         self.budget -= cost

@@ -11,6 +11,7 @@ import numpy as np
 from pullback.compiler import lazy
 from pullback.compiler.lazy import Lazy
 from pullback.compiler.loop_ir import (
+    COMBINERS,
     INDEX,
     Access,
     Expr,
@@ -31,7 +32,6 @@ VIEWS = ("reshape", "transpose", "broadcast", "slice", "windows")
 
 _BOOL = np.dtype(np.bool_)
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-_COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 
 
@@ -107,7 +107,7 @@ def reduce(storage: Storage, how: str, x: Lazy, axes: Sequence[int], source: Equ
             at = dict(zip(axes, point))
             index = [range(at[i], at[i] + 1) if i in at else range(n) for i, n in enumerate(shape)]
             terms.append(lazy.take(x, tuple(index)))
-        join = lambda a, b: lazy.apply(_COMBINERS[how], x.dtype, (a, b), source)  # noqa: E731
+        join = lambda a, b: lazy.apply(COMBINERS[how], x.dtype, (a, b), source)  # noqa: E731
         return lazy.combine(terms, x.dtype, lambda *exprs: functools.reduce(join, exprs))
     if any(piece.shape[axis] != x.shape[axis] for piece in x.pieces for axis in axes):
         x = storage.stored(x)
@@ -276,7 +276,7 @@ RULES: dict[str, Callable[..., Lazy | None]] = {
     "iota": lambda storage, _, size, dtype: lazy.combine(
         [_iota((size,), 0)], dtype, lambda position: lazy.cast(position, dtype)
     ),
-    **{name: _reduction(name) for name in _COMBINERS},
+    **{name: _reduction(name) for name in COMBINERS},
     "any": _reduction("max"),
     "all": _reduction("min"),
     "argmax": _position("max"),

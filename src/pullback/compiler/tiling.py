@@ -46,15 +46,11 @@ def tile_rows(graph: Graph, target: Target) -> Graph:
     return graph
 
 
-def _bytes(x: Var) -> int:
-    return x.size * x.dtype.itemsize
-
-
 def _made_bytes(equation: Equation) -> int:
     """The memory that an equation would pass through: fusion alone stops at these."""
     if equation.primitive.name == "contract":
-        return _bytes(equation.outputs[0])
-    return _bytes(equation.inputs[0]) if isinstance(equation.primitive, Reduction) else 0
+        return equation.outputs[0].nbytes
+    return equation.inputs[0].nbytes if isinstance(equation.primitive, Reduction) else 0
 
 
 def _cut_axes(equation: Equation, cut: Cut) -> list[Axis]:
@@ -95,8 +91,8 @@ def _is_light(equation: Equation, cut: Cut) -> bool:
     """Large weights do better in one product that passes over them once, unless it dwarfs them."""
     whole = [x for x, axis in zip(equation.inputs, cut.inputs) if axis is None and type(x) is Var]
     whole += equation.outputs if cut.output == SUMMED else []
-    most = max(_SHARED_BYTES, 0 if cut.output == SUMMED else _bytes(equation.outputs[0]) // 16)
-    return equation.primitive.name == "gather" or all(_bytes(x) <= most for x in whole)
+    most = max(_SHARED_BYTES, 0 if cut.output == SUMMED else equation.outputs[0].nbytes // 16)
+    return equation.primitive.name == "gather" or all(x.nbytes <= most for x in whole)
 
 
 @dataclass
@@ -186,7 +182,10 @@ class _Tiler:
 
     def equations(self, cores: int) -> list[Equation] | None:
         """The region as a loop, or None if that would not pay."""
-        if self._passed_bytes() - sum(map(_bytes, self.stacks)) < _MIN_BYTES or self.units < cores:
+        if (
+            self._passed_bytes() - sum(x.nbytes for x in self.stacks) < _MIN_BYTES
+            or self.units < cores
+        ):
             return None
         rows, turns, chunks = self._layout(sum(map(_made_bytes, self.inside)), cores)
         covered = rows * turns * chunks
@@ -218,7 +217,7 @@ class _Tiler:
                 # A plain sum fuses with whatever makes its terms.
                 is_last = name == "sum" and equation.outputs[0] in self.exported
                 passed.update([] if is_last else own)
-        return sum(_bytes(x) for x in passed if x is not None)
+        return sum(x.nbytes for x in passed if x is not None)
 
     def _layout(self, made: int, cores: int) -> tuple[int, int, int]:
         """Units in a tile, tiles in a chunk, and chunks. Each chunk has its own partial sums."""
@@ -228,7 +227,7 @@ class _Tiler:
         height = min((_height(equation, cut) for equation, cut in products), default=math.inf)
         ideal = max(_TILE_BYTES * self.units / max(made, 1), _MIN_ROWS * self.units / height, 1)
         ideal = min(ideal, max(self.units / (2 * cores), 1))
-        partial_bytes = sum(map(_bytes, self.sums))
+        partial_bytes = sum(x.nbytes for x in self.sums)
         wanted = max(2 * cores, min(8 * cores, made // (100 * partial_bytes))) if self.sums else 0
         options = []
         for rows in range(

@@ -11,9 +11,7 @@ from pullback.compiler.cpu.body import Bounds, Point, Signature, Write, dependen
 from pullback.compiler.cpu.builder import Function, Variable, Vector
 from pullback.compiler.cpu.elementwise import EMITTERS, is_supported
 from pullback.compiler.cpu.target import Cpu
-from pullback.compiler.loop_ir import Access, op_cost
-
-_COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
+from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
 
 def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
@@ -53,7 +51,7 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
         for write in kernel.writes:
             if write.offset is not None and not write.access.strides[axis] and lanes > 1:
                 return math.inf  # along a scatter's indices, two lanes might write to one place
-            if write.how in _COMBINERS:
+            if write.how in COMBINERS:
                 total += 1 + (
                     0
                     if write.access.strides[axis]
@@ -74,7 +72,7 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
 
 
 def _reduced_axes(kernel: Signature) -> list[int]:
-    write = next((w for w in kernel.writes if w.how in _COMBINERS), None)
+    write = next((w for w in kernel.writes if w.how in COMBINERS), None)
     return [axis for axis, stride in enumerate(write.access.strides) if not stride] if write else []
 
 
@@ -97,7 +95,7 @@ class _Nest:
     def __init__(self, root: Point) -> None:
         self.root, self.code, self.kernel = root, root.code, root.kernel
         self.axis, self.lanes = root.vector_axis, root.code.lanes
-        self.reductions = [w for w in self.kernel.writes if w.how in _COMBINERS]
+        self.reductions = [w for w in self.kernel.writes if w.how in COMBINERS]
         reduced = _reduced_axes(self.kernel)
         self.is_across = self.axis in reduced  # the lanes themselves are reduced
         others = [axis for axis in range(len(self.kernel.shape)) if axis != self.axis]
@@ -165,7 +163,7 @@ class _Nest:
 
     def _map(self, points: list[Point]) -> None:
         for write in self.kernel.writes:
-            for point in points if write.how not in _COMBINERS else []:
+            for point in points if write.how not in COMBINERS else []:
                 point.write(write)
 
     def _accumulators(self, copies: int) -> list[list[Variable]]:
@@ -220,4 +218,4 @@ class _Nest:
 
 
 def _combine(write: Write, x: Vector, y: Vector) -> Vector:
-    return EMITTERS[x.dtype.kind][_COMBINERS[write.how]](x, y)
+    return EMITTERS[x.dtype.kind][COMBINERS[write.how]](x, y)
