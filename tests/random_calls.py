@@ -1,7 +1,7 @@
 """Seeded random calls of every row in the op table, on operands that the table does not have.
 
 The operands get other shapes (empty and ragged ones too), float32, odd layouts, and NaN and
-infinity. `random_programs.check` runs one of these for every other seed.
+infinity.
 """
 
 import numpy as np
@@ -46,7 +46,7 @@ def _numbers(results):
     return [np.asarray(y.numpy() if isinstance(y, pb.Tensor) else y) for y in results]
 
 
-def _assert_close(got, wanted, tolerance, what):
+def assert_close(got, wanted, tolerance, what):
     for x, y in zip(_numbers(got), _numbers(wanted), strict=True):
         assert x.shape == y.shape, f"{what}: shape {x.shape} for {y.shape}"
         scale = np.abs(y[np.isfinite(y)].astype(complex)).max(initial=1)
@@ -56,7 +56,7 @@ def _assert_close(got, wanted, tolerance, what):
 def check(seed):
     rng = np.random.default_rng(seed)
     rows = [(stem, row) for stem, group in all_rows().items() for row in group]
-    stem, row = rows[seed // 2 % len(rows)]
+    stem, row = rows[seed % len(rows)]
     operands, kind = row.operands(str(seed)), rng.choice(["plain", "resized", "single", "special"])
     # Matrix functions and densities have domains that other shapes and values would leave.
     is_free = "." not in row.name and stem not in (
@@ -78,7 +78,7 @@ def check(seed):
     try:
         _check(rng, row, operands, kind)
     except Exception as error:
-        error.add_note(f"seed {seed}: {stem}, {row.name}, {kind}, {[x.shape for x in operands]}")
+        error.add_note(f"{stem}, {row.name}, {kind}, {[x.shape for x in operands]}")
         raise
 
 
@@ -92,14 +92,14 @@ def _check(rng, row, operands, kind):
     if any(np.isinf(x).any() for x in operands):
         # NumPy's own formulas make some NaNs from infinities that have an answer, as in a quantile.
         wanted = [np.where(np.isnan(y), x, y) for x, y in zip(_numbers(eager), _numbers(wanted))]
-    _assert_close(eager, wanted, tolerance, "eager against NumPy")
+    assert_close(eager, wanted, tolerance, "eager against NumPy")
     differentiate = kind in ("plain", "resized") and row.has_derivatives
     if row.captures and "jit" not in row.skip:
 
         def f(*xs):
             return [*row.ours(*xs), *(row.gradients(*xs) if differentiate else ())]
 
-        _assert_close(pb.jit(f)(*operands), f(*operands), tolerance, "compiled against eager")
+        assert_close(pb.jit(f)(*operands), f(*operands), tolerance, "compiled against eager")
     if differentiate:
         function, point = row.smooth_part(operands)
         outputs, pullback = pb.vjp(function, *point)

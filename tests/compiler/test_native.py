@@ -225,8 +225,8 @@ def python(*arguments, **environment):
 def test_lesser_instruction_sets_run(level):
     if level == "avx2" and target.host().vector_bytes < 32:
         pytest.skip("this processor has no AVX2")
-    script = Path(__file__).parents[1] / "random_programs.py"
-    assert python(str(script), "500", "60", PULLBACK_CPU=level) == "60 passed, 0 failed"
+    script = Path(__file__).parents[1] / "fuzzer.py"
+    assert python(str(script), "540", "60", PULLBACK_CPU=level).startswith("60 passed")
 
 
 @pytest.mark.slow
@@ -235,14 +235,14 @@ def test_the_widest_vectors_run_on_any_processor():
     import dataclasses
     from unittest import mock
 
-    import random_programs
+    import fuzzer
 
     from pullback.compiler import program
 
     wide = dataclasses.replace(target.host(), vector_bytes=64, registers=32)
     with mock.patch.object(program, "host", lambda: wide):
-        for seed in range(700, 760):
-            random_programs.check(seed)
+        for seed in range(740, 800):
+            fuzzer.check(seed)
 
 
 def test_thread_count_follows_the_environment():

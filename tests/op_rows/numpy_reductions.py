@@ -112,7 +112,8 @@ NUMERICS = [
     ),
     *(Row(name, normal(5), normal(3)) for name in ("convolve", "correlate")),
     Row("polyval", normal(4), normal(2, 2)),
-    *(Row(name, normal(4), normal(2)) for name in ("polyadd", "polysub", "polymul")),
+    *(Row(name, normal(4), normal(2)) for name in ("polyadd", "polysub")),
+    Row("polymul", normal(4), normal(2), expect=np.convolve),  # NumPy's drops leading zeros
     Row("polyfit", KNOTS, normal(4, 2), 1, w=np.float32([1, 2, 1, 3])),
     Row("gradient", fixed([1.0, np.nan, 4.0, 6.0]), order=0),
     Row("polyder", normal(4), 2),

@@ -1,16 +1,11 @@
-"""Seeded random programs, written once for NumPy and Pullback alike.
+"""Seeded random chains of ops, written once for NumPy and Pullback alike.
 
 A program is a list of steps. Each takes a namespace and the values so far, and makes a new value
-or writes to an old one. `python tests/random_programs.py FIRST COUNT` checks a range of seeds.
+or writes to an old one.
 """
-
-import contextlib
-import sys
-import warnings
 
 import numpy as np
 import random_calls
-from compiler_modes import guard_pages, small_machine
 
 import pullback as pb
 
@@ -417,23 +412,12 @@ def _assert_same(got, wanted, tolerance, what):
 
 def check(seed):
     """Compares eager with NumPy, compiled with eager, and gradients with finite differences."""
-    with (
-        warnings.catch_warnings(),
-        np.errstate(all="ignore"),
-        guard_pages(at_end=seed % 7 > 1) if seed % 7 < 5 else contextlib.nullcontext(),
-        small_machine() if seed % 5 < 3 else contextlib.nullcontext(),
-    ):
-        warnings.simplefilter("ignore")
-        if seed % 2:
-            return random_calls.check(seed)
-        program = Generator(seed // 2)
-        try:
-            _check(program)
-        except Exception as error:
-            error.add_note(
-                f"seed {seed}: {[(x.dtype.name, x.shape) for x in program.inputs]} {program.names}"
-            )
-            raise
+    program = Generator(seed)
+    try:
+        _check(program)
+    except Exception as error:
+        error.add_note(f"{[(x.dtype.name, x.shape) for x in program.inputs]} {program.names}")
+        raise
 
 
 def _check(program):
@@ -476,23 +460,3 @@ def _check(program):
     size = 1 + sum(np.abs(g).sum() for g in wanted) + sum(np.abs(w).sum() for w in weights) / 10
     error = min(abs(difference(h) - slope) for h in (1e-5, 1e-7))  # one step may straddle a kink
     assert error < 1e-5 * size, f"gradient against finite differences: {error}"
-
-
-if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    failures = 0
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except Exception as error:
-            failures += 1
-            print(
-                type(error).__name__,
-                str(error)[:300],
-                *getattr(error, "__notes__", [seed]),
-                sep="\n",
-                end="\n\n",
-                flush=True,
-            )
-    print(f"{count - failures} passed, {failures} failed")
-    sys.exit(bool(failures))
