@@ -116,6 +116,29 @@ def test_class_attributes_properties_and_containers_are_keys(monkeypatch):
     assert f(ONE) == 114
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, staticmethod, classmethod])
+def test_a_method_that_is_replaced_is_a_key(wrap):
+    class Parent:
+        rate = wrap(lambda *_: 1)
+
+    class Child(Parent):
+        pass
+
+    model = Child()
+    f = pb.jit(lambda x: x * model.rate())
+    assert f(ONE) == f(ONE) == f._compilations == 1
+    for value, owner in enumerate([Parent, Child, model], start=2):
+        owner.rate = lambda *_, value=value: value
+        assert f(ONE) == value
+
+
+def test_a_module_follows_a_new_forward(monkeypatch):
+    compiled = pb.jit(nn.Sequential(Scaler()))
+    assert compiled(ONE).item() == 2
+    monkeypatch.setattr(Scaler, "forward", lambda self, x: 5 * x)
+    assert compiled(ONE).item() == 5
+
+
 def test_what_is_not_named_is_no_key_and_neither_is_a_side_effect():
     cfg, options = types.SimpleNamespace(scale=2, step=0), {"shift": 1, "epoch": 0}
     log, count = [], 0

@@ -312,6 +312,10 @@ class Survey:
         elif hasattr(type(member), "__get__"):
             for method in inherited:
                 self._method(owner, label, method, is_guess)
+            if self._is_users_method(member):  # it may be replaced, on the class or the instance
+                self._note(Place(classes[0], "attribute", name, f"{classes[0].__name__}.{name}"))
+                if own is not None and not isinstance(member, property):
+                    self._note(Place(own, "entry", name, dotted))
             if is_container(owner):
                 self._use(owner, label)
             for step in rest:
@@ -330,18 +334,17 @@ class Survey:
                 return self._use(owner, label)  # it is made anew on each access
         self._follow(self._note(place), dotted, rest)
 
+    def _is_users_method(self, member: Any) -> bool:
+        function = _function_of(member)
+        return type(function) is FunctionType and self._is_users(function)
+
     def _method(self, owner: Any, label: str, member: Any, is_guess: bool) -> None:
         """Follows a method or a property that `owner` has from its class."""
-        bound = [] if isinstance(owner, type) else [owner]
-        if isinstance(member, staticmethod):
-            member, bound = member.__func__, []
-        elif isinstance(member, classmethod):
-            member, bound = member.__func__, [owner if isinstance(owner, type) else type(owner)]
-        elif isinstance(member, property):
-            member = member.fget
-        member = inspect.unwrap(member) if callable(member) else member
-        if type(member) is FunctionType and self._is_users(member):
-            self._later(self._walk, member, bound)
+        bound = [] if isinstance(owner, type) or isinstance(member, staticmethod) else [owner]
+        if isinstance(member, classmethod):
+            bound = [owner if isinstance(owner, type) else type(owner)]
+        if self._is_users_method(member):
+            self._later(self._walk, _function_of(member), bound)
         elif not is_guess:
             self._later(self._use, owner, label)
 
@@ -418,6 +421,15 @@ class Survey:
 def _attributes(owner: Any) -> dict[str, Any] | None:
     own = getattr(owner, "__dict__", None)
     return own if isinstance(own, dict) else None
+
+
+def _function_of(member: Any) -> Any:
+    """The function behind a method or a property, without its decorators."""
+    if isinstance(member, staticmethod | classmethod):
+        member = member.__func__
+    elif isinstance(member, property):
+        member = member.fget
+    return inspect.unwrap(member) if callable(member) else member
 
 
 def _wrapped(value: Any) -> list[Any]:
