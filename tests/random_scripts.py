@@ -94,7 +94,7 @@ class Script:
         if len(places) == len(shape):
             return name
         index = ", ".join(":" if i in places else "None" for i in range(len(shape)))
-        return f"xp.broadcast_to({name}[{index}], {shape})"
+        return f"broadcast({name}[{index}], {shape})"
 
     def expression(self, shape, depth=2):
         if depth == 0 or self.chance(0.2):
@@ -240,7 +240,8 @@ class Script:
         self.in_derivative = True
         body = self.function([shape], lambda: self.expression(result), pure=True)
         self.in_derivative = False
-        point = f"{body}, {self.expression(shape)}, {self.expression(shape, 1)}"
+        # The noise breaks ties, at which a maximum has no one derivative.
+        point = f"{body}, {self.expression(shape)} + noise({shape}), {self.expression(shape, 1)}"
         if self.chance(0.5):
             self.bind([result], f"[xp.tanh(forward({point}))]")
         else:
@@ -248,7 +249,8 @@ class Script:
 
     def built(self, namespace):
         names = vars(namespace) | {
-            "ramp": lambda n, rank: np.linspace(-0.5, 1, n).reshape(n, *[1] * rank)
+            "ramp": lambda n, rank: np.linspace(-0.5, 1, n).reshape(n, *[1] * rank),
+            "noise": lambda shape: _weights(0, shape),
         }
         exec(compile(self.source, "<script>", "exec"), names)
         return names["script"]
@@ -290,6 +292,7 @@ def _forward(f, x, direction):
 NUMPY = types.SimpleNamespace(
     xp=np,
     copy=_copies,
+    broadcast=lambda x, shape: np.broadcast_to(x, shape).copy(),  # as Pullback's is a copy
     scan=_scan,
     cond=lambda test, yes, no, *xs: _copies((yes if test else no)(*_copies(xs))),
     while_loop=_while_loop,
@@ -305,6 +308,7 @@ def _pullback(max_steps):
     return types.SimpleNamespace(
         xp=pb,
         copy=pb.array,
+        broadcast=pb.broadcast_to,
         scan=pb.scan,
         cond=pb.cond,
         while_loop=lambda *args: pb.while_loop(*args, max_steps=max_steps),
