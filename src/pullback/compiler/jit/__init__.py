@@ -3,7 +3,7 @@
 | File | Job |
 |---|---|
 | `function` | the compiled function and its cache of variants |
-| `names`, `places`, `survey` | what the user's code names, and what those places held |
+| `names`, `objects`, `places`, `survey` | what the user's code names, and what those places held |
 | `recording`, `effects`, `draws` | one captured call: what it read, wrote and returned |
 | `guards`, `launcher` | the Python that is generated for a variant, written with `source` |
 | `runtime` | what that Python calls |

@@ -74,8 +74,10 @@ class Guards:
             # A dict of the same length with all its old keys has no new one.
             if place.before is not MISSING or id(place.holder) not in sized:
                 self._place(place)
-        for holder, label in (*call.effects.collections, *call.effects.lengths):
+        for holder, label in call.effects.collections:
             self._collection(holder, label)
+        for holder, label in call.effects.lengths:
+            self._length(holder, label)
         self._arrays()
         self._tensors()
 
@@ -215,8 +217,19 @@ class Guards:
         if id(holder) in self._call.survey.bulk:
             items = source.constant(items_of(holder))
             source.miss_if(f"not has_items({name}, {items})", f"the items of {label} changed")
+        elif isinstance(holder, dict) and len(holder) > 1:
+            keys = source.constant([*holder])
+            if all(type(key) is str for key in holder):
+                differs = f"[*{name}] != {keys}"
+            else:  # a tensor's `==` gives no answer
+                differs = f"not has_items([*{name}], {keys})"
+            source.miss_if(differs, f"the keys of {label} or their order changed")
         else:
-            source.miss_if(f"len({name}) != {len(holder)}", f"the entries of {label} changed")
+            self._length(holder, label)
+
+    def _length(self, holder: Any, label: str) -> None:
+        differs = f"len({self._source.name(holder)}) != {len(holder)}"
+        self._source.miss_if(differs, f"the entries of {label} changed")
 
     def _arrays(self) -> None:
         """An array is an input if ops alone read it. If NumPy may have, its numbers are a key."""

@@ -126,7 +126,7 @@ def same(a: Any, b: Any) -> bool:
 def items_of(collection: Any) -> list[Any]:
     """Everything that a collection holds, keys too."""
     if isinstance(collection, dict):
-        return [*dict.keys(collection), *dict.values(collection)]
+        return [*collection, *dict.values(collection)]
     if type(collection) is MappingProxyType:
         return [*collection, *collection.values()]
     return list(collection)

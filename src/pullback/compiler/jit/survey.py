@@ -8,7 +8,7 @@ attribute that the code reads from an unknown value, as in `c.scale`, may be one
 from __future__ import annotations
 
 import functools
-import inspect
+import operator
 import os
 import site
 import sys
@@ -30,6 +30,15 @@ import numpy as np
 
 from pullback.compiler.jit import draws
 from pullback.compiler.jit.names import ITERATED, TESTED, Step, chains, imports, reads
+from pullback.compiler.jit.objects import (
+    attributes_of,
+    classes_of,
+    functions_of,
+    is_array_like,
+    overloads_of,
+    package_of,
+    reached_by_calling,
+)
 from pullback.compiler.jit.places import (
     MISSING,
     Place,
@@ -61,7 +70,11 @@ _PROTOCOLS = (
     *(side + name for name in _OPERATORS for side in ("", "r", "i")),
 )  # fmt: skip
 _CALLED_UNNAMED = ("forward", "backward", *(f"__{name}__" for name in _PROTOCOLS))
-_REFLECTION = ("getattr", "hasattr", "vars", "asdict", "astuple", "_asdict", "__dict__")
+_REFLECTION = (
+    "getattr", "hasattr", "vars", "asdict", "astuple", "_asdict", "__dict__", "attrgetter",
+    "methodcaller",
+)  # fmt: skip
+_DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 _BLIND_WRITES = ("append", "appendleft", "extend", "insert", "clear")
 
 
@@ -98,7 +111,7 @@ class Survey:
         self._reads: set[str | tuple[int, Any]] = set()  # names, and (list's id, index)
         self._reflects = False  # the code reads attributes that it does not name
         self._newborn: dict[int, Any] = {}
-        self._package = _package(function)
+        self._package = package_of(function)  # it may be installed like any other
         self._escaped: dict[int, tuple[Any, str]] = {}
         self._loose: dict[str, None] = dict.fromkeys(_CALLED_UNNAMED)
         self._seen: dict[Any, Any] = {}
@@ -202,6 +215,7 @@ class Survey:
             for name, cell in cells.items():  # a wrapper, such as the one that `grad` returns
                 if callable(value := cell_place(cell, name).read()):
                     self._pin(value, name)
+            self._pin(overloads_of(function), f"the overloads of {function.__name__}")
             for value in bound:
                 self._later(self._use, value, type(value).__name__)
             return
@@ -209,6 +223,12 @@ class Survey:
         known = {name: x for name, x in zip(code.co_varnames, bound) if x is not MISSING}
         for value in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):
             self._pin(value, f"a default of {function.__name__}")
+        for part in ("__code__", "__defaults__", "__kwdefaults__"):  # reloading swaps them in place
+            if value := getattr(function, part):
+                place = Place(function, "attribute", part, f"{function.__name__}.{part}")
+                self._note(place)
+                if value is not code:
+                    self._pin(value, place.label)
         for value in bound[code.co_argcount :]:
             self._later(self._use, value, type(value).__name__)
         for name in imports(code):
@@ -217,10 +237,8 @@ class Survey:
         for name, is_global, steps, is_stored in chains(code):
             keys = [name if is_global else None, *(x.key for x in steps if x.is_attribute)]
             is_copy = TESTED in steps or ITERATED in steps
-            if not (is_copy or self._reflects) and any(x in _REFLECTION for x in keys):
-                self._reflects = True
-                for escaped in self._escaped.values():
-                    self._open(*escaped)
+            if not is_copy and any(x in _REFLECTION for x in keys):
+                self._reflect()
             if name in _CONVERSIONS or any(step.key in ("item", "tolist") for step in steps):
                 self.makes_numbers = True
             if name is not None and is_global:
@@ -250,9 +268,20 @@ class Survey:
             for value, label in self._escaped.values():
                 self._later(self._attribute, value, label, name, (), True)
 
+    def _reflect(self) -> None:
+        if not self._reflects:
+            self._reflects = True
+            for escaped in self._escaped.values():
+                self._open(*escaped)
+
     def _open(self, value: Any, label: str) -> None:
         """The code may read any attribute that the object has."""
-        for name in _attributes(value) or getattr(type(value), "__slots__", ()):
+        names = [*(attributes_of(value) or getattr(type(value), "__slots__", ()))]
+        for kind in classes_of(value):
+            module = sys.modules.get(kind.__module__)
+            if module is None or self._is_users(module):
+                names += vars(kind)
+        for name in names:
             if type(name) is str and not name.startswith("__"):
                 self._later(self._attribute, value, label, name, (), True)
 
@@ -301,10 +330,10 @@ class Survey:
         if name == "forward" and isinstance(owner, type) and hasattr(owner, "apply"):
             return  # a `Function`'s runs again on every call, so what it reads is no key
         is_class, dotted = isinstance(owner, type), f"{label}.{name}"
-        classes = inspect.getmro(owner if isinstance(owner, type) else type(owner))
+        classes = classes_of(owner)
         inherited = [vars(kind)[name] for kind in classes if name in vars(kind)]
         member = inherited[0] if inherited else MISSING
-        own = None if is_class else _attributes(owner)
+        own = None if is_class else attributes_of(owner)
         if own is not None and name in own and not isinstance(member, property):
             place = Place(own, "entry", name, dotted)
         elif isinstance(member, MemberDescriptorType) and not is_class:
@@ -312,7 +341,7 @@ class Survey:
         elif hasattr(type(member), "__get__"):
             for method in inherited:
                 self._method(owner, label, method, is_guess)
-            if self._is_users_method(member):  # it may be replaced, on the class or the instance
+            if self._users_functions(member):  # it may be replaced, on the class or the instance
                 self._note(Place(classes[0], "attribute", name, f"{classes[0].__name__}.{name}"))
                 if own is not None and not isinstance(member, property):
                     self._note(Place(own, "entry", name, dotted))
@@ -334,18 +363,19 @@ class Survey:
                 return self._use(owner, label)  # it is made anew on each access
         self._follow(self._note(place), dotted, rest)
 
-    def _is_users_method(self, member: Any) -> bool:
-        function = _function_of(member)
-        return type(function) is FunctionType and self._is_users(function)
+    def _users_functions(self, member: Any) -> list[FunctionType]:
+        return [function for function in functions_of(member) if self._is_users(function)]
 
     def _method(self, owner: Any, label: str, member: Any, is_guess: bool) -> None:
         """Follows a method or a property that `owner` has from its class."""
         bound = [] if isinstance(owner, type) or isinstance(member, staticmethod) else [owner]
         if isinstance(member, classmethod):
             bound = [owner if isinstance(owner, type) else type(owner)]
-        if self._is_users_method(member):
-            self._later(self._walk, _function_of(member), bound)
-        elif not is_guess:
+        functions, overloads = self._users_functions(member), overloads_of(member)
+        for function in functions:
+            self._later(self._walk, function, bound)
+        self._pin(overloads, f"the overloads of a method of {label}")
+        if overloads or not (functions or is_guess):
             self._later(self._use, owner, label)
 
     def _use(self, value: Any, label: str) -> None:
@@ -356,19 +386,20 @@ class Survey:
             return
         if draws.is_generator(value):
             self.generators.append(value)
-        elif hasattr(type(value), "__array__") and not isinstance(value, type):
+        elif is_array_like(value):
             self.arrays[id(value)] = value, label
         elif type(value) is FunctionType:
             self._walk(value)
         elif type(value) is MethodType and type(value.__func__) is FunctionType:
             self._method(value.__self__, label, value.__func__, False)
-        elif isinstance(value, functools.partial):
-            for part in (value.func, *value.args, *value.keywords.values()):
-                self._pin(part, label)
+        elif isinstance(value, operator.attrgetter | operator.methodcaller):
+            self._reflect()
+        elif isinstance(value, _DICT_VIEWS):
+            self._pin(value.mapping, label)
         elif isinstance(value, dict | list | tuple | set | frozenset | deque | MappingProxyType):
             self._list(value, label)
-        elif callable(value) and (wrapped := _wrapped(value)):
-            for part in wrapped:
+        elif callable(value) and (parts := reached_by_calling(value)):
+            for part in parts:
                 self._pin(part, label)
         else:
             self._escape(value, label)
@@ -377,14 +408,14 @@ class Survey:
         self._escaped[id(value)] = value, label
         for name in (*self._loose, *(["__init__"] if isinstance(value, type) else [])):
             self._later(self._attribute, value, label, name, (), True)
-        own, lookup = _attributes(value), getattr(type(value), "__getitem__", None)
+        own, lookup = attributes_of(value), getattr(type(value), "__getitem__", None)
         # A library's container, such as a `UserDict` or a sparse matrix, is read by unseen code.
         is_foreign = type(lookup) is FunctionType and not self._is_users(lookup)
-        if (self._reflects or is_foreign) and _package(type(value)) != "pullback":
+        if (self._reflects or is_foreign) and package_of(type(value)) != "pullback":
             self._open(value, label)
         if own is not None and hasattr(type(value), "named_parameters"):
             self._list(own, label, attributes=True)
-        elif own is not None and _package(type(value)) == "pullback":
+        elif own is not None and package_of(type(value)) == "pullback":
             for part in own.values():  # such as the hook in a hook's handle
                 if type(part) in (FunctionType, MethodType, functools.partial):
                     self._pin(part, label)
@@ -416,32 +447,3 @@ class Survey:
                 holder, "entry", key, f"{label}.{key}" if attributes else f"{label}[{shown}]"
             )
             self._later(self._use, self._note(place), place.label)
-
-
-def _attributes(owner: Any) -> dict[str, Any] | None:
-    own = getattr(owner, "__dict__", None)
-    return own if isinstance(own, dict) else None
-
-
-def _function_of(member: Any) -> Any:
-    """The function behind a method or a property, without its decorators."""
-    if isinstance(member, staticmethod | classmethod):
-        member = member.__func__
-    elif isinstance(member, property):
-        member = member.fget
-    return inspect.unwrap(member) if callable(member) else member
-
-
-def _wrapped(value: Any) -> list[Any]:
-    """What a bound method or a wrapper object, such as a compiled function, calls."""
-    if type(value) is MethodType:
-        return [value.__func__, value.__self__]
-    if inspect.isbuiltin(value):
-        return [] if isinstance(value.__self__, ModuleType) else [value.__self__]
-    own = _attributes(value) or {}
-    return [own["__wrapped__"]] if "__wrapped__" in own else []
-
-
-def _package(function: Any) -> str:
-    """The user's own package, which may be installed like any other."""
-    return (getattr(function, "__module__", None) or "").partition(".")[0]
