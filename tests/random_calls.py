@@ -11,6 +11,7 @@ import pullback as pb
 
 NARROW = {np.dtype("float64"): np.float32, np.dtype("complex128"): np.complex64}
 _NEED_GRIDS = ("interp", "digitize", "gradient", "searchsorted")  # sorted, finite and distinct
+_PADDED = ("convolve", "correlate", "polymul")  # a NaN in the shorter vector meets the padding
 
 
 def in_any_layout(rng, x):
@@ -68,7 +69,7 @@ def check(seed):
     if kind == "single" and "float32" not in row.skip:
         operands = [x.astype(NARROW.get(x.dtype, x.dtype)) for x in operands]
     if kind == "special" and is_free and all(x.dtype.kind != "c" for x in operands):
-        free = operands[:1] if row.name in _NEED_GRIDS else operands
+        free = operands[:1] if row.name in (*_NEED_GRIDS, *_PADDED) else operands
         free = operands[1:] if row.name == "searchsorted" else free
         for x in (x for x in free if x.dtype.kind == "f"):
             x[...] = np.where(

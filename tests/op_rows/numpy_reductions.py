@@ -116,6 +116,8 @@ NUMERICS = [
     Row("polymul", normal(4), normal(2), expect=np.convolve),  # NumPy's drops leading zeros
     Row("polyfit", KNOTS, normal(4, 2), 1, w=np.float32([1, 2, 1, 3])),
     Row("gradient", fixed([1.0, np.nan, 4.0, 6.0]), order=0),
+    Row("gradient", fixed([1.0, np.nan, 4.0, 6.0]), np.float32([0, 2, 4, 6]), order=0),
+    Row("gradient", fixed([1.0, np.inf, 4.0, 6.0]), KNOTS, edge_order=2, order=0),
     Row("polyder", normal(4), 2),
     Row("polyint", normal(3), 2, [1, 2]),
     Row("vander", normal(3), 4),

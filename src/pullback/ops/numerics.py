@@ -51,6 +51,16 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
     return pb.concatenate(parts, None, dtype=gaps.dtype)
 
 
+def _parabola_slopes(f: Tensor, steps: Tensor, offset: Any) -> Tensor:
+    """The slope of the parabola through each three samples, at an offset from the middle one."""
+    left, right, twice = steps[:-1], steps[1:], 2 * offset
+    return (
+        f[..., :-2] * ((twice - right) / (left * (left + right)))
+        + f[..., 1:-1] * ((right - left - twice) / (left * right))
+        + f[..., 2:] * ((twice + left) / (right * (left + right)))
+    )
+
+
 def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
     """The derivative along the last axis: that of the parabola through each three neighbours."""
     length, spacing = f.shape[-1], as_tensor(spacing)
@@ -61,15 +71,16 @@ def _slopes(f: Tensor, spacing: Any, edge_order: int) -> Tensor:
         )
     steps = diff(inexact(spacing)) if spacing.ndim else pb.broadcast_to(spacing, length - 1)
     steps = as_tensor(steps, np.finfo(f.dtype).dtype)
-    secants = diff(f) / steps
-    bends = diff(secants) / (steps[:-1] + steps[1:])
-    first, last = secants[..., :1], secants[..., -1:]
     if edge_order == 2:
-        first, last = first - steps[0] * bends[..., :1], last + steps[-1] * bends[..., -1:]
+        first = _parabola_slopes(f[..., :3], steps[:2], -steps[0])
+        last = _parabola_slopes(f[..., -3:], steps[-2:], steps[-1])
+    else:
+        first, last = diff(f[..., :2]) / steps[0], diff(f[..., -2:]) / steps[-1]
+    middle = (f[..., 2:] - f[..., :-2]) / (2 * steps[1:])
     if spacing.ndim:
-        middle = secants[..., :-1] + steps[:-1] * bends
-    else:  # where a sample has no part in its own slope, even if it is NaN
-        middle = (f[..., 2:] - f[..., :-2]) / (2 * steps[1:])
+        # Between even steps a sample has no part in its own slope, even if it is NaN.
+        is_skipped = pb.all(steps == steps[0]) & ~pb.isfinite(f[..., 1:-1])
+        middle = pb.where(is_skipped, middle, _parabola_slopes(f, steps, 0))
     return pb.concatenate([first, middle, last], -1)
 
 
