@@ -5,8 +5,10 @@ Each case gives a function whose value at 1 is 2, and a change after which it is
 
 import array
 import collections
+import enum
 import functools
 import operator
+import sys
 import types
 import weakref
 
@@ -15,6 +17,8 @@ import pytest
 
 import pullback as pb
 from pullback import nn
+
+CASES = []
 
 
 def setter(owner, name="scale"):
@@ -36,43 +40,51 @@ def chain(steps, x):
     return x
 
 
+@CASES.append
 def reordered_dict():
     steps = {"double": lambda x: 2 * x, "square": lambda x: x * x}
     return lambda x: 4 - chain(steps.values(), x) / 2, mover(steps, "double")
 
 
+@CASES.append
 def reordered_dict_of_other_keys():
     first, second = pb.tensor(2.0), pb.tensor(3.0)
     labels = {first: "a", second: "b"}
     return lambda x: x * next(iter(labels)), mover(labels, first)
 
 
+@CASES.append
 def reordered_long_dict():
     table = collections.OrderedDict.fromkeys(range(2, 1000))
     return lambda x: x * next(iter(table)), lambda: table.move_to_end(2)
 
 
+@CASES.append
 def reordered_module_dict():
     layers = nn.ModuleDict({"clip": nn.ReLU(), "squash": nn.Tanh(), "rest": nn.Identity()})
     return lambda x: x * (2 + (next(iter(layers)) == "squash")), mover(layers, "clip")
 
 
+@CASES.append
 def dict_view():
     options = {"scale": 2}
     values = options.values()
     return lambda x: x * sum(values), lambda: options.update(scale=3)
 
 
+@CASES.append
 def typed_array():
     numbers = array.array("d", [2])
     return lambda x: x * numbers[0], lambda: numbers.__setitem__(0, 3)
 
 
+@CASES.append
 def byte_array():
     numbers = bytearray([2])
     return lambda x: x * sum(numbers), lambda: numbers.append(1)
 
 
+@CASES.append
 def weak_reference():
     class Parent:
         scale = 2
@@ -82,16 +94,19 @@ def weak_reference():
     return lambda x: x * link().scale, setter(parent)
 
 
+@CASES.append
 def getter_from_outside():
     cfg, get = types.SimpleNamespace(scale=2), operator.attrgetter("scale")
     return lambda x: x * get(cfg), setter(cfg)
 
 
+@CASES.append
 def getter_from_inside():
     cfg = types.SimpleNamespace(scale=2)
     return lambda x: x * operator.attrgetter("scale")(cfg), setter(cfg)
 
 
+@CASES.append
 def class_attribute_by_name():
     class Options:
         scale = 2
@@ -111,6 +126,7 @@ def method_by_name():
     return lambda x: getattr(laws, name)(x), setter(cfg)
 
 
+@CASES.append
 def function_of_a_class_by_name():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -123,6 +139,7 @@ def function_of_a_class_by_name():
     return lambda x: getattr(Laws, name)(x), setter(cfg)
 
 
+@CASES.append
 def method_caller():
     class Law:
         scale = 2
@@ -134,17 +151,20 @@ def method_caller():
     return lambda x: x * call(law), setter(law)
 
 
+@CASES.append
 def dispatched_function():
     cfg, rate = types.SimpleNamespace(scale=2), functools.singledispatch(lambda _: 0)
     rate.register(int, lambda _: cfg.scale)
     return lambda x: x * rate(0), setter(cfg)
 
 
+@CASES.append
 def newly_registered_function():
     rate = functools.singledispatch(lambda _: 2)
     return lambda x: x * rate(0), lambda: rate.register(int, lambda _: 3)
 
 
+@CASES.append
 def dispatched_method():
     class Law:
         scale = 2
@@ -161,6 +181,7 @@ def dispatched_method():
     return lambda x: x * law.rate(0), setter(law)
 
 
+@CASES.append
 def partial_method():
     class Law:
         scale = 2
@@ -174,6 +195,7 @@ def partial_method():
     return lambda x: x * law.rate(), setter(law)
 
 
+@CASES.append
 def decorated_method():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -189,12 +211,14 @@ def decorated_method():
     return lambda x: x * law.rate(), setter(cfg)
 
 
+@CASES.append
 def vectorized_function():
     cfg = types.SimpleNamespace(scale=2)
     rate = np.vectorize(lambda n: n * cfg.scale)
     return lambda x: x * rate(1), setter(cfg)
 
 
+@CASES.append
 def reloaded_code():
     def rate():
         return 2
@@ -202,6 +226,7 @@ def reloaded_code():
     return lambda x: x * rate(), lambda: setattr(rate, "__code__", (lambda: 3).__code__)
 
 
+@CASES.append
 def reloaded_default():
     def rate(scale=2):
         return scale
@@ -209,6 +234,7 @@ def reloaded_default():
     return lambda x: x * rate(), lambda: setattr(rate, "__defaults__", (3,))
 
 
+@CASES.append
 def reloaded_keyword_default():
     def rate(*, scale=2):
         return scale
@@ -216,21 +242,155 @@ def reloaded_keyword_default():
     return lambda x: x * rate(), lambda: rate.__kwdefaults__.update(scale=3)
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        reordered_dict, reordered_dict_of_other_keys, reordered_long_dict, reordered_module_dict,
-        dict_view, typed_array, byte_array, weak_reference, getter_from_outside,
-        getter_from_inside, class_attribute_by_name, method_by_name, function_of_a_class_by_name,
-        method_caller, dispatched_function, newly_registered_function, dispatched_method,
-        partial_method, decorated_method, vectorized_function, reloaded_code, reloaded_default,
-        reloaded_keyword_default,
-    ],
-)  # fmt: skip
-def test_a_change_compiles_again_and_nothing_else_does(case):
-    function, change = case()
+@CASES.append
+def decorator_object():
+    class Scaled:
+        def __init__(self, function):
+            functools.update_wrapper(self, function)
+            self.scale = 2
+
+        def __call__(self, x):
+            return self.scale * self.__wrapped__(x)
+
+    function = Scaled(lambda x: x)
+    return function, setter(function)
+
+
+@CASES.append
+def descriptor():
+    class Stored:
+        def __get__(self, owner, kind=None):
+            return owner.stored
+
+        def __set__(self, owner, value):
+            owner.stored = value
+
+    class Options:
+        scale = Stored()
+
+    options = Options()
+    options.scale = 2
+    return lambda x: x * options.scale, setter(options)
+
+
+@CASES.append
+def property_setter():
+    cfg = types.SimpleNamespace(scale=2)
+
+    class Box:
+        value = property(fset=lambda self, x: setattr(self, "stored", cfg.scale * x))
+
+    def function(x):
+        box = Box()
+        box.value = x
+        return box.stored
+
+    return function, setter(cfg)
+
+
+@CASES.append
+def constructor():
+    cfg = types.SimpleNamespace(scale=2)
+
+    class Rate:
+        def __new__(cls):
+            return cfg.scale
+
+    return lambda x: x * Rate(), setter(cfg)
+
+
+@CASES.append
+def missing_key():
+    cfg = types.SimpleNamespace(scale=2)
+
+    class Rates(dict):
+        def __missing__(self, key):
+            return cfg.scale
+
+    rates = Rates()
+    return lambda x: x * rates["any"], setter(cfg)
+
+
+@CASES.append
+def module_made_at_run_time():
+    cfg = types.ModuleType("settings")
+    cfg.scale = 2
+    return lambda x: x * cfg.scale, setter(cfg)
+
+
+@CASES.append
+def attribute_of_a_function():
+    def law():
+        pass
+
+    law.scale = 2
+    return lambda x: x * next(each.scale for each in [law]), setter(law)
+
+
+def assert_noticed(function, change):
     compiled, one = pb.jit(function), np.ones(())
     assert compiled(one) == compiled(one) == function(one) == 2
     assert compiled._compilations == 1
     change()
     assert compiled(one) == function(one) == 3
+
+
+@pytest.mark.parametrize("case", [*CASES, method_by_name])
+def test_a_change_compiles_again_and_nothing_else_does(case):
+    assert_noticed(*case())
+
+
+@pytest.mark.parametrize("collect", [set, frozenset, collections.deque, np.array])
+def test_the_items_of_a_short_collection_are_looked_into(collect):
+    class Term:
+        scale = 2
+
+    term = Term()
+    terms = collect([term])
+    assert_noticed(lambda x: x * sum(each.scale for each in terms), setter(term))
+
+
+@pytest.mark.parametrize("base", [dict, list, tuple, float, np.poly1d, enum.Enum])
+def test_the_methods_of_a_subclass_are_followed(base):
+    cfg = types.SimpleNamespace(scale=2)
+
+    class Law(base):
+        FIRST = ()
+
+        def rate(self):
+            return cfg.scale
+
+    laws = [Law.FIRST if base is enum.Enum else Law([1]) if base is np.poly1d else Law()]
+    assert_noticed(lambda x: x * sum(law.rate() for law in laws), setter(cfg))
+
+
+def test_a_method_that_does_not_run_adds_no_keys():
+    progress = types.SimpleNamespace(epoch=0)
+
+    class Stack(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer0, self.layer1 = nn.Tanh(), nn.ReLU()
+
+        def forward(self, x):
+            return chain([getattr(self, f"layer{i}") for i in range(2)], x)
+
+        def report(self):
+            return progress.epoch
+
+    compiled, tracer = pb.jit(Stack()), sys.gettrace()
+    for progress.epoch in range(3):
+        np.testing.assert_allclose(compiled(np.ones(2)), np.tanh([1, 1]))
+    assert sys.gettrace() is tracer
+    assert compiled._compilations == (1 if tracer is None else 3)
+
+
+def test_a_method_is_found_by_name_under_a_debugger():
+    function, change = method_by_name()
+    previous = sys.gettrace()
+    sys.settrace(debugger := lambda *_: None)
+    try:
+        assert_noticed(function, change)
+        assert sys.gettrace() is debugger
+    finally:
+        sys.settrace(previous)

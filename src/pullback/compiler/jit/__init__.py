@@ -3,7 +3,8 @@
 | File | Job |
 |---|---|
 | `function` | the compiled function and its cache of variants |
-| `names`, `objects`, `places`, `survey` | what the user's code names, and what those places held |
+| `authors`, `names`, `objects` | the user's code, what it names, and what objects lead to |
+| `places`, `survey`, `callees` | the places within reach of a call, and what they held |
 | `recording`, `effects`, `draws` | one captured call: what it read, wrote and returned |
 | `guards`, `launcher` | the Python that is generated for a variant, written with `source` |
 | `runtime` | what that Python calls |

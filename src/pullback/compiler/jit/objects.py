@@ -28,19 +28,16 @@ def is_array_like(value: Any) -> bool:
 
 
 def functions_of(member: Any) -> list[FunctionType]:
-    """The function behind a method or a property, and each decorator's around it."""
-    layers: dict[int, Any] = {}
-    while member is not None and id(member) not in layers:
-        layers[id(member)] = member
-        if isinstance(member, staticmethod | classmethod):
-            member = member.__func__
-        elif isinstance(member, property):
-            member = member.fget
-        elif isinstance(member, functools.partialmethod | functools.singledispatchmethod):
-            member = member.func
-        else:
-            member = (attributes_of(member) or {}).get("__wrapped__")
-    return [layer for layer in layers.values() if type(layer) is FunctionType]
+    """The functions behind a method or a property, and each decorator's around them."""
+    if isinstance(member, property):
+        return [*functions_of(member.fget), *functions_of(member.fset)]
+    if isinstance(member, staticmethod | classmethod):
+        return functions_of(member.__func__)
+    if isinstance(member, functools.partialmethod | functools.singledispatchmethod):
+        return functions_of(member.func)
+    inner = (attributes_of(member) or {}).get("__wrapped__")
+    functions = [member] if type(member) is FunctionType else []
+    return functions if inner is None else functions + functions_of(inner)
 
 
 def overloads_of(member: Any) -> MappingProxyType[type, Any] | None:

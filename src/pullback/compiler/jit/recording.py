@@ -84,7 +84,7 @@ class Recording:
             drawn = self._generators
             try:
                 self._generators = Generators(self.survey.generators)
-                self._generators.refuse_draws(self._capture, self.survey.is_users_frame)
+                self._generators.refuse_draws(self._capture, self.survey.user.wrote)
             except CaptureError:
                 drawn.restore()
                 raise
@@ -118,7 +118,7 @@ class Recording:
                     args, kwargs = tree.unflatten(self.structure, given)
                     copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
                     try:
-                        with refusing_next(self.survey.advances):
+                        with refusing_next(self.survey.advances), self.survey.callees.awaited():
                             result = self._keep(self._checked(self._function(*args, **kwargs)))
                     finally:
                         self.tape.undo()

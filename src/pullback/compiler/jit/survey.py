@@ -9,15 +9,11 @@ from __future__ import annotations
 
 import functools
 import operator
-import os
-import site
 import sys
-import sysconfig
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import (
     CellType,
-    FrameType,
     FunctionType,
     MappingProxyType,
     MemberDescriptorType,
@@ -29,6 +25,8 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler.jit import draws
+from pullback.compiler.jit.authors import User
+from pullback.compiler.jit.callees import Callees
 from pullback.compiler.jit.names import ITERATED, TESTED, Step, chains, imports, reads
 from pullback.compiler.jit.objects import (
     attributes_of,
@@ -54,19 +52,18 @@ from pullback.core.tensor import Tensor
 # A longer collection is compared with a copy as a whole, instead of entry by entry.
 MAX_ENTRIES = 256
 
-_INSTALLED = (
-    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
-    *(path + os.sep for path in (*site.getsitepackages(), site.getusersitepackages())),
-    "<frozen",
-)
-_NEVER_THE_USERS = ("pullback", "numpy", "scipy", "builtins")
 _LAYOUT = ("shape", "dtype", "ndim", "size", "__len__")
 _ARRAY_VIEWS = ("T", "mT", "reshape", "ravel", "transpose", "swapaxes", "squeeze")
 _CONVERSIONS = ("bool", "int", "float", "complex", "math")
-_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
+_OPERATORS = (
+    "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor",
+    "lshift", "rshift",
+)  # fmt: skip
+# Without `eq`, `str` and `repr`, which would make a key of every field of every dataclass.
 _PROTOCOLS = (
     "call", "getitem", "setitem", "iter", "next", "len", "contains", "getattr", "enter", "exit",
-    "bool", "int", "index", "float", "neg", "abs", "lt", "le", "gt", "ge",
+    "bool", "int", "index", "float", "neg", "abs", "lt", "le", "gt", "ge", "complex", "pos",
+    "invert", "round", "reversed", "missing", "get", "set",
     *(side + name for name in _OPERATORS for side in ("", "r", "i")),
 )  # fmt: skip
 _CALLED_UNNAMED = ("forward", "backward", *(f"__{name}__" for name in _PROTOCOLS))
@@ -82,6 +79,8 @@ class Survey:
     """The places within reach of one call.
 
     Attributes:
+        user: Tells which code is searched.
+        callees: The methods that are searched only if the call runs them.
         places: Each place once, a container's before those of its entries.
         listed: The collections of which every entry counts, each with its label and its items.
         bulk: Those among them that are compared as a whole, by `id`.
@@ -111,13 +110,14 @@ class Survey:
         self._reads: set[str | tuple[int, Any]] = set()  # names, and (list's id, index)
         self._reflects = False  # the code reads attributes that it does not name
         self._newborn: dict[int, Any] = {}
-        self._package = package_of(function)  # it may be installed like any other
+        self.user = User(function)
+        self.callees = Callees()
         self._escaped: dict[int, tuple[Any, str]] = {}
         self._loose: dict[str, None] = dict.fromkeys(_CALLED_UNNAMED)
         self._seen: dict[Any, Any] = {}
         self._pending: deque[Callable[[], None]] = deque()
         bound: list[Any] = []
-        if type(function) is FunctionType and self._is_users(function):
+        if type(function) is FunctionType and self.user.wrote(function):
             given = {id(x) for x in objects}
             named = args[: function.__code__.co_argcount]
             bound = [x if id(x) in given else MISSING for x in named]
@@ -164,6 +164,10 @@ class Survey:
     def _later(self, task: Callable[..., None], *args: Any) -> None:
         self._pending.append(functools.partial(task, *args))
 
+    def _now(self, task: Callable[[], None]) -> None:
+        task()
+        self._drain()
+
     def _drain(self) -> None:
         while self._pending:
             self._pending.popleft()()
@@ -171,22 +175,6 @@ class Survey:
     def _is_new(self, *things: Any) -> bool:
         key = tuple(map(id, things))
         return self._seen.setdefault(key, things) is things
-
-    def _is_users(self, thing: FunctionType | ModuleType) -> bool:
-        if isinstance(thing, ModuleType):
-            name, file = thing.__name__, vars(thing).get("__file__") or "<frozen"
-        else:
-            name, file = thing.__globals__.get("__name__") or "", thing.__code__.co_filename
-        return self._is_users_file(name, file)
-
-    def is_users_frame(self, frame: FrameType) -> bool:
-        return self._is_users_file(frame.f_globals.get("__name__") or "", frame.f_code.co_filename)
-
-    def _is_users_file(self, module: str, file: str) -> bool:
-        package = module.partition(".")[0]
-        if package in _NEVER_THE_USERS:
-            return False
-        return package in (self._package, "__main__") or not file.startswith(_INSTALLED)
 
     def _note(self, place: Place) -> Any:
         """What the place holds. From now on it is known."""
@@ -199,8 +187,14 @@ class Survey:
             self.homes.setdefault(id(place.before), place)
         return known.before
 
+    def _is_opaque(self, value: Any) -> bool:
+        """Whether the value leads to none of the user's code or state."""
+        return isinstance(value, Tensor) or (is_atom(value) and not self.user.wrote(type(value)))
+
     def _pin(self, value: Any, label: str) -> None:
-        if not is_atom(value):
+        if is_atom(value):
+            self._later(self._use, value, label)
+        else:
             self.pinned[id(value)] = value
             self.homes.setdefault(id(value), None)
             self._later(self._use, value, label)
@@ -211,7 +205,7 @@ class Survey:
             return
         code = function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or ()))
-        if not self._is_users(function):
+        if not self.user.wrote(function):
             for name, cell in cells.items():  # a wrapper, such as the one that `grad` returns
                 if callable(value := cell_place(cell, name).read()):
                     self._pin(value, name)
@@ -232,7 +226,7 @@ class Survey:
         for value in bound[code.co_argcount :]:
             self._later(self._use, value, type(value).__name__)
         for name in imports(code):
-            if (module := sys.modules.get(name)) is not None and self._is_users(module):
+            if (module := sys.modules.get(name)) is not None and self.user.wrote(module):
                 self._pin(module, name)
         for name, is_global, steps, is_stored in chains(code):
             keys = [name if is_global else None, *(x.key for x in steps if x.is_attribute)]
@@ -248,7 +242,7 @@ class Survey:
                         self._later(self._use, owner, type(owner).__name__)
                 if value is MISSING and not is_stored:
                     continue
-                if isinstance(value, ModuleType) and not self._is_users(value):
+                if isinstance(value, ModuleType) and not self.user.wrote(value):
                     continue
                 value = self._note(Place(function.__globals__, "entry", name, name))
             elif name in cells:
@@ -271,19 +265,23 @@ class Survey:
     def _reflect(self) -> None:
         if not self._reflects:
             self._reflects = True
-            for escaped in self._escaped.values():
+            for escaped in list(self._escaped.values()):
                 self._open(*escaped)
 
     def _open(self, value: Any, label: str) -> None:
         """The code may read any attribute that the object has."""
-        names = [*(attributes_of(value) or getattr(type(value), "__slots__", ()))]
-        for kind in classes_of(value):
-            module = sys.modules.get(kind.__module__)
-            if module is None or self._is_users(module):
-                names += vars(kind)
-        for name in names:
-            if type(name) is str and not name.startswith("__"):
-                self._later(self._attribute, value, label, name, (), True)
+        members = dict.fromkeys(attributes_of(value) or getattr(type(value), "__slots__", ()))
+        for kind in filter(self.user.wrote, classes_of(value)):
+            members = {**vars(kind), **members}
+        for name, member in members.items():
+            if type(name) is not str or name.startswith("__"):
+                continue
+            task = functools.partial(self._attribute, value, label, name, (), True)
+            if functions := self._users_functions(member):
+                for function in functions:
+                    self.callees.add(function.__code__, functools.partial(self._now, task))
+            else:
+                self._later(task)
 
     def _follow(self, value: Any, label: str, steps: Sequence[Step]) -> None:
         if type(value) in (list, deque) and not (steps and steps[0].key in _BLIND_WRITES):
@@ -308,7 +306,7 @@ class Survey:
             is_view = is_view and TESTED not in rest
             if not is_view or any(s.is_attribute and s.key not in _ARRAY_VIEWS for s in rest):
                 self.inspected.add(id(value))
-        elif is_attribute and not (is_atom(value) or isinstance(value, Tensor)):
+        elif is_attribute and not self._is_opaque(value):
             return self._attribute(value, label, key, rest, False)
         elif not is_attribute and (
             type(value) is dict or (type(value) in (list, tuple) and key in range(len(value)))
@@ -317,15 +315,16 @@ class Survey:
             self._reads.add((id(value), key))
             return self._follow(self._note(Place(value, "entry", key, label)), label, rest)
         self._use(value, label)
+        is_numbers = isinstance(value, np.ndarray | Tensor) and value.dtype != object
         for step in steps:
-            if step.is_attribute and not isinstance(value, np.ndarray | Tensor):
+            if step.is_attribute and not is_numbers:
                 self._add_loose(step.key)
         return None
 
     def _attribute(
         self, owner: Any, label: str, name: str, rest: Sequence[Step], is_guess: bool
     ) -> None:
-        if isinstance(owner, ModuleType) and not self._is_users(owner):
+        if isinstance(owner, ModuleType) and not self.user.wrote(owner):
             return
         if name == "forward" and isinstance(owner, type) and hasattr(owner, "apply"):
             return  # a `Function`'s runs again on every call, so what it reads is no key
@@ -364,7 +363,7 @@ class Survey:
         self._follow(self._note(place), dotted, rest)
 
     def _users_functions(self, member: Any) -> list[FunctionType]:
-        return [function for function in functions_of(member) if self._is_users(function)]
+        return [function for function in functions_of(member) if self.user.wrote(function)]
 
     def _method(self, owner: Any, label: str, member: Any, is_guess: bool) -> None:
         """Follows a method or a property that `owner` has from its class."""
@@ -374,13 +373,15 @@ class Survey:
         functions, overloads = self._users_functions(member), overloads_of(member)
         for function in functions:
             self._later(self._walk, function, bound)
+        if self.user.wrote(type(member)):  # a descriptor
+            self._pin(member, f"a descriptor of {label}")
         self._pin(overloads, f"the overloads of a method of {label}")
         if overloads or not (functions or is_guess):
             self._later(self._use, owner, label)
 
     def _use(self, value: Any, label: str) -> None:
         """The code may do anything with this value."""
-        if is_atom(value) or isinstance(value, Tensor) or type(value) is LiveFloat:
+        if self._is_opaque(value) or type(value) is LiveFloat:
             return
         if id(value) in self._escaped or not self._is_new(value, None, None):
             return
@@ -388,6 +389,8 @@ class Survey:
             self.generators.append(value)
         elif is_array_like(value):
             self.arrays[id(value)] = value, label
+            if type(value) is np.ndarray and value.dtype == object:
+                self._pin_items(value.flat, label, value.size)
         elif type(value) is FunctionType:
             self._walk(value)
         elif type(value) is MethodType and type(value.__func__) is FunctionType:
@@ -402,15 +405,19 @@ class Survey:
             for part in parts:
                 self._pin(part, label)
         else:
+            return self._escape(value, label)
+        # Whatever else it is, it may have methods and attributes that the user gave it.
+        is_decorated = type(value) is FunctionType and vars(value) and self.user.wrote(value)
+        if is_decorated or self.user.wrote(type(value)):
             self._escape(value, label)
 
     def _escape(self, value: Any, label: str) -> None:
         self._escaped[id(value)] = value, label
-        for name in (*self._loose, *(["__init__"] if isinstance(value, type) else [])):
+        for name in (*self._loose, *(["__new__", "__init__"] if isinstance(value, type) else [])):
             self._later(self._attribute, value, label, name, (), True)
         own, lookup = attributes_of(value), getattr(type(value), "__getitem__", None)
         # A library's container, such as a `UserDict` or a sparse matrix, is read by unseen code.
-        is_foreign = type(lookup) is FunctionType and not self._is_users(lookup)
+        is_foreign = type(lookup) is FunctionType and not self.user.wrote(lookup)
         if (self._reflects or is_foreign) and package_of(type(value)) != "pullback":
             self._open(value, label)
         if own is not None and hasattr(type(value), "named_parameters"):
@@ -429,12 +436,7 @@ class Survey:
             len(holder) > MAX_ENTRIES or not isinstance(holder, dict | list | tuple)
         ):
             self.bulk.add(id(holder))
-            for item in items_of(holder):
-                if callable(item):
-                    self._pin(item, f"an item of {label}")
-                elif not is_atom(item):
-                    self.pinned[id(item)] = item
-            return
+            return self._pin_items(items_of(holder), label, len(holder))
         for key in list(holder) if isinstance(holder, dict) else range(len(holder)):
             self._pin(key, f"a key of {label}")
             if isinstance(holder, Hyperparameters) and type(dict.get(holder, key)) in (
@@ -447,3 +449,10 @@ class Survey:
                 holder, "entry", key, f"{label}.{key}" if attributes else f"{label}[{shown}]"
             )
             self._later(self._use, self._note(place), place.label)
+
+    def _pin_items(self, items: Iterable[Any], label: str, count: int) -> None:
+        for item in items:
+            if count <= MAX_ENTRIES or callable(item):
+                self._pin(item, f"an item of {label}")
+            elif not is_atom(item):
+                self.pinned[id(item)] = item
