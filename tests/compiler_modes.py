@@ -10,7 +10,7 @@ import numpy as np
 import pullback as pb
 from pullback.compiler import nests, products, program, tiling
 from pullback.compiler.cpu import body, executable, matmul, schedule
-from pullback.compiler.loop_ir import leaf_steps
+from pullback.compiler.loop_ir import Control
 from pullback.compiler.memory import Plan
 
 
@@ -27,6 +27,16 @@ def guarded(shape, dtype, at_end):
     return memory[start : start + size].view(dtype).reshape(shape)
 
 
+def _buffers(block):
+    for step in block.steps:
+        if isinstance(step, Control):
+            yield from step.windows
+            for inner in step.blocks:
+                yield from _buffers(inner)
+        else:
+            yield from step.reads() | step.writes()
+
+
 @contextlib.contextmanager
 def guard_pages(at_end=True):
     """Programs compiled inside have each buffer against a guard page: a stray access crashes."""
@@ -38,8 +48,7 @@ def guard_pages(at_end=True):
         return copy
 
     def plan_memory(block):
-        buffers = {b for step in leaf_steps(block) for b in step.reads() | step.writes()}
-        for buffer in {buffer.root for buffer in buffers}:
+        for buffer in {buffer.root for buffer in _buffers(block)}:
             if buffer.constant is not None:
                 buffer.constant = copied(buffer.constant)
             elif buffer.argument is None:

@@ -36,6 +36,8 @@ def _resized(rng, row, seed, operands):
     count = 1 + max(int(np.prod(shape)) // max(x.size, 1) for x, shape in zip(operands, shapes))
     draws = zip(*(row.operands(f"{seed} {i}") for i in range(min(count, 100))))
     resized = [np.resize(np.stack(own), shape) for own, shape in zip(draws, shapes)]
+    if row.name == "cov" and not new:  # NumPy ignores `y` if `m` has no rows
+        return operands
     try:
         row.reference(*resized)
     except Exception:
@@ -100,7 +102,11 @@ def _check(rng, row, operands, kind):
         def f(*xs):
             return [*row.ours(*xs), *(row.gradients(*xs) if differentiate else ())]
 
-        assert_close(pb.jit(f)(*operands), f(*operands), tolerance, "compiled against eager")
+        def sums(*xs):  # these fuse with the op, and must leave out its vectors' spare lanes
+            return [y.sum(-1) for y in f(*xs) if np.ndim(y) and is_inexact(y)]
+
+        for g in (f, sums):
+            assert_close(pb.jit(g)(*operands), g(*operands), tolerance, "compiled against eager")
     if differentiate:
         function, point = row.smooth_part(operands)
         outputs, pullback = pb.vjp(function, *point)

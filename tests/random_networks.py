@@ -93,7 +93,9 @@ def check(seed):
 
 
 def _check_slope(model, x, labels, rng):
-    start = {name: p.numpy() for name, p in model.named_parameters()}
+    start = {  # a bias of zero can leave a ReLU on its kink
+        name: p.numpy() + rng.normal(0, 0.01, p.shape) for name, p in model.named_parameters()
+    }
     direction = {name: rng.normal(size=p.shape) / p.size**0.5 for name, p in start.items()}
     model = copy.deepcopy(model)
 

@@ -211,6 +211,21 @@ def test_every_instruction_set_compiles(cpu, instruction):
     assert "worker" in cpu.assembly(runtime.source(cpu))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [17, 18, 19, 65])
+@pytest.mark.parametrize("step", [1, 3])
+def test_lanes_past_the_end_of_a_row_add_nothing_to_its_sum(dtype, length, step):
+    def sums(x, y):
+        x, y = x[:, ::step], y[:, ::step]
+        terms = x / y, x * x / (x + y), -(x / y) * y, np.fmod(x, y), x % y, np.log(x), x**-y
+        return [term.sum(1) for term in terms]
+
+    x, y = rng.uniform(1, 2, (2, 32, length * step)).astype(dtype)
+    for i, wanted in enumerate(sums(x, y)):  # one at a time, or they would share their loads
+        got = pb.jit(lambda x, y, i=i: sums(x, y)[i])(x, y)
+        np.testing.assert_allclose(got, wanted, rtol=1e-5)
+
+
 def python(*arguments, **environment):
     environment = {**os.environ, **environment}
     done = subprocess.run(

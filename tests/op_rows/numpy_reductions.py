@@ -70,7 +70,7 @@ PRODUCTS = [
     *(Row(name, normal(*a), normal(*b)) for name in ("matmul", "dot") for a, b in PAIRED_SHAPES),
     Row("matmul", complex_normal(2, 3), complex_normal(3, 2)),
     Row("matmul", integers(-3, 3, 2, 3), integers(-3, 3, 3, 2)),
-    Row("dot", normal(), normal(3)),
+    Row("dot", normal(), normal(3), expect=np.multiply),  # BLAS takes 0 times NaN for 0
     *(Row("einsum", text, *(normal(*s) for s in shapes)) for text, shapes in EINSUMS.items()),
     Row("einsum", normal(2, 3), [0, 1], complex_normal(4, 3), [..., 1], [..., 0]),
     Row("tensordot", normal(2, 3, 4), normal(3, 4, 2)),

@@ -179,6 +179,9 @@ class _Nest:
             for write, variable in zip(self.reductions, variables):
                 value = point.values[write.value]
                 if self.is_across and point.count < self.lanes:
+                    if value.dtype.kind == "f":
+                        # LLVM takes 0 / 0 in the spare lanes for 0, and would drop the mask.
+                        value = value.call("arithmetic.fence")
                     value = self.code.first(point.count).select(
                         value, _identity(write.how, value.dtype)
                     )
