@@ -12,12 +12,14 @@ import warnings
 import numpy as np
 import random_calls
 import random_chains
+import random_fusions
 import random_networks
 import random_scripts
 from compiler_modes import guard_pages, small_machine
 
 # Each kind's share of 100 seeds. The last two take ten times as long as the others.
-KINDS = [random_calls] * 50 + [random_chains] * 38 + [random_scripts] * 10 + [random_networks] * 2
+KINDS = [random_calls] * 42 + [random_fusions] * 8 + [random_chains] * 38
+KINDS += [random_scripts] * 10 + [random_networks] * 2
 
 
 def kind_of(seed):
