@@ -228,6 +228,8 @@ class Generator:
             return None
         if name.startswith("arg"):
             axes = axes[0] if axes else None
+        if name == "prod" and x.dtype == np.float32 and x.size > 2000:
+            return None  # each factor rounds, and NumPy's own error passes the tolerance
         if name == "prod":
             return lambda xp, v: xp.prod(1 + xp.tanh(v[i]) / x.size, axis=axes, keepdims=keepdims)
         if name == "sum" and not self.exact:
