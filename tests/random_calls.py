@@ -72,7 +72,8 @@ def check(seed):
         operands = [x.astype(NARROW.get(x.dtype, x.dtype)) for x in operands]
     if kind == "special" and is_free and all(x.dtype.kind != "c" for x in operands):
         free = operands[:1] if row.name in (*_NEED_GRIDS, *_PADDED) else operands
-        free = operands[1:] if row.name == "searchsorted" else free
+        # NumPy's `geomspace` divides even its last point by the sign of its first.
+        free = operands[1:] if row.name in ("searchsorted", "geomspace") else free
         for x in (x for x in free if x.dtype.kind == "f"):
             x[...] = np.where(
                 rng.random(x.shape) < 0.2, rng.choice([np.nan, np.inf, -np.inf, 0]), x

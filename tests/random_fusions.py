@@ -47,6 +47,8 @@ def check(seed):
 
     try:
         tolerance = 1e-4 if dtype == np.float32 else 1e-11
+        if consumer == "prod":  # each factor rounds, in NumPy too
+            tolerance += np.prod(shape) * np.finfo(dtype).eps
         assert_close(pb.jit(f)(*operands), f(*operands), tolerance, "compiled against NumPy")
     except Exception as error:
         error.add_note(f"{consumer}({outer}({inner}), {axis}), {operands.dtype}{operands.shape}")
