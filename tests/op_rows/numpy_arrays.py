@@ -158,7 +158,7 @@ SORTING = [
     Row("argsort", fixed([1, 2, 1, 2]), descending=True,
         expect=lambda x, **_: np.array([1, 3, 0, 2])),
     Row("partition", normal(5), call=lambda xp, x: xp.partition(x, 2)[2]),
-    Row("argpartition", normal(5), call=lambda xp, x: x[xp.argpartition(x, 2)[2]]),
+    Row("argpartition", normal(5), call=lambda xp, x: x < x[xp.argpartition(x, 2)[2]]),
     Row("searchsorted", normal(5).map(np.sort), normal(2, 2), "right"),
     Row("digitize", normal(5), normal(3).map(np.sort)),
     Row("digitize", integers(0, 4, 6), fixed([3, 1, 0]), right=True),
