@@ -21,6 +21,11 @@ from pullback import nn
 CASES = []
 
 
+def case(function):
+    CASES.append(function)
+    return function
+
+
 def setter(owner, name="scale"):
     return lambda: setattr(owner, name, 3)
 
@@ -40,51 +45,51 @@ def chain(steps, x):
     return x
 
 
-@CASES.append
+@case
 def reordered_dict():
     steps = {"double": lambda x: 2 * x, "square": lambda x: x * x}
     return lambda x: 4 - chain(steps.values(), x) / 2, mover(steps, "double")
 
 
-@CASES.append
+@case
 def reordered_dict_of_other_keys():
     first, second = pb.tensor(2.0), pb.tensor(3.0)
     labels = {first: "a", second: "b"}
     return lambda x: x * next(iter(labels)), mover(labels, first)
 
 
-@CASES.append
+@case
 def reordered_long_dict():
     table = collections.OrderedDict.fromkeys(range(2, 1000))
     return lambda x: x * next(iter(table)), lambda: table.move_to_end(2)
 
 
-@CASES.append
+@case
 def reordered_module_dict():
     layers = nn.ModuleDict({"clip": nn.ReLU(), "squash": nn.Tanh(), "rest": nn.Identity()})
     return lambda x: x * (2 + (next(iter(layers)) == "squash")), mover(layers, "clip")
 
 
-@CASES.append
+@case
 def dict_view():
     options = {"scale": 2}
     values = options.values()
     return lambda x: x * sum(values), lambda: options.update(scale=3)
 
 
-@CASES.append
+@case
 def typed_array():
     numbers = array.array("d", [2])
     return lambda x: x * numbers[0], lambda: numbers.__setitem__(0, 3)
 
 
-@CASES.append
+@case
 def byte_array():
     numbers = bytearray([2])
     return lambda x: x * sum(numbers), lambda: numbers.append(1)
 
 
-@CASES.append
+@case
 def weak_reference():
     class Parent:
         scale = 2
@@ -94,19 +99,19 @@ def weak_reference():
     return lambda x: x * link().scale, setter(parent)
 
 
-@CASES.append
+@case
 def getter_from_outside():
     cfg, get = types.SimpleNamespace(scale=2), operator.attrgetter("scale")
     return lambda x: x * get(cfg), setter(cfg)
 
 
-@CASES.append
+@case
 def getter_from_inside():
     cfg = types.SimpleNamespace(scale=2)
     return lambda x: x * operator.attrgetter("scale")(cfg), setter(cfg)
 
 
-@CASES.append
+@case
 def class_attribute_by_name():
     class Options:
         scale = 2
@@ -115,6 +120,7 @@ def class_attribute_by_name():
     return lambda x: x * getattr(options, name), setter(Options)
 
 
+@case
 def method_by_name():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -126,7 +132,7 @@ def method_by_name():
     return lambda x: getattr(laws, name)(x), setter(cfg)
 
 
-@CASES.append
+@case
 def function_of_a_class_by_name():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -139,7 +145,7 @@ def function_of_a_class_by_name():
     return lambda x: getattr(Laws, name)(x), setter(cfg)
 
 
-@CASES.append
+@case
 def method_caller():
     class Law:
         scale = 2
@@ -151,20 +157,20 @@ def method_caller():
     return lambda x: x * call(law), setter(law)
 
 
-@CASES.append
+@case
 def dispatched_function():
     cfg, rate = types.SimpleNamespace(scale=2), functools.singledispatch(lambda _: 0)
     rate.register(int, lambda _: cfg.scale)
     return lambda x: x * rate(0), setter(cfg)
 
 
-@CASES.append
+@case
 def newly_registered_function():
     rate = functools.singledispatch(lambda _: 2)
     return lambda x: x * rate(0), lambda: rate.register(int, lambda _: 3)
 
 
-@CASES.append
+@case
 def dispatched_method():
     class Law:
         scale = 2
@@ -181,7 +187,7 @@ def dispatched_method():
     return lambda x: x * law.rate(0), setter(law)
 
 
-@CASES.append
+@case
 def partial_method():
     class Law:
         scale = 2
@@ -195,7 +201,7 @@ def partial_method():
     return lambda x: x * law.rate(), setter(law)
 
 
-@CASES.append
+@case
 def decorated_method():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -211,14 +217,14 @@ def decorated_method():
     return lambda x: x * law.rate(), setter(cfg)
 
 
-@CASES.append
+@case
 def vectorized_function():
     cfg = types.SimpleNamespace(scale=2)
     rate = np.vectorize(lambda n: n * cfg.scale)
     return lambda x: x * rate(1), setter(cfg)
 
 
-@CASES.append
+@case
 def reloaded_code():
     def rate():
         return 2
@@ -226,7 +232,7 @@ def reloaded_code():
     return lambda x: x * rate(), lambda: setattr(rate, "__code__", (lambda: 3).__code__)
 
 
-@CASES.append
+@case
 def reloaded_default():
     def rate(scale=2):
         return scale
@@ -234,7 +240,7 @@ def reloaded_default():
     return lambda x: x * rate(), lambda: setattr(rate, "__defaults__", (3,))
 
 
-@CASES.append
+@case
 def reloaded_keyword_default():
     def rate(*, scale=2):
         return scale
@@ -242,7 +248,7 @@ def reloaded_keyword_default():
     return lambda x: x * rate(), lambda: rate.__kwdefaults__.update(scale=3)
 
 
-@CASES.append
+@case
 def decorator_object():
     class Scaled:
         def __init__(self, function):
@@ -256,7 +262,7 @@ def decorator_object():
     return function, setter(function)
 
 
-@CASES.append
+@case
 def descriptor():
     class Stored:
         def __get__(self, owner, kind=None):
@@ -273,7 +279,7 @@ def descriptor():
     return lambda x: x * options.scale, setter(options)
 
 
-@CASES.append
+@case
 def property_setter():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -288,7 +294,7 @@ def property_setter():
     return function, setter(cfg)
 
 
-@CASES.append
+@case
 def constructor():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -299,7 +305,7 @@ def constructor():
     return lambda x: x * Rate(), setter(cfg)
 
 
-@CASES.append
+@case
 def missing_key():
     cfg = types.SimpleNamespace(scale=2)
 
@@ -311,14 +317,14 @@ def missing_key():
     return lambda x: x * rates["any"], setter(cfg)
 
 
-@CASES.append
+@case
 def module_made_at_run_time():
     cfg = types.ModuleType("settings")
     cfg.scale = 2
     return lambda x: x * cfg.scale, setter(cfg)
 
 
-@CASES.append
+@case
 def attribute_of_a_function():
     def law():
         pass
@@ -335,9 +341,9 @@ def assert_noticed(function, change):
     assert compiled(one) == function(one) == 3
 
 
-@pytest.mark.parametrize("case", [*CASES, method_by_name])
-def test_a_change_compiles_again_and_nothing_else_does(case):
-    assert_noticed(*case())
+@pytest.mark.parametrize("make", CASES)
+def test_a_change_compiles_again_and_nothing_else_does(make):
+    assert_noticed(*make())
 
 
 @pytest.mark.parametrize("collect", [set, frozenset, collections.deque, np.array])

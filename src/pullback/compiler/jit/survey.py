@@ -192,12 +192,10 @@ class Survey:
         return isinstance(value, Tensor) or (is_atom(value) and not self.user.wrote(type(value)))
 
     def _pin(self, value: Any, label: str) -> None:
-        if is_atom(value):
-            self._later(self._use, value, label)
-        else:
+        if not is_atom(value):
             self.pinned[id(value)] = value
             self.homes.setdefault(id(value), None)
-            self._later(self._use, value, label)
+        self._later(self._use, value, label)
 
     def _walk(self, function: FunctionType, bound: Sequence[Any] = ()) -> None:
         """Follows the names in a function whose first parameters are known to be `bound`."""
@@ -407,8 +405,8 @@ class Survey:
         else:
             return self._escape(value, label)
         # Whatever else it is, it may have methods and attributes that the user gave it.
-        is_decorated = type(value) is FunctionType and vars(value) and self.user.wrote(value)
-        if is_decorated or self.user.wrote(type(value)):
+        has_attributes = type(value) is FunctionType and vars(value) and self.user.wrote(value)
+        if has_attributes or self.user.wrote(type(value)):
             self._escape(value, label)
 
     def _escape(self, value: Any, label: str) -> None:
