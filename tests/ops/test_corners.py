@@ -151,6 +151,14 @@ def test_interp_beside_an_infinite_value():
     assert pb.interp(x, knots, logs).tolist() == [-np.inf, 0.0, 0.5]
 
 
+@pytest.mark.parametrize("edge_order", [1, 2])
+def test_gradient_keeps_small_slopes_on_a_large_level(edge_order):
+    x = np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 50)).astype(np.float32)
+    f = 10_000 + np.sin(x / 9)
+    wanted = np.gradient(f.astype(float), x.astype(float), edge_order=edge_order)
+    np.testing.assert_allclose(pb.gradient(f, x, edge_order=edge_order), wanted, atol=1e-6)
+
+
 def test_geomspace_starts_at_its_start_whatever_the_stop():
     assert pb.geomspace(2.0, np.nan, 3)[0].item() == 2.0
 

@@ -54,10 +54,12 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tensor:
 def _parabola_slopes(f: Tensor, steps: Tensor, offset: Any) -> Tensor:
     """The slope of the parabola through each three samples, at an offset from the middle one."""
     left, right, twice = steps[:-1], steps[1:], 2 * offset
+    # The weights sum to zero, so taking a level off changes nothing but the rounding.
+    level = pb.stop_gradient(pb.where(pb.isfinite(f[..., 1:-1]), f[..., 1:-1], 0))
     return (
-        f[..., :-2] * ((twice - right) / (left * (left + right)))
-        + f[..., 1:-1] * ((right - left - twice) / (left * right))
-        + f[..., 2:] * ((twice + left) / (right * (left + right)))
+        (f[..., :-2] - level) * ((twice - right) / (left * (left + right)))
+        + (f[..., 1:-1] - level) * ((right - left - twice) / (left * right))
+        + (f[..., 2:] - level) * ((twice + left) / (right * (left + right)))
     )
 
 
