@@ -51,7 +51,7 @@ def test_a_cut_at_any_byte_is_reported(read, pack):
         (b"<!DOCTYPE html>", "not an IDX file: it starts with the bytes 3c 21 44 4f"),
         (bytes.fromhex("00000701 00000000"), "not an IDX file"),
         (encode(ARRAY) + b"\0", r"holds more than the shape \(2, 3, 4\)"),
-        (gzip.compress(encode(ARRAY))[:-8] + bytes(8), "damaged: CRC"),
+        (gzip.compress(encode(ARRAY), mtime=0)[:-8] + bytes(8), "damaged: CRC"),
         (header("uint8", (2**32 - 1,) * 3), "past the limit of 8,589,934,592 bytes"),
         (header("float64", (0, 2**31, 2**31)), "past the limit"),
     ],
