@@ -64,7 +64,7 @@ def described(found: list[set[str]]) -> str:
 
 def page() -> str:
     sys.path.insert(0, str(ROOT / "tests"))
-    from op_table import all_rows  # pyright: ignore[reportMissingImports]
+    from support.op_table import all_rows  # pyright: ignore[reportMissingImports]
 
     for package in ("linalg", "fft", "special", "stats"):
         getattr(pb, package)

@@ -7,66 +7,30 @@ from typing import Any as _Any
 
 import numpy as _numpy
 
+# `ops` comes first: `core.seam` imports it back while it loads.
+from pullback import ops as _ops
+
+# isort: split
+from pullback import _moved, autograd
+from pullback._version import __version__ as __version__
+from pullback.compiler.cpu.threads import get_num_threads, set_num_threads
 from pullback.core.errors import CaptureError, GradientError, ShapeError
+from pullback.core.interpreter import allocator as _allocator  # noqa: F401
 from pullback.core.mode import enable_grad, is_grad_enabled, no_grad
 from pullback.core.tensor import Tensor
 from pullback.core.tree import tree_map
-
-# isort: split
-from pullback import autograd, core, ops  # noqa: F401
-from pullback.compiler.threads import get_num_threads, set_num_threads
-from pullback.ops import arithmetic as _arithmetic
-from pullback.ops import arranging as _arranging
-from pullback.ops import creation as _creation
-from pullback.ops import cumulative as _cumulative
-from pullback.ops import dtypes as _dtypes
-from pullback.ops import einsums as _einsums
-from pullback.ops import grids as _grids
-from pullback.ops import identity as _identity
-from pullback.ops import numerics as _numerics
-from pullback.ops import padding as _padding
-from pullback.ops import pointwise as _pointwise
-from pullback.ops import products as _products
-from pullback.ops import queries as _queries
-from pullback.ops import reductions as _reductions
-from pullback.ops import selecting as _selecting
-from pullback.ops import shapes as _shapes
-from pullback.ops import sorting as _sorting
-from pullback.ops import statistics as _statistics
-from pullback.ops import synonyms as _synonyms
-from pullback.ops import torch_spellings as _torch_spellings
-from pullback.ops import transcendental as _transcendental
-from pullback.ops.arithmetic import *
-from pullback.ops.arranging import *
-from pullback.ops.creation import *
-from pullback.ops.cumulative import *
-from pullback.ops.dtypes import *
-from pullback.ops.einsums import *
-from pullback.ops.grids import *
-from pullback.ops.identity import *
-from pullback.ops.numerics import *
-from pullback.ops.padding import *
-from pullback.ops.pointwise import *
-from pullback.ops.products import *
-from pullback.ops.queries import *
-from pullback.ops.reductions import *
-from pullback.ops.selecting import *
-from pullback.ops.shapes import *
-from pullback.ops.sorting import *
-from pullback.ops.statistics import *
-from pullback.ops.synonyms import *
-from pullback.ops.torch_spellings import *
-from pullback.ops.transcendental import *
+from pullback.ops import *
+from pullback.ops.queries import iscomplexobj, isrealobj, isscalar, ndim, shape, size
 from pullback.transforms.checkpoint import checkpoint
-from pullback.transforms.cond import cond
+from pullback.transforms.control.cond import cond
+from pullback.transforms.control.scan import scan
+from pullback.transforms.control.while_loop import while_loop
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from pullback.transforms.function import Function
 from pullback.transforms.gradcheck import gradcheck
 from pullback.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
 from pullback.transforms.lifting import map, ravel_tree, reduce, zip_with
-from pullback.transforms.scan import scan
 from pullback.transforms.vmap import vmap
-from pullback.transforms.while_loop import while_loop
 
 if _TYPE_CHECKING:
     from pullback import cuda as cuda
@@ -81,15 +45,16 @@ if _TYPE_CHECKING:
     from pullback import special as special
     from pullback import stats as stats
     from pullback import utils as utils
-    from pullback.compiler.captured import capture as capture
-    from pullback.compiler.jit import jit as jit
     from pullback.nn.stateless import functional_call as functional_call
-    from pullback.ops.torch_dtypes import float as float
-    from pullback.ops.torch_dtypes import half as half
-    from pullback.ops.torch_dtypes import int as int
-    from pullback.ops.torch_dtypes import long as long
+    from pullback.ops.torch_api.dtypes import float as float
+    from pullback.ops.torch_api.dtypes import half as half
+    from pullback.ops.torch_api.dtypes import int as int
+    from pullback.ops.torch_api.dtypes import long as long
     from pullback.random import Generator as Generator
     from pullback.random import manual_seed as manual_seed
+    from pullback.random.torch_api import *
+    from pullback.staging.captured import capture as capture
+    from pullback.staging.function import jit as jit
     from pullback.tools.anomaly import AnomalyError as AnomalyError
     from pullback.tools.anomaly import detect_anomaly as detect_anomaly
     from pullback.tools.checkpoint import CheckpointError as CheckpointError
@@ -99,34 +64,23 @@ if _TYPE_CHECKING:
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
-    "long": "pullback.ops.torch_dtypes",
-    "int": "pullback.ops.torch_dtypes",
-    "half": "pullback.ops.torch_dtypes",
-    "float": "pullback.ops.torch_dtypes",
-    "utils": "pullback.utils",
-    "cuda": "pullback.cuda",
-    "CheckpointError": "pullback.tools.checkpoint",
-    "load": "pullback.tools.checkpoint",
-    "save": "pullback.tools.checkpoint",
-    "distributed": "pullback.distributed",
-    "AnomalyError": "pullback.tools.anomaly",
-    "capture": "pullback.compiler.captured",
-    "jit": "pullback.compiler.jit",
-    "detect_anomaly": "pullback.tools.anomaly",
-    "draw": "pullback.tools.drawing",
-    "graph": "pullback.graph",
-    "Generator": "pullback.random",
-    "data": "pullback.data",
+    **{name: f"pullback.{name}" for name in (
+        "cuda", "data", "distributed", "fft", "graph", "linalg", "nn", "optim", "random", "special",
+        "stats", "utils",
+    )},
+    **dict.fromkeys(("float", "half", "int", "long"), "pullback.ops.torch_api.dtypes"),
+    **dict.fromkeys(("Generator", "manual_seed"), "pullback.random"),
+    **dict.fromkeys((
+        "bernoulli", "get_rng_state", "multinomial", "rand", "rand_like", "randint", "randn",
+        "randn_like", "randperm", "set_rng_state",
+    ), "pullback.random.torch_api"),
+    "jit": "pullback.staging.function",
+    "capture": "pullback.staging.captured",
     "functional_call": "pullback.nn.stateless",
-    "manual_seed": "pullback.random",
-    "nn": "pullback.nn",
-    "optim": "pullback.optim",
-    "random": "pullback.random",
-    "fft": "pullback.fft",
-    "linalg": "pullback.linalg",
-    "special": "pullback.special",
-    "stats": "pullback.stats",
-}
+    **dict.fromkeys(("AnomalyError", "detect_anomaly"), "pullback.tools.anomaly"),
+    **dict.fromkeys(("CheckpointError", "load", "save"), "pullback.tools.checkpoint"),
+    "draw": "pullback.tools.drawing",
+}  # fmt: skip
 
 
 def __getattr__(name: str) -> _Any:
@@ -143,50 +97,21 @@ def __dir__() -> list[str]:
     return sorted({*__all__, *_LAZY})
 
 
-__array_api_version__ = _dtypes.API_VERSIONS[-1]
-__array_namespace_info__ = _dtypes.NamespaceInfo
-__version__ = "0.1.0"
+__array_api_version__ = _ops.dtypes.API_VERSIONS[-1]
+__array_namespace_info__ = _ops.dtypes.NamespaceInfo
 
 __all__ = [
-    "CaptureError",
-    "GradientError",
-    "ShapeError",
-    "Tensor",
-    "autograd",
-    "enable_grad",
-    "get_num_threads",
-    "grad",
-    "is_grad_enabled",
-    "jvp",
-    "no_grad",
-    "set_num_threads",
-    "tree_map",
-    "value_and_grad",
-    "vjp",
-]
-__all__ += _arithmetic.__all__
-__all__ += _arranging.__all__
-__all__ += _cumulative.__all__
-__all__ += _dtypes.__all__
-__all__ += _einsums.__all__
-__all__ += _grids.__all__
-__all__ += _numerics.__all__
-__all__ += _padding.__all__
-__all__ += _pointwise.__all__
-__all__ += _queries.__all__
-__all__ += _selecting.__all__
-__all__ += _sorting.__all__
-__all__ += _statistics.__all__
-__all__ += _synonyms.__all__
-__all__ += _torch_spellings.__all__
-__all__ += _creation.__all__
-__all__ += _identity.__all__
-__all__ += _products.__all__
-__all__ += _reductions.__all__
-__all__ += _shapes.__all__
-__all__ += _transcendental.__all__
-__all__ += ["Function", "gradcheck", "hessian", "jacfwd", "jacobian", "jacrev", "vmap"]
-__all__ += ["checkpoint", "cond", "map", "ravel_tree", "reduce", "scan", "while_loop", "zip_with"]
+    "CaptureError", "Function", "GradientError", "ShapeError", "Tensor", "autograd", "bernoulli",
+    "checkpoint", "cond", "enable_grad", "get_num_threads", "get_rng_state", "grad", "gradcheck",
+    "hessian", "is_grad_enabled", "iscomplexobj", "isrealobj", "isscalar", "jacfwd", "jacobian",
+    "jacrev", "jvp", "map", "multinomial", "ndim", "no_grad", "rand", "rand_like", "randint",
+    "randn", "randn_like", "randperm", "ravel_tree", "reduce", "scan", "set_num_threads",
+    "set_rng_state", "shape", "size", "tree_map", "value_and_grad", "vjp", "vmap", "while_loop",
+    "zip_with",
+]  # fmt: skip
+__all__ += _ops.__all__
+
+_moved.install()
 
 if "PMI_SIZE" in _os.environ:
     # Under MPICH's launcher, a rank that fails before it has used MPI would hang the others.

@@ -8,11 +8,11 @@ import sysconfig
 
 import numpy as np
 import pytest
-from idx_files import NAMES, encode, small_set, write_set
 from typer.testing import CliRunner
 
 import pullback as pb
 from pullback.cli import app, plot, training
+from support.idx_files import NAMES, encode, small_set, write_set
 
 COMMAND = [sys.executable, "-m", "pullback", "train"]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from compiler_modes import guard_pages, small_machine, threads
 
 import pullback as pb
 from pullback import nn
@@ -17,6 +16,7 @@ from pullback.compiler.cpu import runtime, target
 from pullback.compiler.cpu.kernels import module_source
 from pullback.compiler.program import Program, plan
 from pullback.transforms.tracing import trace
+from support.compiler_modes import guard_pages, small_machine, threads
 
 rng = np.random.default_rng(0)
 
@@ -240,8 +240,8 @@ def python(*arguments, **environment):
 def test_lesser_instruction_sets_run(level):
     if level == "avx2" and target.host().vector_bytes < 32:
         pytest.skip("this processor has no AVX2")
-    script = Path(__file__).parents[1] / "fuzzer.py"
-    assert python(str(script), "540", "60", PULLBACK_CPU=level).startswith("60 passed")
+    variables = {"PULLBACK_CPU": level, "PYTHONPATH": str(Path(__file__).parents[1])}
+    assert python("-m", "fuzz.fuzzer", "540", "60", **variables).startswith("60 passed")
 
 
 @pytest.mark.slow
@@ -250,8 +250,7 @@ def test_the_widest_vectors_run_on_any_processor():
     import dataclasses
     from unittest import mock
 
-    import fuzzer
-
+    from fuzz import fuzzer
     from pullback.compiler import program
 
     wide = dataclasses.replace(target.host(), vector_bytes=64, registers=32)

@@ -3,9 +3,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from idx_files import CODES, encode, header
 
 from pullback.data import read_idx
+from support.idx_files import CODES, encode, header
 
 ARRAY = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from idx_files import NAMES, encode, small_set, write_set
 
 from pullback.data import load_mnist, mnist
+from support.idx_files import NAMES, encode, small_set, write_set
 
 
 def assert_holds(data, arrays):

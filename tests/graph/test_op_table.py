@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from op_table import all_rows
 
 from pullback import graph
 from pullback.graph.inference import fits
+from support.op_table import all_rows
 
 # These write in place, need a size in Python, take their operands as an index, or are transforms.
 REFUSED = {

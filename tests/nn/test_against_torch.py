@@ -4,12 +4,12 @@ import copy
 
 import numpy as np
 import pytest
-from layer_cases import CASES, ONE_OF_EACH, leaf
 
 import pullback as pb
 from pullback import nn
 from pullback.core import tree
 from pullback.nn import functional as F
+from support.layer_cases import CASES, ONE_OF_EACH, leaf
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore::UserWarning")]
 

@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 import pytest
-from layer_cases import CASES, ONE_OF_EACH, leaf
 
 import pullback as pb
 from pullback import nn
@@ -12,6 +11,7 @@ from pullback.compiler.program import Program
 from pullback.core import tree
 from pullback.nn import functional as F
 from pullback.transforms.tracing import trace
+from support.layer_cases import CASES, ONE_OF_EACH, leaf
 
 
 def tensors_in(value):

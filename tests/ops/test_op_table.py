@@ -5,12 +5,12 @@ import sys
 
 import numpy as np
 import pytest
-from op_table import all_rows, is_inexact
 
 import pullback as pb
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.primitive import PRIMITIVES
 from pullback.transforms.tracing import trace
+from support.op_table import all_rows, is_inexact
 
 NARROW = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
 STEP = 1e-6

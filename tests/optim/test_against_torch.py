@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from optimizer_cases import OPTIMIZERS, SCHEDULES, two_groups
 
 import pullback as pb
+from support.optimizer_cases import OPTIMIZERS, SCHEDULES, two_groups
 
 pytestmark = pytest.mark.peers
 

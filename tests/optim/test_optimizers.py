@@ -2,10 +2,10 @@ import copy
 
 import numpy as np
 import pytest
-from optimizer_cases import OPTIMIZERS, two_groups
 
 import pullback as pb
 from pullback import optim
+from support.optimizer_cases import OPTIMIZERS, two_groups
 
 
 def values(params):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from optimizer_cases import SCHEDULES, two_groups
 
 import pullback as pb
 from pullback.optim import lr_scheduler
+from support.optimizer_cases import SCHEDULES, two_groups
 
 
 def scheduled(name):

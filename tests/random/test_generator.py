@@ -6,7 +6,7 @@ import pytest
 import scipy.stats
 
 import pullback as pb
-from pullback.ops.threefry import random_bits_p, threefry
+from pullback.random.threefry import random_bits_p, threefry
 
 
 @pytest.mark.parametrize(

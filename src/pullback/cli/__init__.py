@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-import pullback as pb
+from pullback._version import __version__
 from pullback.cli import train
 
 __all__ = ["main"]
@@ -20,7 +20,7 @@ app.command()(train.train)
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"pullback {pb.__version__}")
+        typer.echo(f"pullback {__version__}")
         raise typer.Exit
 
 

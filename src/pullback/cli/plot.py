@@ -10,7 +10,7 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-import pullback as pb
+from pullback import special
 
 _MISTAKES = 12
 _MAX_NUMBERED_CLASSES = 16  # beyond this the counts do not fit in the matrix's cells
@@ -61,7 +61,7 @@ def _confusion(axes: Axes, labels: np.ndarray, logits: np.ndarray) -> None:
 
 
 def _mistakes(row: SubFigure, images: np.ndarray, labels: np.ndarray, logits: np.ndarray) -> None:
-    log_shares = pb.special.log_softmax(logits, axis=1).numpy()
+    log_shares = special.log_softmax(logits, axis=1).numpy()
     predicted = logits.argmax(axis=1)
     wrong = np.flatnonzero(predicted != labels)
     worst = wrong[np.argsort(log_shares[wrong, labels[wrong]])][:_MISTAKES]

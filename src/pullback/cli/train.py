@@ -16,10 +16,11 @@ from rich.console import Console
 from rich.progress import Progress
 from typer import Option
 
-import pullback as pb
 from pullback import distributed
 from pullback.cli.models import ModelName, OptimizerName
 from pullback.cli.training import Run
+from pullback.data import load_mnist
+from pullback.tools.checkpoint import save
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -63,7 +64,7 @@ def train(
         checkpoint = plot = None  # rank 0 alone touches these files
     try:
         _check_outputs(checkpoint, plot)
-        run = Run(pb.data.load_mnist(data), model, optimizer, batch_size, seed)
+        run = Run(load_mnist(data), model, optimizer, batch_size, seed)
         if checkpoint and checkpoint.exists():
             run.resume(checkpoint)
             _note(f"Resuming from {checkpoint}, with {len(run.history)} of {epochs} epochs done.")
@@ -115,7 +116,7 @@ def _fit(run: Run, epochs: int, checkpoint: Path | None, as_json: bool) -> int:
                     if stopped_by := stop_requested():
                         break
             if checkpoint:
-                pb.save(run, checkpoint)
+                save(run, checkpoint)
             if stopped_by:
                 return stopped_by
             if distributed.rank() == 0:

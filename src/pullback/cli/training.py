@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback import distributed
+from pullback import distributed, ops, random
 from pullback.cli.models import ModelName, OptimizerName, make_model, make_optimizer
+from pullback.core.mode import no_grad
+from pullback.core.tensor import Tensor
 from pullback.data import DataLoader, LabelledImages
 from pullback.nn import functional as F
+from pullback.random import manual_seed
+from pullback.staging.function import jit
+from pullback.tools.checkpoint import load
 
 MAX_CLASSES = 10_000
 _TEST_BATCH = 500
@@ -39,7 +43,7 @@ class Run:
             raise ValueError(
                 f"A label is {classes - 1:,}, but the limit is {MAX_CLASSES:,} classes."
             )
-        pb.manual_seed(seed)
+        manual_seed(seed)
         _, height, width = data.train_images.shape
         self.data = data
         self.model = make_model(model, height, width, classes)
@@ -64,13 +68,13 @@ class Run:
         if lr is not None:
             self.optimizer.param_groups[0]["lr"] = lr
         if not eager:
-            self._step, self._logits = pb.jit(self._step), pb.jit(self._logits)
+            self._step, self._logits = jit(self._step), jit(self._logits)
         self._step = distributed.data_parallel(self._step, self.model, self.optimizer)
 
-    def _eager_logits(self, images: Any) -> pb.Tensor:
-        return self.model(pb.astype(images, np.float32)[:, None] / 255)
+    def _eager_logits(self, images: Any) -> Tensor:
+        return self.model(ops.astype(images, np.float32)[:, None] / 255)
 
-    def _eager_step(self, images: pb.Tensor, labels: pb.Tensor) -> pb.Tensor:
+    def _eager_step(self, images: Tensor, labels: Tensor) -> Tensor:
         self.optimizer.zero_grad()
         loss = F.cross_entropy(self._eager_logits(images), labels)
         loss.backward()
@@ -80,7 +84,7 @@ class Run:
     def logits(self, images: np.ndarray) -> np.ndarray:
         """The model's scores for each image and class."""
         parts = [images[i : i + _TEST_BATCH] for i in range(0, len(images), _TEST_BATCH)]
-        with pb.no_grad():
+        with no_grad():
             return np.concatenate([self._logits(part).numpy() for part in parts])
 
     def steps(self) -> Iterator[float]:
@@ -121,7 +125,7 @@ class Run:
             "model": self.model,
             "optimizer": self.optimizer,
             "loader": self.loader,
-            "generator": pb.random.default_generator,
+            "generator": random.default_generator,
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -135,7 +139,7 @@ class Run:
 
     def resume(self, path: Path) -> None:
         """Continues from a checkpoint, or says why it belongs to another run."""
-        state = pb.load(path)
+        state = load(path)
         is_ours = isinstance(state, dict) and state.keys() == self.state_dict().keys()
         if not (is_ours and isinstance(state["options"], dict)):
             raise ValueError(f"{path} was not written by `pullback train`. Name another file.")

@@ -9,7 +9,7 @@ import numpy as np
 from pullback.core.ir import Spec
 from pullback.core.mode import setting
 from pullback.ops.axes import inverse_permutation
-from pullback.ops.shapes import transpose_p
+from pullback.ops.shape.reshaping import transpose_p
 from pullback.transforms.tracing import trace
 
 

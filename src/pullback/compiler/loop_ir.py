@@ -344,3 +344,11 @@ def leaf_steps(block: Block) -> Iterator[Kernel | HostCall]:
                 yield from leaf_steps(inner)
         else:
             yield step
+
+
+def block_size(total: int, most: int) -> int:
+    """A size of at most `most` that divides `total`, or else one that leaves little over."""
+    fewest = -(-total // most)
+    return next(
+        (total // n for n in range(fewest, 2 * fewest + 1) if total % n == 0), total // fewest
+    )

@@ -10,13 +10,13 @@ import numpy as np
 from pullback.compiler.cpu.executable import Executable
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.target import Cpu, host
-from pullback.compiler.fuse import fuse
+from pullback.compiler.kernels.fuse import fuse
+from pullback.compiler.kernels.memory import plan_memory, resolve_commits
 from pullback.compiler.loop_ir import Block, Control, HostCall, Kernel, Step, leaf_steps, walk
-from pullback.compiler.loops import restructure_loops
-from pullback.compiler.lower import lower
-from pullback.compiler.memory import plan_memory, resolve_commits
-from pullback.compiler.simplify import simplify
-from pullback.compiler.tiling import tile_rows
+from pullback.compiler.lowering.lower import lower
+from pullback.compiler.passes.loops import restructure_loops
+from pullback.compiler.passes.simplify import simplify
+from pullback.compiler.passes.tiling import tile_rows
 from pullback.core.errors import Line
 from pullback.core.ir import Equation, Graph
 

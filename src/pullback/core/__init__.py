@@ -1,6 +1,8 @@
-"""Tensors, primitives, the tape, and the graph that a capture records."""
+"""The engine: what a tensor is, and what happens when a primitive is applied to one.
 
-from typing import TYPE_CHECKING
+`tensor` is the handle and `views` its aliasing; `methods/` gives it NumPy's and PyTorch's methods.
+`primitive` applies an op, which may add to the `tape`, for derivatives, and to the graph (`ir`) of
+an open `capture`. `mode` holds what is switched on in this thread.
 
-if TYPE_CHECKING:
-    from pullback.core import views as views
+It knows no particular op and imports no other package, except through `seam`.
+"""

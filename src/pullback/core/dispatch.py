@@ -1,4 +1,4 @@
-"""The one hook that every public function passes, and NumPy's way in."""
+"""The one hook that every public function passes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-import pullback as pb
 from pullback.core.mode import mode
 
 P = ParamSpec("P")
@@ -14,11 +13,6 @@ R = TypeVar("R")
 
 # Every public array function, by its name below `pullback`: "sum", "linalg.solve".
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-
-# An array function that is called with one of these takes on PyTorch's meaning.
-TORCH_KEYWORDS = frozenset(
-    {"dim", "dims", "keepdim", "unbiased", "requires_grad", "diagonal", "size", "steps"}
-)
 
 
 class Symbol:
@@ -43,27 +37,25 @@ def find_symbol(values: Iterable[Any]) -> Symbol | None:
     return None
 
 
-def dispatched(function: Callable[P, R], torch_keywords: bool = False) -> Callable[P, R]:
-    """Lets a symbol among the arguments take the call over."""
+def dispatched(
+    function: Callable[P, R],
+    keywords: frozenset[str] = frozenset(),
+    translate: Callable[..., Any] | None = None,
+) -> Callable[P, R]:
+    """Lets a symbol among the arguments take the call over.
+
+    A call with one of the `keywords` goes to `translate(function, args, kwargs)`.
+    """
 
     @functools.wraps(function)
     def hooked(*args: P.args, **kwargs: P.kwargs) -> R:
         symbol = find_symbol((*args, *kwargs.values()) if kwargs else args)
         if symbol is not None:
             return symbol.record_call(hooked, args, kwargs)
-        if kwargs and torch_keywords and not TORCH_KEYWORDS.isdisjoint(kwargs):
-            return pb.ops.torch_keywords.call(function, args, kwargs)
+        if kwargs and translate is not None and not keywords.isdisjoint(kwargs):
+            return translate(function, args, kwargs)
         if mode.observer is not None:
             return mode.observer.call(function, args, kwargs)
         return function(*args, **kwargs)
 
-    return hooked
-
-
-def public(function: Callable[P, R]) -> Callable[P, R]:
-    """Marks an array function: symbols can take it over, and its NumPy namesake calls it."""
-    hooked = dispatched(function, torch_keywords=True)
-    package = function.__module__.split(".")[2]
-    prefix = f"{package}." if package in ("linalg", "fft", "special", "stats") else ""
-    FUNCTIONS[prefix + function.__name__] = hooked
     return hooked

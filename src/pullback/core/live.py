@@ -13,9 +13,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.mode import mode, setting
+from pullback.core.seam import ops
 
 Undo = Callable[[], object]
 
@@ -161,8 +161,8 @@ class LiveFloat:
         if all(np.isscalar(x) or type(x) is LiveFloat for x in args) and not kwargs:
             if method == "__call__" and ufunc in _TESTS:
                 return self._run("check", ufunc, *args)
-            args = tuple(pb.asarray(x) if type(x) is LiveFloat else x for x in args)
-        return pb.asarray(0.0).__array_ufunc__(ufunc, method, *args, **kwargs)
+            args = tuple(ops.asarray(x) if type(x) is LiveFloat else x for x in args)
+        return ops.call_ufunc(ufunc, method, args, kwargs)
 
     __add__, __radd__ = _binary(operator.add, "value"), _binary(operator.add, "value", True)
     __sub__, __rsub__ = _binary(operator.sub, "value"), _binary(operator.sub, "value", True)

@@ -53,6 +53,12 @@ class Sharing(Protocol):
 
     def gradients(self, found: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]: ...
 
+    def total(self, tree: Any) -> Any:
+        """The sum of these arrays over all ranks."""
+
+    def average(self, tree: Any) -> Any:
+        """Their mean, in which each rank counts by its weight."""
+
 
 class _Mode(threading.local):
     def __init__(self) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.capture import Capture
 from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError, user_line
@@ -24,10 +23,6 @@ PRIMITIVES: dict[str, Primitive] = {}
 Rule = Callable[..., Any]
 
 _new = object.__new__
-
-# glibc gives freed memory back to the system unless it has seen a block of about that size freed.
-# This untouched block spares each eager step thousands of page faults, and costs nothing elsewhere.
-np.empty(31 << 20, np.uint8)
 
 
 class Primitive:
@@ -188,4 +183,4 @@ def _like_a_float(number: LiveFloat, operands: Sequence[Any]) -> Tensor:
     """The number in the dtype that a Python float would take beside these operands."""
     dtypes = [x.dtype for x in operands if hasattr(x, "dtype")]
     dtype = np.result_type(*dtypes, 0.0)
-    return pb.astype(wrap(value_of(as_tensor(number))), dtype)
+    return wrap(value_of(as_tensor(number))).astype(dtype)

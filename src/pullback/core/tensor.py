@@ -11,15 +11,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-import pullback as pb
-from pullback.core import tape
+from pullback.core import seam, tape
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
-from pullback.core.methods import TensorMethods
+from pullback.core.methods.numpy_methods import TensorMethods
+from pullback.core.methods.torch_methods import InPlaceSpellings, refuse_size_call
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
-from pullback.core.torch_spellings import InPlaceSpellings, refuse_size_call
+from pullback.core.seam import ops
 
 
 class Tensor(TensorMethods, InPlaceSpellings):
@@ -59,9 +59,9 @@ class Tensor(TensorMethods, InPlaceSpellings):
                 "Tensor(t.detach()) to start a new leaf."
             )
         if requires_grad and dtype is None and source.dtype.kind in "biu":
-            source = pb.astype(source, np.float64)
+            source = ops.astype(source, np.float64)
         if mode.capture is not None:
-            source = pb.stop_gradient(source)
+            source = ops.stop_gradient(source)
         self._value, self._node, self._grad, self._scope = value_of(source), None, None, mode.scope
         self._is_array = True
         if requires_grad:
@@ -155,7 +155,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
             retain_graph: Keeps the history for another pass. Defaults to `create_graph`.
             create_graph: Gives the gradients a history, so they can be differentiated too.
         """
-        pb.autograd.backward([self], [gradient], retain_graph, create_graph)
+        seam.backward([self], [gradient], retain_graph, create_graph)
 
     def retain_grad(self) -> None:
         """Makes `backward` fill `.grad` of this tensor although it is no leaf."""
@@ -165,18 +165,18 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def detach(self) -> Tensor:
         """The present value as a new tensor with no history."""
-        detached = pb.stop_gradient(self)
+        detached = ops.stop_gradient(self)
         detached._scope = mode.scope  # a static graph may take it as it is now
         return detached
 
     @property
     def data(self) -> Tensor:
         """A view with no history. Writes to it reach this tensor, unseen by gradients."""
-        return pb.core.views.detached_view(self)
+        return ops.detached_view(self)
 
     @data.setter
     def data(self, value: Any) -> None:
-        pb.core.views.replace_data(self, as_tensor(value))
+        ops.replace_data(self, as_tensor(value))
 
     # Writing
 
@@ -195,11 +195,14 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def _update(self, operation: Any, other: Any) -> Self:
         if not self.shape and not hasattr(self, "_is_array") and not is_variable(self):
             return operation(self, other)  # NumPy would hold a scalar here, which never changes
-        pb.core.views.update(self, operation, other)
+        self._write(operation, other)
         return self
 
+    def _write(self, operation: Any, other: Any) -> None:
+        ops.update(self, operation, other)
+
     def __setitem__(self, index: Any, value: Any) -> None:
-        pb.ops.indexing.assign(self, index, value)
+        ops.assign(self, index, value)
 
     # Reading the numbers
 
@@ -231,7 +234,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if mode.capture is not None or (self._node is not None and mode.grad):
-            raise pb.ops.protocols.conversion_error(self)
+            raise ops.conversion_error(self)
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __bool__(self) -> bool:
@@ -341,7 +344,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     elif type(data) is LiveFloat:
         tensor = wrap(capture.read_float(data)) if capture else as_tensor(float(data))
     elif isinstance(data, list | tuple) and _holds_tensor(data):
-        tensor = pb.stack(data)
+        tensor = ops.stack(data)
     elif capture is not None and isinstance(data, np.ndarray) and data.dtype.isnative:
         tensor = wrap(capture.read_array(_numeric(data, data)))
     else:
@@ -349,7 +352,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
             capture.used_numpy_temporary = True
         array = _numeric(np.array(data, dtype), data)
         tensor = constant(array.astype(array.dtype.newbyteorder("="), copy=False))
-    return tensor if dtype is None or tensor.dtype == dtype else pb.astype(tensor, dtype)
+    return tensor if dtype is None or tensor.dtype == dtype else ops.astype(tensor, dtype)
 
 
 def _holds_tensor(items: list[Any] | tuple[Any, ...]) -> bool:

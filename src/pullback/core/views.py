@@ -1,23 +1,21 @@
-"""Views and writes: NumPy's aliasing, on values that never change.
+"""Views: NumPy's aliasing, on values that never change.
 
 A view holds its base and the steps that lead from there. It recomputes itself when the base has
-been rebound, and a write to it rebinds the base to an updated value.
+been rebound, and a write to it rebinds the base to an updated value (see `ops.index.writing`).
 """
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.errors import GradientError, ShapeError, user_line
-from pullback.core.mode import enable_grad, mode, no_grad, setting
+from pullback.core.errors import user_line
+from pullback.core.mode import enable_grad, mode, no_grad
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor, value_of, wrap
 
 
 class Lens(NamedTuple):
@@ -51,7 +49,6 @@ class _Link:
         return steps[::-1]
 
 
-_DETACHED = Lens(lambda x, _: pb.stop_gradient(x), lambda _, new, __: new, lambda x, _: x)
 _VALUE, _NODE = Tensor.__dict__["_value"], Tensor.__dict__["_node"]
 
 
@@ -74,9 +71,9 @@ class View(Tensor):
         if base._value is link.seen_value:
             if same_capture and base._node is link.seen_node:
                 return self
-        elif _may_be_a_copy(link):
-            raise _ambiguous("read after its base has changed")
-        fresh = _descend(link)[-1]
+        elif may_be_a_copy(link):
+            raise ambiguous("read after its base has changed")
+        fresh = descend(link)[-1]
         if not same_capture:
             return fresh  # it belongs to the capture that is open now, so it cannot be kept
         _VALUE.__set__(self, fresh._value)
@@ -109,10 +106,6 @@ def view(of: Tensor, lens: Lens, argument: Any) -> Tensor:
     return result
 
 
-def detached_view(of: Tensor) -> Tensor:
-    return view(of, _DETACHED, None)
-
-
 def is_view_of(candidate: Any, of: Tensor, lens: Lens, argument: Any) -> bool:
     """Whether `candidate` is what `view(of, lens, argument)` gives."""
     if type(candidate) is not View:
@@ -123,97 +116,7 @@ def is_view_of(candidate: Any, of: Tensor, lens: Lens, argument: Any) -> bool:
     return same_path and step.lens is lens and step.argument == argument
 
 
-def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: Any) -> None:
-    """`target[...] = operation(target, other)`, with the checks of NumPy's in-place operators."""
-
-    def compute(old: Tensor, other: Any) -> Tensor:
-        with setting(grad=tracking):
-            new = operation(old, other)
-        if new.shape != old.shape:
-            raise ShapeError(
-                f"A result of shape {new.shape} cannot be written into a tensor of shape "
-                f"{old.shape}. Write x = x + y instead of x += y."
-            )
-        if not np.can_cast(new.dtype, old.dtype, "same_kind"):
-            raise TypeError(
-                f"A result of {new.dtype} cannot be written into a tensor of {old.dtype}. "
-                "Make the tensor with the wider dtype, or write x = x + y instead of x += y."
-            )
-        return as_tensor(new, old.dtype)
-
-    tracking = mode.grad
-    write(target, compute, other)
-
-
-def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any) -> None:
-    """Gives `target` the value `compute(target, source)`, and its base the matching one.
-
-    Under `no_grad` the source is a constant, but what is not overwritten keeps its history.
-    """
-    if isinstance(source, list | tuple):
-        source = as_tensor(source)
-    if type(target) is View and _may_be_a_copy(target._view):
-        if sys.getrefcount(target._view.base) > 2:
-            raise _ambiguous("written to")
-        target._stand_alone()  # nothing else can see the base
-    link = target._view if type(target) is View else None
-    base, steps = (link.base, link.steps()) if link else (target, [])
-    unseen = any(step.lens is _DETACHED for step in steps)
-    is_variable = base._node is not None and base._node.is_leaf
-    has_history = isinstance(source, Tensor) and source._node is not None
-    if mode.grad and has_history and not unseen:
-        if is_variable:
-            raise GradientError(
-                f"A leaf that requires a gradient is updated at {user_line()} with a value that "
-                "has history. Update it under pb.no_grad(), or compute on a copy: x = x.copy()."
-            )
-        if target.dtype.kind not in "fc":
-            raise GradientError(
-                f"Writing into a tensor of {target.dtype} at {user_line()} would drop the "
-                "gradient. Make that tensor with a floating dtype."
-            )
-    if isinstance(source, Tensor) and not mode.grad:
-        source = pb.stop_gradient(source)
-
-    wholes = _descend(link, tracked=True)[:-1] if link else []
-    with setting(grad=not (unseen or is_variable)):
-        new = compute(target, source)
-        for step, whole in zip(reversed(steps), reversed(wholes)):
-            new = step.lens.put(whole, new, step.argument)
-    if not (unseen or is_variable):
-        base._rebind(value_of(new), new._node)
-        return
-    _swap_value(base, new)
-    if mode.grad and not unseen:
-        base.grad = None
-
-
-def replace_data(target: Tensor, new: Tensor) -> None:
-    """`target.data = new`. A tensor without history may change its shape and dtype this way."""
-    if is_view_of(new, target, _DETACHED, None):
-        return  # the second half of `w.data -= v`
-    if (new.shape, new.dtype) == (target.shape, target.dtype):
-        write(detached_view(target), lambda _, value: value, new)
-        return
-    if not target.is_leaf or (target.requires_grad and new.dtype.kind not in "fc"):
-        raise GradientError(
-            f"A tensor of {target.dtype} {target.shape} that takes part in gradients cannot take "
-            f"data of {new.dtype} {new.shape}."
-        )
-    target._stand_alone()
-    target._rebind(value_of(pb.stop_gradient(new)), target._node)
-    target.grad = None
-
-
-def _swap_value(tensor: Tensor, new: Tensor) -> None:
-    """Changes the value and keeps the history."""
-    if mode.capture is not None:
-        with enable_grad():  # a replay of the graph must keep the history too
-            new = pb.ops.identity.overwrite_p(tensor, new)
-    tensor._rebind(value_of(new), tensor._node)
-
-
-def _descend(link: _Link, tracked: bool = False) -> list[Tensor]:
+def descend(link: _Link, tracked: bool = False) -> list[Tensor]:
     """The base, and what each step makes of it."""
     chain = [link.base]
     for step in link.steps():
@@ -222,7 +125,7 @@ def _descend(link: _Link, tracked: bool = False) -> list[Tensor]:
     return chain
 
 
-def _may_be_a_copy(link: _Link) -> bool:
+def may_be_a_copy(link: _Link) -> bool:
     """Whether NumPy copies on the way to this view, even from a C-ordered base."""
     base = layout = np.empty(link.base.shape, np.bool_)
     for step in link.steps():
@@ -230,7 +133,7 @@ def _may_be_a_copy(link: _Link) -> bool:
     return layout.size > 0 and not np.may_share_memory(base, layout)
 
 
-def _ambiguous(what: str) -> ValueError:
+def ambiguous(what: str) -> ValueError:
     return ValueError(
         f"A reshape of a transposed or strided tensor is {what}, at {user_line()}. NumPy may or "
         "may not have copied it. Write .copy() after the reshape, or index the base itself."

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.random import Generator, default_generator
@@ -95,7 +95,7 @@ def default_collate(examples: Sequence[Any]) -> Any:
         fields = [default_collate(field) for field in zip(*examples)]
         return type(first)(*fields) if hasattr(first, "_fields") else fields
     if isinstance(first, Tensor | np.ndarray):
-        return pb.stack(list(examples))
+        return ops.stack(list(examples))
     is_number = isinstance(first, np.number | np.bool_ | int | float | complex)
     return as_tensor(list(examples)) if is_number else list(examples)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, user_line
@@ -18,9 +18,10 @@ from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.distributed.world import world
-from pullback.ops.arithmetic import like
-from pullback.ops.families import chain, linear, same_spec
-from pullback.ops.identity import overwrite_p
+from pullback.ops.elementwise.arithmetic import like
+from pullback.ops.elementwise.family import chain
+from pullback.ops.elementwise.identity import overwrite_p
+from pullback.ops.rules import linear, same_spec
 
 BUFFER_BYTES = 1 << 25  # enough to hide a message's latency; more would only cost memory
 
@@ -106,7 +107,7 @@ all_gather_p: Primitive = linear(
     _all_gather,
     spec=lambda x: Spec((world().size, *x.shape), x.dtype),
     transpose=lambda g, x: all_sum_p.on(g)[world().rank],
-    batch=lambda args, _: pb.swapaxes(all_gather_p(args[0]), 0, 1),
+    batch=lambda args, _: ops.swapaxes(all_gather_p(args[0]), 0, 1),
     has_effect=True,
 )
 
@@ -127,7 +128,7 @@ def in_buffers(exchange: Callable[[Tensor], Tensor], tensors: Sequence[Tensor]) 
         if len(members) == 1:
             results[members[0]] = exchange(tensors[members[0]])
             continue
-        flat, start = exchange(pb.concatenate([tensors[i] for i in members], axis=None)), 0
+        flat, start = exchange(ops.concatenate([tensors[i] for i in members], axis=None)), 0
         for i in members:
             results[i] = flat[start : start + tensors[i].size].reshape(tensors[i].shape).copy()
             start += tensors[i].size
@@ -147,7 +148,7 @@ def _weighted(collective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     if mode.sharing is None:
         return collective(x)
     weight = mode.sharing.weight
-    x = with_scaled_gradient(x, 1 / pb.where(weight > 0, weight, np.inf))
+    x = with_scaled_gradient(x, 1 / ops.where(weight > 0, weight, np.inf))
     return with_scaled_gradient(collective(x), weight)
 
 

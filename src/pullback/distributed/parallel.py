@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
-from pullback.core.mode import mode, no_grad, setting
+from pullback.core.mode import enable_grad, mode, no_grad, setting
 from pullback.core.tape import Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
 from pullback.data.indexable import Subset
 from pullback.distributed.collectives import (
+    all_reduce,
     all_sum_p,
     checked_rank,
     in_buffers,
@@ -25,8 +26,8 @@ from pullback.distributed.collectives import (
     with_scaled_gradient,
 )
 from pullback.distributed.world import tag_of, world
-from pullback.ops.families import chain
-from pullback.ops.identity import overwrite_p
+from pullback.ops.elementwise.family import chain
+from pullback.ops.elementwise.identity import overwrite_p
 from pullback.random import default_generator
 
 _next_number = itertools.count(1).__next__
@@ -111,6 +112,12 @@ class _Sharing:
             self.weight = Tensor(1.0)  # a tensor, so that compiled steps read it on each call
         self.began, self.arguments = 0, set[Tensor]()
 
+    def total(self, tree: Any) -> Any:
+        return all_reduce(tree)
+
+    def average(self, tree: Any) -> Any:
+        return average(tree)
+
     def gradients(self, found: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
         """One backward pass's gradients, with those of the parameters averaged over the ranks."""
         params = _parameters(self.state)
@@ -125,7 +132,7 @@ class _Sharing:
         if mode.capture is None:  # eager code may branch on its data, and so differ by rank
             reached = all_sum_p.on(reached.astype(np.int32))
         shared = list(itertools.compress(params, reached))
-        own = [found[p] if p in found else pb.zeros_like(p) for p in shared]
+        own = [found[p] if p in found else ops.zeros_like(p) for p in shared]
         return found | dict(zip(shared, average(own)))
 
 
@@ -185,7 +192,7 @@ class _ParallelStep:
 
     def stand_in(self, weights: np.ndarray) -> None:
         """Takes a step that other ranks have begun, without data of its own."""
-        with pb.enable_grad():
+        with enable_grad():
             self._run(weights, (), {})
 
     def catch_up(self) -> None:

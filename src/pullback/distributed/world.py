@@ -12,7 +12,7 @@ from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-import pullback as pb
+from pullback.compiler.cpu.threads import get_num_threads, set_num_threads
 
 # Where launchers say how many ranks they started.
 _SIZE_VARIABLES = (
@@ -141,8 +141,8 @@ def _divide_cores(host: Any) -> None:
     rivals = sum(not cores.isdisjoint(other) for other in host.allgather(cores))
     host.Free()
     if "OMP_NUM_THREADS" not in os.environ:
-        threads = max(min(len(cores) // rivals, pb.get_num_threads()), 1)
-        pb.set_num_threads(threads)
+        threads = max(min(len(cores) // rivals, get_num_threads()), 1)
+        set_num_threads(threads)
         threadpoolctl.threadpool_limits(threads)  # NumPy's BLAS, which eager code uses
 
 

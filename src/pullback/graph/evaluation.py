@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core import tape, tree
 from pullback.core.errors import Line, user_line
 from pullback.core.mode import mode, setting
@@ -118,7 +118,7 @@ class _Run:
     def result(self, node: Node) -> Tensor:
         # Integers that this run differentiates have become floats on the way.
         is_exact = node.dtype is not None and node.dtype.kind in "biu"
-        return pb.stop_gradient(as_tensor(self.values[node], node.dtype if is_exact else None))
+        return ops.stop_gradient(as_tensor(self.values[node], node.dtype if is_exact else None))
 
     def _value(self, node: Node) -> Any:
         origin = node._origin
@@ -151,7 +151,7 @@ class _Run:
         with setting(differentiating=True):
             for output, given in zip(call.ys, call.seeds):
                 y = as_tensor(self.values[output])
-                seed = pb.ones_like(y) if given is None else as_tensor(self.values[given], y.dtype)
+                seed = ops.ones_like(y) if given is None else as_tensor(self.values[given], y.dtype)
                 check_seed(seed.shape, y.shape)
                 seeds.append((y._node, seed))
         sources = {x._node for x in xs.values()}
@@ -159,7 +159,7 @@ class _Run:
         nodes = downstream(history((root for root, _ in seeds), oldest), sources)
         # Only a later walk could differentiate this one.
         found = pull_back(nodes, seeds, sources, create_graph=call is not self.plan.last_walk)
-        return {x: found[t._node] if t._node in found else pb.zeros_like(t) for x, t in xs.items()}
+        return {x: found[t._node] if t._node in found else ops.zeros_like(t) for x, t in xs.items()}
 
     def _update(self, update: Update, old: Tensor, value: Any) -> Tensor:
         tensor, value = update.tensor, as_tensor(value)

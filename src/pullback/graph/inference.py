@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pullback.compiler.rehearsal import rehearsal
 from pullback.core import tree
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError
 from pullback.core.mode import setting
 from pullback.core.tensor import Tensor, wrap
+from pullback.staging.rehearsal import rehearsal
 
 PartialShape = tuple[int | None, ...] | None
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-import pullback as pb
-from pullback.compiler.text import printable
+from pullback import ops
 from pullback.core import tree
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import Line, user_line
-from pullback.core.methods import ArrayMethods
+from pullback.core.methods.numpy_methods import ArrayMethods
+from pullback.printing.text import printable
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
@@ -138,7 +138,9 @@ class Node(Symbol, ArrayMethods):
     def record_call(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        return pb.graph.recording.record(function, args, kwargs)
+        from pullback.graph.recording import record
+
+        return record(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         if "out" in kwargs or method == "at":
@@ -157,7 +159,7 @@ class Node(Symbol, ArrayMethods):
 
     def detach(self) -> Any:
         """The same value, through which no gradient passes."""
-        return pb.stop_gradient(self)
+        return ops.stop_gradient(self)
 
     def _no_numbers(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
@@ -168,7 +170,9 @@ class Node(Symbol, ArrayMethods):
     __array__ = __bool__ = __float__ = __int__ = __index__ = _no_numbers
 
     def __str__(self) -> str:
-        return pb.graph.printing.formula(self)
+        from pullback.graph.printing import formula
+
+        return formula(self)
 
     def __repr__(self) -> str:
         return f"Node({self}, shape={self.shape}, dtype={self.dtype})"

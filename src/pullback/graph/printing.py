@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pullback.compiler.text import ATOM, Phrase, as_deep_as_fits, literal, phrase, printable
 from pullback.graph.node import Call, Gradients, Node
+from pullback.printing.text import ATOM, Phrase, as_deep_as_fits, literal, phrase, printable
 
 _WIDTH = 100
 _MAX_ITEMS = 8

@@ -17,7 +17,7 @@ from pullback.core.tensor import Tensor
 from pullback.core.views import View
 from pullback.graph.inference import Known, Outcome, infer
 from pullback.graph.node import Call, Node, Variable
-from pullback.ops.families import Elementwise
+from pullback.ops.elementwise.family import Elementwise
 from pullback.transforms.walks import history
 
 _PLAIN = PYTHON_SCALARS | {Node}

@@ -5,9 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-import pullback as pb
-from pullback.compiler.jit import jit
-from pullback.compiler.jit.runtime import Mutex
+from pullback import ops
 from pullback.core import tree
 from pullback.core.errors import ShapeError
 from pullback.core.mode import mode
@@ -16,6 +14,8 @@ from pullback.graph.building import as_node
 from pullback.graph.evaluation import Plan
 from pullback.graph.inference import fits
 from pullback.graph.node import Node, Variable, label
+from pullback.staging.function import jit
+from pullback.staging.mutex import Mutex
 
 _MAX_EXECUTORS = 256
 
@@ -108,7 +108,7 @@ class _Feed:
 
     def _converted(self, value: Any) -> np.ndarray:
         try:
-            return pb.asarray(value).numpy()
+            return ops.asarray(value).numpy()
         except (TypeError, ValueError, AttributeError) as error:
             raise TypeError(
                 f"The feed for the {label(self.node)} is no array of numbers: {error}"

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops, random
 from pullback.core.tensor import Tensor
 from pullback.nn.arguments import check_choice
 from pullback.nn.parameter import assign
@@ -40,7 +40,7 @@ def _draw_dtype(tensor: Tensor) -> type:
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
     """One value everywhere."""
-    return assign(tensor, pb.full_like(tensor, val))
+    return assign(tensor, ops.full_like(tensor, val))
 
 
 def zeros_(tensor: Tensor) -> Tensor:
@@ -62,12 +62,12 @@ def eye_(tensor: Tensor) -> Tensor:
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
     """Draws from the uniform distribution between `a` and `b`."""
-    return assign(tensor, pb.random.uniform(a, b, tensor.shape, dtype=_draw_dtype(tensor)))
+    return assign(tensor, random.uniform(a, b, tensor.shape, dtype=_draw_dtype(tensor)))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     """Draws from a normal distribution."""
-    return assign(tensor, pb.random.normal(mean, std, tensor.shape, dtype=_draw_dtype(tensor)))
+    return assign(tensor, random.normal(mean, std, tensor.shape, dtype=_draw_dtype(tensor)))
 
 
 def trunc_normal_(
@@ -79,8 +79,10 @@ def trunc_normal_(
     # The distribution function is accurate in its lower tail only, so an upper tail is mirrored.
     side = -1 if a > mean else 1
     low, high = sorted(math.erfc(side * (mean - x) / (std * math.sqrt(2))) / 2 for x in (a, b))
-    standard = pb.special.ndtri(pb.random.uniform(low, high, tensor.shape, dtype=np.float64))
-    return assign(tensor, pb.clip(mean + side * std * standard, a, b))
+    from pullback.ops.special import ndtri  # SciPy loads on first use
+
+    standard = ndtri(random.uniform(low, high, tensor.shape, dtype=np.float64))
+    return assign(tensor, ops.clip(mean + side * std * standard, a, b))
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:
@@ -123,7 +125,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     rows, columns = tensor.shape[0], _fans(tensor)[0]
     if tensor.size == 0:
         return tensor
-    tall = pb.random.normal(0.0, 1.0, (max(rows, columns), min(rows, columns)), dtype=np.float64)
+    tall = random.normal(0.0, 1.0, (max(rows, columns), min(rows, columns)), dtype=np.float64)
     q, r = np.linalg.qr(tall.numpy())
     q = gain * q * np.sign(np.diag(r))  # without the signs, QR favours some matrices
     return assign(tensor, (q.T if rows < columns else q).reshape(tensor.shape))

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pullback.core import views
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.mode import mode, no_grad
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor, as_tensor, wrap
-from pullback.ops.shapes import broadcast_to
+from pullback.ops.index.writing import write
+from pullback.ops.shape.reshaping import broadcast_to
 
 
 class Parameter(Tensor):
@@ -33,7 +33,7 @@ def assign(tensor: Tensor, value: Any) -> Tensor:
         new = as_tensor(value, tensor.dtype)
         if new.shape != tensor.shape:
             new = broadcast_to(new, tensor.shape)
-        views.write(tensor, lambda _, source: source, new)
+        write(tensor, lambda _, source: source, new)
     return tensor
 
 

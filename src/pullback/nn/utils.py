@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
+from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import check_shape
 from pullback.nn.functional.normalization import p_norm
@@ -24,7 +25,7 @@ def _gradients(parameters: Parameters) -> dict[Tensor, Tensor]:
     return {p: gradient for p in _listed(parameters) if (gradient := p.grad) is not None}
 
 
-@pb.no_grad()
+@no_grad()
 def clip_grad_norm_(
     parameters: Parameters,
     max_norm: float,
@@ -37,26 +38,26 @@ def clip_grad_norm_(
     """
     gradients, order = _gradients(parameters), float(norm_type)
     if not gradients:
-        return pb.zeros((), np.float32)
-    norm = p_norm(pb.stack([p_norm(g, order) for g in gradients.values() if g.size]), order)
-    if error_if_nonfinite and not pb.isfinite(norm):
+        return ops.zeros((), np.float32)
+    norm = p_norm(ops.stack([p_norm(g, order) for g in gradients.values() if g.size]), order)
+    if error_if_nonfinite and not ops.isfinite(norm):
         raise RuntimeError(f"The gradients cannot be clipped: their norm is {norm.item()}.")
-    factor = pb.minimum(max_norm / (norm + 1e-6), 1.0)
+    factor = ops.minimum(max_norm / (norm + 1e-6), 1.0)
     for parameter, gradient in gradients.items():
         parameter.grad = gradient * factor
     return norm
 
 
-@pb.no_grad()
+@no_grad()
 def clip_grad_value_(parameters: Parameters, clip_value: float) -> None:
     """Limits each element of each gradient to [-clip_value, clip_value]."""
     for parameter, gradient in _gradients(parameters).items():
-        parameter.grad = pb.minimum(pb.maximum(gradient, -clip_value), clip_value)
+        parameter.grad = ops.minimum(ops.maximum(gradient, -clip_value), clip_value)
 
 
 def parameters_to_vector(parameters: Parameters) -> Tensor:
     """All the parameters' elements in one vector, with their history."""
-    return pb.concatenate(_listed(parameters), axis=None)
+    return ops.concatenate(_listed(parameters), axis=None)
 
 
 def vector_to_parameters(vec: Any, parameters: Parameters) -> None:

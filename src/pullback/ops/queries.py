@@ -9,8 +9,6 @@ from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
 
-__all__ = ["iscomplexobj", "isrealobj", "isscalar", "ndim", "shape", "size"]
-
 
 def _described(a: Any) -> Any:
     return a if hasattr(a, "shape") else as_tensor(a)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.errors import CaptureError, ShapeError, user_line
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tensor import Tensor, as_tensor
@@ -146,7 +145,7 @@ class LBFGS(Optimizer):
         with enable_grad():
             loss = closure()
         # Ranks must branch alike, and on the loss that their common gradient belongs to.
-        whole = loss if mode.sharing is None else pb.distributed.average(loss)
+        whole = loss if mode.sharing is None else mode.sharing.average(loss)
         state["func_evals"] += 1
         grads = [
             np.zeros(p.shape, p.dtype) if p.grad is None else p.grad.numpy() for p in self._params()

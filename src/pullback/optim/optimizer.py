@@ -6,12 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core import views
 from pullback.core.errors import CaptureError, ShapeError, user_line
 from pullback.core.live import Hyperparameters
 from pullback.core.mode import enable_grad, mode, no_grad, setting
 from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.core.tree import tree_map
+from pullback.ops.index.writing import write
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 Options = dict[str, Any]
@@ -58,7 +60,7 @@ class _States(dict[Tensor, dict[str, Any]]):
 def _overwrite(target: Tensor, new: Any) -> None:
     """Gives a tensor a new value, and keeps its dtype and its `.grad`."""
     if isinstance(new, Tensor) or type(target) is views.View:
-        views.write(target, lambda _, value: as_tensor(value, target.dtype), new)
+        write(target, lambda _, value: as_tensor(value, target.dtype), new)
     else:
         target._rebind(np.asarray(new, target.dtype), target._node)
 
@@ -134,7 +136,7 @@ class Optimizer:
             # The state is no key here: `step` may be about to make it, or change it outside.
             mode.capture.watch(SimpleNamespace(param_groups=self.param_groups))
         for param in self._params():
-            param.grad = None if set_to_none or param.grad is None else pb.zeros_like(param)
+            param.grad = None if set_to_none or param.grad is None else ops.zeros_like(param)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient.
@@ -202,7 +204,7 @@ class Optimizer:
         position = {param: i for i, param in enumerate(self._params())}
         return {
             "state": {
-                i: pb.tree_map(_snapshot, self.state[param])
+                i: tree_map(_snapshot, self.state[param])
                 for param, i in position.items()
                 if self.state.get(param)
             },
@@ -243,7 +245,7 @@ class Optimizer:
     def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
         """Tensors of the shapes and dtypes that this optimizer would have made."""
         if type(self)._update is Optimizer._update:  # its own `step` may keep anything
-            return pb.tree_map(_snapshot, dict(state))
+            return tree_map(_snapshot, dict(state))
         checked = {}
         for name, value in state.items():
             if value is not None:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import ShapeLike, as_ints, broadcast_shapes, normalize_axis
-from pullback.ops.creation import iota
+from pullback.ops.creation.filled import iota
 from pullback.random.generator import BitSource
 
 Size = ShapeLike | None
@@ -89,8 +89,8 @@ class Generator(BitSource):
         shape, dtype = _shape(size), np.dtype(dtype)
         if dtype == np.float16:  # whose uniform numbers are too coarse for the tails
             return self.standard_normal(shape, np.float32).astype(dtype)
-        radius = pb.sqrt(-2 * pb.log(self._unit(shape, dtype)))
-        return radius * pb.cos(math.pi * self._unit(shape, dtype))
+        radius = ops.sqrt(-2 * ops.log(self._unit(shape, dtype)))
+        return radius * ops.cos(math.pi * self._unit(shape, dtype))
 
     @dispatched
     def normal(
@@ -109,14 +109,14 @@ class Generator(BitSource):
         self, mean: Any = 0.0, sigma: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """Numbers whose logarithm is normal."""
-        return pb.exp(self.normal(mean, sigma, size, dtype))
+        return ops.exp(self.normal(mean, sigma, size, dtype))
 
     @dispatched
     def exponential(
         self, scale: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """Exponential numbers of mean `scale`."""
-        return self._located(lambda *spec: -pb.log(self._unit(*spec)), 0, scale, size, dtype)
+        return self._located(lambda *spec: -ops.log(self._unit(*spec)), 0, scale, size, dtype)
 
     @dispatched
     def gumbel(
@@ -124,7 +124,7 @@ class Generator(BitSource):
     ) -> Tensor:
         """Numbers from Gumbel's distribution of maxima."""
         return self._located(
-            lambda *spec: -pb.log(-pb.log(self._unit(*spec))), loc, scale, size, dtype
+            lambda *spec: -ops.log(-ops.log(self._unit(*spec))), loc, scale, size, dtype
         )
 
     @dispatched
@@ -135,7 +135,7 @@ class Generator(BitSource):
 
         def draw(shape: Shape, dtype: np.dtype) -> Tensor:
             u = self._unit(shape, dtype)
-            return pb.sign(0.5 - u) * pb.log(2 * pb.minimum(u, 1 - u))
+            return ops.sign(0.5 - u) * ops.log(2 * ops.minimum(u, 1 - u))
 
         return self._located(draw, loc, scale, size, dtype)
 
@@ -147,7 +147,7 @@ class Generator(BitSource):
 
         def draw(shape: Shape, dtype: np.dtype) -> Tensor:
             u = self._unit(shape, dtype)
-            return pb.log(u / (1 - u))
+            return ops.log(u / (1 - u))
 
         return self._located(draw, loc, scale, size, dtype)
 
@@ -161,7 +161,7 @@ class Generator(BitSource):
     def categorical(self, logits: Any, axis: int = -1) -> Tensor:
         """An index along `axis` for each row, with probabilities `softmax(logits)`."""
         logits = as_tensor(logits).detach()
-        return pb.argmax(logits + self.gumbel(size=logits.shape), axis)
+        return ops.argmax(logits + self.gumbel(size=logits.shape), axis)
 
     def integers(
         self,
@@ -189,7 +189,7 @@ class Generator(BitSource):
     def permutation(self, x: Any, axis: int = 0) -> Tensor:
         """`x` in a random order along an axis. An integer stands for `arange(x)`."""
         if isinstance(x, int | np.integer):
-            return pb.argsort(self._bits((int(x),), np.uint64))
+            return ops.argsort(self._bits((int(x),), np.uint64))
         x = as_tensor(x)
         axis = normalize_axis(axis, x.ndim)
         return x[*(slice(None),) * axis, self.permutation(x.shape[axis])]
@@ -241,12 +241,12 @@ class Generator(BitSource):
             raise ValueError(f"Cannot draw {count} of {available} entries that can occur.")
         if not replace:
             # Each entry rings after an exponential time at its own rate; the earliest win.
-            return pb.argsort(-weights / self.exponential(size=weights.shape))[..., :count].copy()
-        edges = pb.cumsum(weights, axis=-1)
+            return ops.argsort(-weights / self.exponential(size=weights.shape))[..., :count].copy()
+        edges = ops.cumsum(weights, axis=-1)
         points = self.random((*weights.shape[:-1], count)) * edges[..., -1:]
         rows = iota(len(weights))[:, None] if weights.ndim == 2 else ...
-        index, last = pb.zeros(points.shape, np.int64), weights.shape[-1] - 1
+        index, last = ops.zeros(points.shape, np.int64), weights.shape[-1] - 1
         for bit in reversed(range(last.bit_length())):  # bisection: how many edges lie below?
-            further = pb.minimum(index + 2**bit, last)
-            index = pb.where(edges[rows, further - 1] <= points, further, index)
+            further = ops.minimum(index + 2**bit, last)
+            index = ops.where(edges[rows, further - 1] <= points, further, index)
         return index

@@ -13,7 +13,7 @@ import numpy as np
 from pullback.core.ir import Shape
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
-from pullback.ops.threefry import random_bits_p
+from pullback.random.threefry import random_bits_p
 
 _MAX_SIZE = 2**32 - 1  # an element's index is one word of the counter
 _advancing = threading.RLock()

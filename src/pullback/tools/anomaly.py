@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from pullback.compiler.text import printable
 from pullback.core import tree
 from pullback.core.errors import Line, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor
-from pullback.ops.families import Elementwise
-from pullback.ops.reductions import Reduction
+from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.reduce.reductions import Reduction
+from pullback.printing.text import printable
 
 
 class AnomalyError(FloatingPointError, RuntimeError):

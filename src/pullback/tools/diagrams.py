@@ -8,12 +8,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from pullback.compiler.text import Phrase, counted, literal, phrase, type_text
 from pullback.core import tape
 from pullback.core.ir import Graph, Var
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor
 from pullback.graph.node import Call, Gradients, Node, ancestry
+from pullback.printing.text import Phrase, counted, literal, phrase, type_text
 from pullback.transforms.walks import history
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pullback as pb
-from pullback.compiler.captured import Captured
-from pullback.compiler.text import printable, shortened
+from pullback import nn
 from pullback.core import tree
 from pullback.core.tensor import Tensor
 from pullback.graph import Executor, Node
+from pullback.printing.text import printable, shortened
+from pullback.staging.captured import Captured
 from pullback.tools import diagrams
 
 _FONT = {"fontname": "Helvetica,Arial,sans-serif"}
@@ -92,7 +92,7 @@ def _diagram(thing: Any, names: Mapping[str, Tensor], optimized: bool) -> diagra
         if optimized:
             return diagrams.of_program(thing._compiled, thing.input_names)
         return diagrams.of_graph(thing.graph, thing.input_names)
-    if isinstance(thing, pb.nn.Module):
+    if isinstance(thing, nn.Module):
         return diagrams.of_module(thing)
     if hasattr(thing, "_last_program"):
         if (program := thing._last_program) is None:

@@ -7,8 +7,8 @@ from pullback.core.errors import CaptureError, GradientError, ShapeError, user_l
 from pullback.core.mode import mode, setting
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
-from pullback.ops.creation import ones_like, zeros_like
-from pullback.ops.identity import stop_gradient
+from pullback.ops.creation.filled import ones_like, zeros_like
+from pullback.ops.elementwise.identity import stop_gradient
 from pullback.transforms.walks import downstream, history, pull_back
 
 

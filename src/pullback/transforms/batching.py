@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pullback.core.ir import Equation, Graph, Spec, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.core.tensor import Tensor
-from pullback.ops.shapes import broadcast_p
+from pullback.ops.shape.reshaping import broadcast_p
 from pullback.transforms.subgraphs import Flags, either, select, split
 from pullback.transforms.tracing import apply, build, decomposed, replay
 

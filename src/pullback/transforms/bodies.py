@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pullback.core import tree, views
+from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Graph, Var
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, value_of
+from pullback.ops.index.writing import swap_value
 from pullback.transforms.boundary import handles
 from pullback.transforms.subgraphs import select, split, spread
 
@@ -73,7 +74,7 @@ class Bodies:
         state, results = split(handles(outputs), len(self.state))
         for tensor, new, keeps_history in zip(self.state, state, self._keeps_history):
             if keeps_history:
-                views._swap_value(tensor, new)
+                swap_value(tensor, new)
             else:
                 tensor._rebind(value_of(new), new._node)
         for tensor in self._cleared:

@@ -8,11 +8,11 @@ from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.ir import Graph
 from pullback.core.tensor import Tensor
-from pullback.ops.shapes import reshape_p
+from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.batching import batch_size, batched_graph, marked
 from pullback.transforms.bodies import Bodies, on_arrays
 from pullback.transforms.boundary import Boundary
-from pullback.transforms.scan_rules import scan_p
+from pullback.transforms.control.scan_rules import scan_p
 from pullback.transforms.subgraphs import (
     GraphPrimitive,
     cotangent_flags,

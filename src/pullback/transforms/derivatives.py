@@ -11,8 +11,8 @@ from pullback.core.errors import GradientError, ShapeError
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
-from pullback.ops.creation import ones_like, zeros_like
-from pullback.ops.identity import as_array, stop_gradient
+from pullback.ops.creation.filled import ones_like, zeros_like
+from pullback.ops.elementwise.identity import as_array, stop_gradient
 from pullback.transforms.boundary import Boundary, handles, is_numeric, map_tensors
 from pullback.transforms.walks import downstream, history, pull_back, push_forward
 

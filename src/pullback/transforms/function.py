@@ -18,7 +18,7 @@ from pullback.core.ir import Spec
 from pullback.core.live import LiveFloat
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, wrap
-from pullback.ops.families import or_zeros
+from pullback.ops.rules import or_zeros
 from pullback.transforms.bodies import is_array
 from pullback.transforms.opaque import Opaque, opaque_p, plain_numpy
 from pullback.transforms.subgraphs import Flags, select, specs_of, split, spread

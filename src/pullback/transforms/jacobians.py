@@ -7,9 +7,9 @@ from typing import Any, Literal
 from pullback.core import tree
 from pullback.core.mode import mode, setting
 from pullback.core.tensor import Tensor
-from pullback.ops.creation import iota
-from pullback.ops.identity import astype
-from pullback.ops.shapes import reshape_p
+from pullback.ops.creation.filled import iota
+from pullback.ops.elementwise.identity import astype
+from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.derivatives import ArgNums, Linearization, partially
 from pullback.transforms.vmap import vmap

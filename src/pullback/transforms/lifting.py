@@ -15,12 +15,13 @@ from pullback.core.ir import Spec
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import broadcast_shapes
-from pullback.ops.identity import astype
-from pullback.ops.shapes import broadcast_to, concatenate, reshape_p, stack
-from pullback.ops.slices import slice_p
+from pullback.ops.elementwise.identity import astype
+from pullback.ops.shape.joining import concatenate, stack
+from pullback.ops.shape.reshaping import broadcast_to, reshape_p
+from pullback.ops.shape.slices import slice_p
 from pullback.transforms.bodies import is_array
 from pullback.transforms.boundary import Boundary, map_tensors
-from pullback.transforms.scan import scan
+from pullback.transforms.control.scan import scan
 from pullback.transforms.subgraphs import specs_of
 from pullback.transforms.vmap import vmap
 

@@ -10,7 +10,7 @@ from pullback.core.ir import Spec
 from pullback.core.mode import setting
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, wrap
-from pullback.ops.creation import zeros
+from pullback.ops.creation.filled import zeros
 from pullback.transforms.subgraphs import linearized, present, select, specs_of, split, spread
 
 

@@ -13,11 +13,11 @@ from pullback.core.errors import ShapeError
 from pullback.core.ir import Graph, Spec
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import normalize_axis
-from pullback.ops.shapes import transpose_p
+from pullback.ops.shape.reshaping import transpose_p
 from pullback.transforms.batching import run_batched, widened
 from pullback.transforms.bodies import Bodies, is_array, on_arrays
 from pullback.transforms.boundary import Boundary
-from pullback.transforms.scan_rules import scan_p
+from pullback.transforms.control.scan_rules import scan_p
 from pullback.transforms.subgraphs import Flags, select, split
 from pullback.transforms.tracing import trace
 

@@ -12,11 +12,11 @@ from pullback.core.mode import mode, setting
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import MultiNode, Node, Pick, alias
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
-from pullback.ops.creation import zeros
-from pullback.ops.families import Elementwise, chain, strong_product
-from pullback.ops.identity import cast_p
-from pullback.ops.reductions import sum_p
-from pullback.ops.shapes import broadcast_p, reshape_p
+from pullback.ops.creation.filled import zeros
+from pullback.ops.elementwise.family import Elementwise, chain, strong_product
+from pullback.ops.elementwise.identity import cast_p
+from pullback.ops.reduce.reductions import sum_p
+from pullback.ops.shape.reshaping import broadcast_p, reshape_p
 
 
 def history(roots: Iterable[Node | None], since: int = 0) -> list[Node]:

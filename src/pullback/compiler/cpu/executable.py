@@ -10,7 +10,7 @@ from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import BAD_INDEX
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.target import Cpu
-from pullback.compiler.threads import get_num_threads
+from pullback.compiler.cpu.threads import get_num_threads
 
 
 class _Frame(NamedTuple):

@@ -11,8 +11,8 @@ from pullback.compiler.cpu.body import Signature, signature
 from pullback.compiler.cpu.kernels import compile_kernels
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
 from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.kernels.memory import Plan
 from pullback.compiler.loop_ir import Access, Block, Buffer, Control, HostCall, Kernel, Step
-from pullback.compiler.memory import Plan
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Var
 from pullback.core.mode import setting

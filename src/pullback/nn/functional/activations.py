@@ -4,37 +4,37 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback.core import views
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor
 from pullback.nn.arguments import cast_like, check_choice, floating
 from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
 from pullback.ops.axes import normalize_axis
-from pullback.ops.families import Elementwise
-from pullback.ops.slices import along, slice_p
+from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.index.writing import update
+from pullback.ops.shape.slices import along, slice_p
 
 
 def deliver(result: Tensor, input: Any, inplace: bool) -> Tensor:
     """The result, which with `inplace` also replaces the value of an input tensor."""
     if not (inplace and isinstance(input, Tensor)):
         return result
-    views.update(input, lambda _, new: new, result)
+    update(input, lambda _, new: new, result)
     return input
 
 
 @dispatched
 def relu(input: Any, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
-    return deliver(pb.relu(input), input, inplace)
+    return deliver(ops.relu(input), input, inplace)
 
 
 @dispatched
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`x` where it is positive, else `negative_slope * x`."""
     x = floating(input)
-    return deliver(pb.where(x > 0, x, negative_slope * x), input, inplace)
+    return deliver(ops.where(x > 0, x, negative_slope * x), input, inplace)
 
 
 @dispatched
@@ -45,7 +45,7 @@ def prelu(input: Any, weight: Any) -> Tensor:
     if slopes.size != 1 and slopes.shape != x.shape[1:2]:
         raise ShapeError(f"prelu has {slopes.size} slopes for input of shape {x.shape}.")
     slopes = slopes.reshape(() if slopes.size == 1 else (-1, *(1,) * (x.ndim - 2)))
-    return pb.where(x > 0, x, slopes * x)
+    return ops.where(x > 0, x, slopes * x)
 
 
 @dispatched
@@ -56,7 +56,7 @@ def hardtanh(
     if min_val > max_val:
         raise ValueError(f"min_val {min_val} is above max_val {max_val}.")
     x = floating(input)
-    limited = pb.where(x <= min_val, min_val, pb.where(x >= max_val, max_val, x))
+    limited = ops.where(x <= min_val, min_val, ops.where(x >= max_val, max_val, x))
     return deliver(limited, input, inplace)
 
 
@@ -83,8 +83,8 @@ def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
     x = floating(input)
     positive = x > 0
-    bent = alpha * pb.expm1(pb.where(positive, 0, x))
-    return deliver(pb.where(positive, x, bent), input, inplace)
+    bent = alpha * ops.expm1(ops.where(positive, 0, x))
+    return deliver(ops.where(positive, x, bent), input, inplace)
 
 
 @dispatched
@@ -111,20 +111,20 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
 @dispatched
 def sigmoid(input: Any) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return pb.sigmoid(input)
+    return ops.sigmoid(input)
 
 
 @dispatched
 def tanh(input: Any) -> Tensor:
     """The hyperbolic tangent."""
-    return pb.tanh(input)
+    return ops.tanh(input)
 
 
 @dispatched
 def silu(input: Any, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
     x = floating(input)
-    return deliver(x * pb.sigmoid(x), input, inplace)
+    return deliver(x * ops.sigmoid(x), input, inplace)
 
 
 def _softplus(x: Any) -> Any:
@@ -133,7 +133,7 @@ def _softplus(x: Any) -> Any:
 
 # The stable formula has a kink at 0 that the function has not, so the derivative is given.
 softplus_p = Elementwise(
-    "nn.softplus", _softplus, (lambda x, out: pb.sigmoid(x),), decompose=_softplus
+    "nn.softplus", _softplus, (lambda x, out: ops.sigmoid(x),), decompose=_softplus
 )
 
 
@@ -142,7 +142,7 @@ def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, which is taken as `x` beyond the threshold."""
     x = floating(input)
     scaled = beta * x
-    return pb.where(scaled > threshold, x, softplus_p(scaled) / beta)
+    return ops.where(scaled > threshold, x, softplus_p(scaled) / beta)
 
 
 @dispatched
@@ -155,14 +155,14 @@ def logsigmoid(input: Any) -> Tensor:
 def mish(input: Any, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
     x = floating(input)
-    return deliver(x * pb.tanh(softplus_p(x)), input, inplace)
+    return deliver(x * ops.tanh(softplus_p(x)), input, inplace)
 
 
 @dispatched
 def softsign(input: Any) -> Tensor:
     """`x / (1 + abs(x))`."""
     x = floating(input)
-    return x / (1 + pb.abs(x))
+    return x / (1 + ops.abs(x))
 
 
 def split_evenly(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:
@@ -179,4 +179,4 @@ def split_evenly(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:
 def glu(input: Any, dim: int = -1) -> Tensor:
     """The first half of `dim`, times the sigmoid of the second."""
     values, gates = split_evenly(floating(input), 2, dim)
-    return values * pb.sigmoid(gates)
+    return values * ops.sigmoid(gates)

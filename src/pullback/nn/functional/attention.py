@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
@@ -13,7 +13,7 @@ from pullback.nn.arguments import floating
 from pullback.nn.functional.dense import with_last_axis
 from pullback.nn.functional.noise import dropout
 from pullback.nn.functional.probabilities import softmax
-from pullback.ops.creation import iota
+from pullback.ops.creation.filled import iota
 
 
 def mask_bias(mask: Any, dtype: np.dtype, hidden: bool) -> Tensor:
@@ -23,8 +23,8 @@ def mask_bias(mask: Any, dtype: np.dtype, hidden: bool) -> Tensor:
         return as_tensor(mask, dtype)
     if mask.dtype.kind != "b":
         raise TypeError(f"An attention mask is boolean or floating, not {mask.dtype}.")
-    zero = pb.zeros((), dtype)
-    return pb.where(mask, -math.inf, zero) if hidden else pb.where(mask, zero, -math.inf)
+    zero = ops.zeros((), dtype)
+    return ops.where(mask, -math.inf, zero) if hidden else ops.where(mask, zero, -math.inf)
 
 
 def causal_bias(queries: int, keys: int, dtype: np.dtype) -> Tensor:
@@ -37,7 +37,7 @@ def attention_weights(
 ) -> Tensor:
     """The share of each key in each query's result. A query that sees no key gets zeros."""
     scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
-    scores = pb.matmul(query, key.mT) * scale
+    scores = ops.matmul(query, key.mT) * scale
     causal = causal_bias(query.shape[-2], key.shape[-2], scores.dtype) if is_causal else None
     if bias is None:
         return softmax(scores if causal is None else scores + causal, -1)
@@ -45,8 +45,8 @@ def attention_weights(
     if not 0 < bias.ndim <= scores.ndim or any(own not in (1, full) for own, full in sizes):
         raise ShapeError(f"A mask of shape {bias.shape} does not fit scores of {scores.shape}.")
     bias = bias if causal is None else bias + causal
-    blind = pb.all(bias == -math.inf, axis=-1, keepdims=True)
-    return pb.where(blind, 0, softmax(scores + pb.where(blind, 0, bias), -1))
+    blind = ops.all(bias == -math.inf, axis=-1, keepdims=True)
+    return ops.where(blind, 0, softmax(scores + ops.where(blind, 0, bias), -1))
 
 
 def _share_heads(x: Tensor, heads: int) -> Tensor:
@@ -54,7 +54,7 @@ def _share_heads(x: Tensor, heads: int) -> Tensor:
     *lead, own, length, width = x.shape
     if heads % own:
         raise ShapeError(f"{heads} query heads cannot share {own} key or value heads.")
-    repeated = pb.broadcast_to(pb.expand_dims(x, -3), (*lead, own, heads // own, length, width))
+    repeated = ops.broadcast_to(ops.expand_dims(x, -3), (*lead, own, heads // own, length, width))
     return repeated.reshape((*lead, heads, length, width))
 
 
@@ -92,4 +92,4 @@ def scaled_dot_product_attention(
     if enable_gqa:
         k, v = _share_heads(k, q.shape[-3]), _share_heads(v, q.shape[-3])
     bias = None if attn_mask is None else mask_bias(attn_mask, q.dtype, hidden=False)
-    return pb.matmul(dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p), v)
+    return ops.matmul(dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p), v)

@@ -9,8 +9,8 @@ from pullback.core.tensor import Tensor
 from pullback.nn.arguments import Sizes, cast_like, check_choice, check_shape, floating, per_axis
 from pullback.nn.functional.correlation import FEATURES, IMAGE, Form, correlate_p
 from pullback.nn.functional.resizing import Margins, padded
-from pullback.ops.shapes import reshape_p
-from pullback.ops.slices import Window
+from pullback.ops.shape.reshaping import reshape_p
+from pullback.ops.shape.slices import Window
 
 
 def span(size: int, dilation: int) -> int:

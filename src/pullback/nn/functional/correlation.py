@@ -13,9 +13,9 @@ import numpy as np
 from pullback.compiler.eager import run_natively
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
-from pullback.ops.families import bilinear_jvp, conjugate
-from pullback.ops.products import Labels, contract_p
-from pullback.ops.slices import Window, overlap_add_p, windows_p
+from pullback.ops.contract.products import Labels, contract_p
+from pullback.ops.rules import bilinear_jvp, conjugate
+from pullback.ops.shape.slices import Window, overlap_add_p, windows_p
 
 IMAGE, WEIGHT, FEATURES = range(3)
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import cast_like, indices, refuse
-from pullback.ops.creation import iota_p
-from pullback.ops.gathers import check_index_p, gather_p
-from pullback.ops.products import contract_p
-from pullback.ops.reductions import inexact
-from pullback.ops.shapes import reshape_p
+from pullback.ops.contract.products import contract_p
+from pullback.ops.creation.filled import iota_p
+from pullback.ops.index.gathers import check_index_p, gather_p
+from pullback.ops.operands import inexact
+from pullback.ops.shape.reshaping import reshape_p
 
 
 def positions(size: int) -> Any:
@@ -74,7 +74,7 @@ def embedding(
     if padding_idx is None:
         return rows
     is_padding = with_last_axis(index == padding_row(padding_idx, len(weight)))
-    return pb.where(is_padding, rows.detach(), rows)
+    return ops.where(is_padding, rows.detach(), rows)
 
 
 @dispatched
@@ -82,4 +82,4 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
     """A row of int64 for each label, 1 at that label. Compiled code needs `num_classes`."""
     labels = indices(tensor, "The labels of one_hot")
     count = int(labels.max()) + 1 if num_classes == -1 else num_classes
-    return pb.astype(is_class(labels, count), np.int64)
+    return ops.astype(is_class(labels, count), np.int64)

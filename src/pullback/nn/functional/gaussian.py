@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import special
 from pullback.compiler.eager import run_natively
-from pullback.ops.families import Elementwise
+from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.family import Elementwise
 
 _BLOCK = 1 << 16
 _PEAK = 1 / math.sqrt(2 * math.pi)
@@ -42,8 +43,8 @@ def _density(x: Any) -> Any:
 
 
 def _cdf(x: Any) -> Any:
-    if isinstance(x, pb.Tensor):
-        return 0.5 + 0.5 * pb.special.erf(x * math.sqrt(0.5))
+    if isinstance(x, Tensor):
+        return 0.5 + 0.5 * special.erf(x * math.sqrt(0.5))
     if x.dtype == np.float64:
         from scipy.special import ndtr
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.mode import mode
@@ -13,7 +13,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import check_choice, check_probability, check_shape, floating, indices
 from pullback.nn.functional.activations import logsigmoid
 from pullback.nn.functional.probabilities import cross_entropy_p, log_softmax, pick
-from pullback.ops.families import chain
+from pullback.ops.elementwise.family import chain
 
 REDUCTIONS = ("mean", "sum", "none")
 
@@ -27,13 +27,13 @@ def _weigh(weights: Tensor, values: Tensor) -> Tensor:
 def _reduced(losses: Tensor, reduction: str) -> Tensor:
     if check_choice("reduction", reduction, *REDUCTIONS) == "none":
         return losses
-    return pb.mean(losses) if reduction == "mean" else pb.sum(losses)
+    return ops.mean(losses) if reduction == "mean" else ops.sum(losses)
 
 
 def _classes_last(x: Tensor) -> Tensor:
     if x.ndim == 0:
         raise ShapeError("Class scores have shape (classes,) or (batch, classes, ...), not ().")
-    return pb.moveaxis(x, 1, -1) if x.ndim > 2 else x
+    return ops.moveaxis(x, 1, -1) if x.ndim > 2 else x
 
 
 def _class_weights(weight: Any, scores: Tensor) -> Tensor | None:
@@ -47,16 +47,16 @@ def _labels(target: Any, scores: Tensor, ignore_index: int) -> tuple[Tensor, Ten
     labels = indices(target, "Class labels")
     check_shape(labels, scores.shape[:-1], f"Labels for {scores.shape[-1]} classes")
     counted = labels != ignore_index
-    return pb.where(counted, labels, 0), counted
+    return ops.where(counted, labels, 0), counted
 
 
 def _weighted_mean(losses: Tensor, counted: Tensor, weights: Any, reduction: str) -> Tensor:
     """Reduces the losses that count. Their mean divides by their weights."""
-    losses = pb.where(counted, losses, 0)
+    losses = ops.where(counted, losses, 0)
     if reduction != "mean":
         return _reduced(losses, reduction)
-    shares = counted if weights is None else pb.where(counted, weights, 0)
-    return pb.sum(losses) / pb.sum(shares, dtype=losses.dtype)
+    shares = counted if weights is None else ops.where(counted, weights, 0)
+    return ops.sum(losses) / ops.sum(shares, dtype=losses.dtype)
 
 
 @dispatched
@@ -92,7 +92,7 @@ def cross_entropy(
         shares = _classes_last(as_tensor(target, logits.dtype))
         shares = (1 - smoothing) * shares + smoothing / classes if smoothed else shares
         shares = shares if weight is None else shares * weight
-        return _reduced(-pb.sum(_weigh(shares, log_softmax(logits, -1)), axis=-1), reduction)
+        return _reduced(-ops.sum(_weigh(shares, log_softmax(logits, -1)), axis=-1), reduction)
 
     labels, counted = _labels(target, logits, ignore_index)
     losses = cross_entropy_p(logits, labels)
@@ -100,7 +100,7 @@ def cross_entropy(
     losses = losses if weights is None else _weigh(weights, losses)
     if smoothed:
         logs = log_softmax(logits, -1)
-        spread = pb.mean(logs if weight is None else _weigh(weight, logs), axis=-1)
+        spread = ops.mean(logs if weight is None else _weigh(weight, logs), axis=-1)
         losses = (1 - smoothing) * losses - smoothing * spread
     return _weighted_mean(losses, counted, weights, reduction)
 
@@ -143,18 +143,18 @@ def _residual(input: Any, target: Any) -> Tensor:
 @dispatched
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The squared error."""
-    return _reduced(pb.square(_residual(input, target)), reduction)
+    return _reduced(ops.square(_residual(input, target)), reduction)
 
 
 @dispatched
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The absolute error."""
-    return _reduced(pb.abs(_residual(input, target)), reduction)
+    return _reduced(ops.abs(_residual(input, target)), reduction)
 
 
 def _huber(residual: Tensor, delta: float) -> Tensor:
-    size = pb.abs(residual)
-    return pb.where(size < delta, 0.5 * pb.square(residual), delta * (size - 0.5 * delta))
+    size = ops.abs(residual)
+    return ops.where(size < delta, 0.5 * ops.square(residual), delta * (size - 0.5 * delta))
 
 
 @dispatched
@@ -173,13 +173,13 @@ def smooth_l1_loss(
     if beta < 0:
         raise ValueError(f"beta cannot be negative, but is {beta}.")
     residual = _residual(input, target)
-    return _reduced(_huber(residual, beta) / beta if beta else pb.abs(residual), reduction)
+    return _reduced(_huber(residual, beta) / beta if beta else ops.abs(residual), reduction)
 
 
 def _rescaled(losses: Tensor, weight: Any) -> Tensor:
     if weight is None:
         return losses
-    return losses * pb.broadcast_to(as_tensor(weight, losses.dtype), losses.shape)
+    return losses * ops.broadcast_to(as_tensor(weight, losses.dtype), losses.shape)
 
 
 @dispatched
@@ -188,13 +188,13 @@ def binary_cross_entropy(
 ) -> Tensor:
     """Cross-entropy of probabilities. Each logarithm stops at -100, so the loss is finite."""
     p, y = _pair(input, target)
-    if mode.capture is None and pb.any((p < 0) | (p > 1)):
+    if mode.capture is None and ops.any((p < 0) | (p > 1)):
         raise ValueError(
             "binary_cross_entropy takes probabilities between 0 and 1. For logits, write "
             "binary_cross_entropy_with_logits."
         )
     with np.errstate(divide="ignore"):
-        yes, no = pb.maximum(pb.log(p), -100), pb.maximum(pb.log1p(-p), -100)
+        yes, no = ops.maximum(ops.log(p), -100), ops.maximum(ops.log1p(-p), -100)
     return _reduced(_rescaled(-(y * yes + (1 - y) * no), weight), reduction)
 
 
@@ -214,7 +214,7 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     x = floating(input)
     y = as_tensor(target, x.dtype)
     with np.errstate(divide="ignore"):
-        losses = _weigh(pb.exp(y), y - x) if log_target else _weigh(y, pb.log(y) - x)
+        losses = _weigh(ops.exp(y), y - x) if log_target else _weigh(y, ops.log(y) - x)
     if check_choice("reduction", reduction, *REDUCTIONS, "batchmean") == "batchmean":
-        return pb.sum(losses) / (len(x) if x.ndim else 1)
+        return ops.sum(losses) / (len(x) if x.ndim else 1)
     return _reduced(losses, reduction)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
@@ -18,7 +18,7 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, shared_axes: int)
         return as_tensor(input)
     x = floating(input)
     shape = (*x.shape[: x.ndim - shared_axes], *(1,) * shared_axes)
-    kept = pb.astype(pb.random.random(shape, dtype=np.float32) >= p, x.dtype)
+    kept = ops.astype(random.random(shape, dtype=np.float32) >= p, x.dtype)
     return deliver(x * (kept * (1 / (1 - p)) if p < 1 else kept), input, inplace)
 
 

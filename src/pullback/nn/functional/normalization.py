@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
-from pullback.core.mode import mode
+from pullback.core.mode import Sharing, mode, no_grad
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import Sizes, cast_like, check_shape, floating
 from pullback.nn.functional.probabilities import total
 from pullback.nn.parameter import assign
 from pullback.ops.axes import Axes, as_ints
-from pullback.ops.families import chain
-from pullback.ops.reductions import reduced_shape
-from pullback.ops.shapes import reshape_p
+from pullback.ops.elementwise.family import chain
+from pullback.ops.reduce.reductions import reduced_shape
+from pullback.ops.shape.reshaping import reshape_p
 
 
 def _count(x: Any, axes: tuple[int, ...]) -> int:
@@ -77,18 +77,18 @@ def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor,
 
 
 def _standardized_across_ranks(
-    x: Tensor, axes: tuple[int, ...], eps: float, counts: Tensor
+    x: Tensor, axes: tuple[int, ...], eps: float, counts: Tensor, sharing: Sharing
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`_standardized` over the rows of every rank that `counts`, and how many values that is."""
     wide = _widened(x)
     counts = counts.astype(wide.dtype)
     own = (chain(total(wide, axes), counts), counts * _count(x, axes))
-    summed, count = pb.distributed.all_reduce(own)
+    summed, count = sharing.total(own)
     count = count.detach()
     mean = summed / count
     centered = wide - mean
-    variance = pb.distributed.all_reduce(chain(total(centered * centered, axes), counts)) / count
-    return as_tensor(centered * (1 / pb.sqrt(variance + eps)), x.dtype), mean, variance, count
+    variance = sharing.total(chain(total(centered * centered, axes), counts)) / count
+    return as_tensor(centered * (1 / ops.sqrt(variance + eps)), x.dtype), mean, variance, count
 
 
 def _check_count(count: float, x: Tensor) -> None:
@@ -139,7 +139,7 @@ def rms_norm(
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
     eps = float(np.finfo(x.dtype).eps) if eps is None else eps
-    scale = 1 / pb.sqrt(pb.mean(pb.square(_widened(x)), axes, keepdims=True) + eps)
+    scale = 1 / ops.sqrt(ops.mean(ops.square(_widened(x)), axes, keepdims=True) + eps)
     return _affine(as_tensor(x * scale, x.dtype), weight, None, shape)
 
 
@@ -181,7 +181,7 @@ def batch_norm(
     running = [] if running_mean is None else [running_mean, running_var]
     known = [_feature(old, x, shape, "a running statistic", trailing) for old in running]
     if not training:
-        scores = (x - known[0]) * (1 / pb.sqrt(known[1] + eps))
+        scores = (x - known[0]) * (1 / ops.sqrt(known[1] + eps))
         return _affine(scores, weight, bias, shape, trailing)
 
     if mode.sharing is None:
@@ -190,12 +190,14 @@ def batch_norm(
         correction = count / (count - 1)
     else:
         counts = mode.sharing.weight > 0
-        scores, mean, variance, count = _standardized_across_ranks(x, axes, eps, counts)
+        scores, mean, variance, count = _standardized_across_ranks(
+            x, axes, eps, counts, mode.sharing
+        )
         if mode.capture is None:
             _check_count(count.item(), x)
-        correction = count / pb.maximum(count - 1, 1)
+        correction = count / ops.maximum(count - 1, 1)
     result = _affine(scores, weight, bias, shape, trailing)
-    with pb.no_grad():
+    with no_grad():
         for old, new in zip(running, (mean, variance * correction)):
             assign(old, (1 - momentum) * old + momentum * reshape_p(new, shape=shape))
     return result
@@ -206,17 +208,17 @@ def p_norm(x: Tensor, p: float, axis: Axes = None, keepdims: bool = False) -> Te
     if not p > 0:
         raise ValueError(f"The order of a norm must be positive, not {p}.")
     if p == math.inf:
-        return pb.max(pb.abs(x), axis, keepdims=keepdims)
+        return ops.max(ops.abs(x), axis, keepdims=keepdims)
     if p == 2:
-        return pb.sqrt(pb.sum(pb.square(pb.abs(x)), axis, keepdims=keepdims))
-    return pb.sum(pb.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
+        return ops.sqrt(ops.sum(ops.square(ops.abs(x)), axis, keepdims=keepdims))
+    return ops.sum(ops.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
 
 
 @dispatched
 def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
     """Divides by the p-norm along `dim`, or by `eps` if that is larger."""
     x = as_tensor(input)
-    return x / pb.maximum(p_norm(x, p, dim, keepdims=True), eps)
+    return x / ops.maximum(p_norm(x, p, dim, keepdims=True), eps)
 
 
 @dispatched
@@ -224,5 +226,5 @@ def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tens
     """The cosine of the angle between the vectors along `dim`."""
     x1, x2 = floating(x1), floating(x2)
     shape = np.broadcast_shapes(x1.shape, x2.shape)
-    a, b = (normalize(pb.broadcast_to(x, shape), 2, dim, eps) for x in (x1, x2))
-    return pb.sum(a * b, dim)
+    a, b = (normalize(ops.broadcast_to(x, shape), 2, dim, eps) for x in (x1, x2))
+    return ops.sum(a * b, dim)

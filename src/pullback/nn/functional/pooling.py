@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, constant
@@ -14,7 +14,7 @@ from pullback.nn.arguments import Sizes, floating, per_axis, refuse
 from pullback.nn.functional.convolution import make_window, span
 from pullback.nn.functional.resizing import Margins, padded, take
 from pullback.nn.functional.windows import max_pool_p, sum_pool_p
-from pullback.ops.slices import Window
+from pullback.ops.shape.slices import Window
 
 OutputSize = int | Sequence[int | None]
 
@@ -96,7 +96,7 @@ def _adapt_axis(x: Tensor, axis: int, count: int, largest: bool) -> Tensor:
     if length % count == 0:
         return sum_pool_p(x, window=window) / width
     column = (-1, *(1,) * rest)
-    sums = sum_pool_p(pb.where(constant((places < stops).reshape(column)), x, 0), window=window)
+    sums = sum_pool_p(ops.where(constant((places < stops).reshape(column)), x, 0), window=window)
     return sums / constant((stops - starts).astype(x.dtype).reshape(column))
 
 
@@ -107,7 +107,7 @@ def _adaptive_pool(rank: int, input: Any, output_size: OutputSize, largest: bool
         output_size = [old if new is None else new for new, old in pairs]
     counts = per_axis(output_size, rank, "output_size")  # pyright: ignore[reportArgumentType]
     if not largest and max(counts) == 1:
-        return pb.mean(x, axis=tuple(range(-rank, 0)), keepdims=True)
+        return ops.mean(x, axis=tuple(range(-rank, 0)), keepdims=True)
     for axis, count in reversed(list(enumerate(counts, x.ndim - rank))):
         x = _adapt_axis(x, axis, count, largest)
     return x

@@ -15,10 +15,12 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import floating
 from pullback.nn.functional.dense import is_class, with_last_axis
 from pullback.ops.axes import normalize_axis
-from pullback.ops.families import chain, same_spec, with_batch_axis
-from pullback.ops.gathers import check_index_p
-from pullback.ops.identity import stop_gradient_p
-from pullback.ops.reductions import max_p, sum_p
+from pullback.ops.elementwise.family import chain
+from pullback.ops.elementwise.identity import stop_gradient_p
+from pullback.ops.index.gathers import check_index_p
+from pullback.ops.reduce.reductions import max_p, sum_p
+from pullback.ops.rules import same_spec
+from pullback.ops.shape.reshaping import with_batch_axis
 
 
 def total(x: Any, axes: tuple[int, ...]) -> Any:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.nn.arguments import Sizes, check_choice, floating, per_axis
 from pullback.ops.axes import as_ints
-from pullback.ops.slices import embed_p, slice_p, update_slice_p
+from pullback.ops.shape.slices import embed_p, slice_p, update_slice_p
 
 # How much to add before and after each of the last axes. A negative amount is cut off.
 Margins = Sequence[tuple[int, int]]
@@ -43,7 +43,7 @@ def padded(x: Tensor, margins: Margins, mode: str = "constant", value: Any = 0) 
     index = tuple(range(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(x.shape, margins))
     if type(value) in (int, float) and value == 0:
         return embed_p(x, index=index, shape=shape)
-    return update_slice_p(pb.full(shape, value, x.dtype), x, index=index)
+    return update_slice_p(ops.full(shape, value, x.dtype), x, index=index)
 
 
 def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:

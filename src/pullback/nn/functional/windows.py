@@ -13,11 +13,12 @@ import numpy as np
 from pullback.compiler.eager import memory_order, run_natively
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
-from pullback.ops.creation import iota_p
-from pullback.ops.families import chain, linear, with_batch_axis
-from pullback.ops.reductions import max_p, min_p, sum_p
-from pullback.ops.shapes import broadcast_p, reshape_p
-from pullback.ops.slices import Window, overlap_add_p, windows_p
+from pullback.ops.creation.filled import iota_p
+from pullback.ops.elementwise.family import chain
+from pullback.ops.reduce.reductions import max_p, min_p, sum_p
+from pullback.ops.rules import linear
+from pullback.ops.shape.reshaping import broadcast_p, reshape_p, with_batch_axis
+from pullback.ops.shape.slices import Window, overlap_add_p, windows_p
 
 _NATIVE_SIZE = 1 << 18  # elements; for fewer, compiling would take too long to pay off
 

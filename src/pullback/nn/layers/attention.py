@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-import pullback as pb
+from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import functional as F
@@ -82,10 +82,10 @@ class MultiheadAttention(Module):
     def _to_heads(self, x: Tensor) -> Tensor:
         """To (batch, heads, length, width), or that without the batch."""
         x = x.reshape((*x.shape[:-1], self.num_heads, self.head_dim))
-        return pb.moveaxis(x, 1 if x.ndim == 4 and self.batch_first else 0, -2)
+        return ops.moveaxis(x, 1 if x.ndim == 4 and self.batch_first else 0, -2)
 
     def _from_heads(self, x: Tensor) -> Tensor:
-        x = pb.moveaxis(x, -2, 1 if x.ndim == 4 and self.batch_first else 0)
+        x = ops.moveaxis(x, -2, 1 if x.ndim == 4 and self.batch_first else 0)
         return x.reshape((*x.shape[:-2], self.embed_dim))
 
     def _bias(self, q: Tensor, keys: int, attn_mask: Any, key_padding_mask: Any) -> Tensor | None:
@@ -130,7 +130,7 @@ class MultiheadAttention(Module):
         result = self.out_proj(self._from_heads(weights @ v))
         if not need_weights:
             return result, None
-        return result, pb.mean(weights, axis=-3) if average_attn_weights else weights
+        return result, ops.mean(weights, axis=-3) if average_attn_weights else weights
 
 
 class TransformerEncoderLayer(Module):

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor
 from pullback.nn import functional as F
@@ -18,7 +18,7 @@ from pullback.nn.parameter import Parameter, assign
 
 def blank(shape: tuple[int, ...], dtype: np.dtype) -> Parameter:
     """A parameter of zeros, for `reset_parameters` to fill."""
-    return Parameter(pb.zeros(shape, dtype))
+    return Parameter(ops.zeros(shape, dtype))
 
 
 def fill_uniformly(module: Module, fan: int) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor, as_tensor
@@ -20,8 +20,8 @@ class _Norm(Module):
     def __init__(self, shape: Shape, eps: Any, weight: bool, bias: bool, dtype: np.dtype) -> None:
         super().__init__()
         self.eps = eps
-        self.weight = Parameter(pb.ones(shape, dtype)) if weight else None
-        self.bias = Parameter(pb.zeros(shape, dtype)) if weight and bias else None
+        self.weight = Parameter(ops.ones(shape, dtype)) if weight else None
+        self.bias = Parameter(ops.zeros(shape, dtype)) if weight and bias else None
 
     def reset_parameters(self) -> None:
         for parameter, value in ((self.weight, 1), (self.bias, 0)):
@@ -116,9 +116,9 @@ class _BatchNorm(_Norm):
         super().__init__(shape, eps, affine, True, dtype)
         self.num_features, self.momentum, self.affine = num_features, momentum, affine
         self.track_running_stats = tracked = track_running_stats
-        self.register_buffer("running_mean", pb.zeros(shape, dtype) if tracked else None)
-        self.register_buffer("running_var", pb.ones(shape, dtype) if tracked else None)
-        self.register_buffer("num_batches_tracked", pb.zeros((), np.int64) if tracked else None)
+        self.register_buffer("running_mean", ops.zeros(shape, dtype) if tracked else None)
+        self.register_buffer("running_var", ops.ones(shape, dtype) if tracked else None)
+        self.register_buffer("num_batches_tracked", ops.zeros((), np.int64) if tracked else None)
 
     def reset_running_stats(self) -> None:
         """Forgets the batches seen so far."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
+from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
@@ -25,6 +25,7 @@ from pullback.nn.arguments import (
 from pullback.nn.functional.activations import split_evenly
 from pullback.nn.layers.dense import blank, fill_uniformly
 from pullback.nn.module import Module
+from pullback.transforms.control.scan import scan
 
 State = tuple[Tensor, ...]
 
@@ -46,12 +47,12 @@ def _unroll(
             state = step(state, x)
             return state, state[0]
 
-        return pb.scan(body, state, inputs, reverse=reverse)
+        return scan(body, state, inputs, reverse=reverse)
     order, outputs = slice(None, None, -1 if reverse else 1), []
     for x in _unstack(inputs)[order]:
         state = step(state, x)
         outputs.append(state[0])
-    return state, pb.stack(outputs[order])
+    return state, ops.stack(outputs[order])
 
 
 class _Recurrent(Module):
@@ -87,7 +88,7 @@ class _Recurrent(Module):
 
     def _initial(self, hx: Any, shape: Shape, like: Tensor) -> State:
         if hx is None:
-            return tuple(pb.zeros(shape, like.dtype) for _ in range(self._states))
+            return tuple(ops.zeros(shape, like.dtype) for _ in range(self._states))
         if self._states == 2 and not (isinstance(hx, Sequence) and len(hx) == 2):
             raise TypeError("The state of an LSTM is a pair (h, c).")
         parts = hx if self._states == 2 else [hx]
@@ -102,7 +103,7 @@ class _Elman(_Recurrent):
     nonlinearity: str
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
-        return ((pb.tanh if self.nonlinearity == "tanh" else pb.relu)(from_input + from_state),)
+        return ((ops.tanh if self.nonlinearity == "tanh" else ops.relu)(from_input + from_state),)
 
 
 class _Gated(_Recurrent):
@@ -110,8 +111,8 @@ class _Gated(_Recurrent):
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
         x, h = split_evenly(from_input, 3), split_evenly(from_state, 3)
-        reset, keep = pb.sigmoid(x[0] + h[0]), pb.sigmoid(x[1] + h[1])
-        candidate = pb.tanh(x[2] + reset * h[2])
+        reset, keep = ops.sigmoid(x[0] + h[0]), ops.sigmoid(x[1] + h[1])
+        candidate = ops.tanh(x[2] + reset * h[2])
         return (candidate + keep * (state[0] - candidate),)
 
 
@@ -120,8 +121,8 @@ class _LongShort(_Recurrent):
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
         write, keep, candidate, read = split_evenly(from_input + from_state, 4)
-        cell = pb.sigmoid(keep) * state[1] + pb.sigmoid(write) * pb.tanh(candidate)
-        return pb.sigmoid(read) * pb.tanh(cell), cell
+        cell = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
+        return ops.sigmoid(read) * ops.tanh(cell), cell
 
 
 class _Cell(_Recurrent):
@@ -202,8 +203,8 @@ class _Stack(_Recurrent):
                 final, output = _unroll(self._stepper(suffix), state, projected, bool(reverse))
                 finals.append(final)
                 outputs.append(output)
-            x = pb.concatenate(outputs, axis=-1) if self.bidirectional else outputs[0]
-        state = tuple(pb.stack(parts) for parts in zip(*finals))
+            x = ops.concatenate(outputs, axis=-1) if self.bidirectional else outputs[0]
+        state = tuple(ops.stack(parts) for parts in zip(*finals))
         return x.swapaxes(0, 1) if swapped else x, self._returned(state)
 
 

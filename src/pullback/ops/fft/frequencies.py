@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
-from pullback.ops.creation import iota
+from pullback.ops.creation.filled import iota
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.identity import copy
+from pullback.ops.index.repeating import roll
+from pullback.ops.registry import public
 
 __all__ = ["fftfreq", "fftshift", "ifftshift", "rfftfreq"]
 
@@ -25,7 +27,7 @@ def _frequencies(cycles: Tensor, n: int, d: Any, dtype: DTypeLike | None) -> Ten
 def fftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | None = None) -> Tensor:
     """The frequency of each element of `fft`, for `n` points that are `d` apart."""
     k = iota(max(n, 0))
-    return _frequencies(pb.where(2 * k < n, k, k - n), n, d, dtype)
+    return _frequencies(where(2 * k < n, k, k - n), n, d, dtype)
 
 
 @public
@@ -37,7 +39,7 @@ def rfftfreq(n: int, d: Any = 1.0, device: Any = None, *, dtype: DTypeLike | Non
 def _shifted(x: Any, axes: Axes, direction: int) -> Tensor:
     x = as_tensor(x)
     axes = normalize_axes(axes, x.ndim)
-    return pb.roll(x, [direction * (x.shape[i] // 2) for i in axes], axes) if axes else pb.copy(x)
+    return roll(x, [direction * (x.shape[i] // 2) for i in axes], axes) if axes else copy(x)
 
 
 @public

@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints, normalize_axis
-from pullback.ops.creation import iota
-from pullback.ops.families import linear
-from pullback.ops.reductions import inexact
-from pullback.ops.slices import along, embed_p, slice_p
+from pullback.ops.creation.filled import iota
+from pullback.ops.elementwise.arithmetic import conj, where
+from pullback.ops.elementwise.identity import astype, copy
+from pullback.ops.operands import inexact
+from pullback.ops.registry import public
+from pullback.ops.rules import linear
+from pullback.ops.shape.slices import along, embed_p, slice_p
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "ifft", "ifft2", "ifftn", "ihfft", "irfft", "irfft2", "irfftn",
@@ -47,7 +48,7 @@ def _transform(name: str, evaluate: Rule, spec: Rule, transpose: Rule) -> Primit
 def _multiplicity(n: int, x: Any, axis: int) -> Tensor:
     """How often each frequency of a half spectrum stands in the whole one: 0 and n / 2 once."""
     k = iota(n // 2 + 1).reshape(-1, *(1,) * (x.ndim - axis - 1))
-    return pb.astype(pb.where((k == 0) | (2 * k == n), 1, 2), np.finfo(x.dtype).dtype)
+    return astype(where((k == 0) | (2 * k == n), 1, 2), np.finfo(x.dtype).dtype)
 
 
 def _rfft_transpose(g: Any, x: Any, axis: int, norm: Any) -> Any:
@@ -142,13 +143,13 @@ def irfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None)
 @public
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Tensor:
     """The real transform of a Hermitian signal, given its first half."""
-    return irfft(pb.conj(a), n, axis, _OTHER_SIDE[_norm(norm)])
+    return irfft(conj(a), n, axis, _OTHER_SIDE[_norm(norm)])
 
 
 @public
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None) -> Tensor:
     """The inverse of `hfft`."""
-    return pb.conj(rfft(a, n, axis, _OTHER_SIDE[_norm(norm)]))
+    return conj(rfft(a, n, axis, _OTHER_SIDE[_norm(norm)]))
 
 
 def _steps(a: Tensor, s: Ints, axes: Ints) -> list[tuple[int | None, int]]:
@@ -166,7 +167,7 @@ def _steps(a: Tensor, s: Ints, axes: Ints) -> list[tuple[int | None, int]]:
 def _in_turn(transform: Rule, a: Tensor, steps: Sequence[Any], norm: str | None) -> Tensor:
     for n, axis in reversed(steps):
         a = transform(a, n, axis, norm)
-    return a if steps else pb.copy(a)
+    return a if steps else copy(a)
 
 
 def _real_steps(a: Tensor, s: Ints, axes: Ints) -> list[tuple[int | None, int]]:

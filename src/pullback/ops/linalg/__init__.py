@@ -1,1 +1,30 @@
-"""The functions of `pullback.linalg`. Each works on the last two axes of a stack of matrices."""
+"""Linear algebra, offered as `pb.linalg`. It loads on first use.
+
+It may import `contract` and the families before it.
+"""
+
+from pullback.ops.linalg import (
+    determinants,
+    eigen,
+    norms,
+    orthogonal,
+    products,
+    pseudoinverse,
+    solving,
+)
+from pullback.ops.linalg.determinants import *
+from pullback.ops.linalg.eigen import *
+from pullback.ops.linalg.norms import *
+from pullback.ops.linalg.orthogonal import *
+from pullback.ops.linalg.products import *
+from pullback.ops.linalg.pseudoinverse import *
+from pullback.ops.linalg.solving import *
+
+__all__: list[str] = []
+__all__ += determinants.__all__
+__all__ += eigen.__all__
+__all__ += norms.__all__
+__all__ += orthogonal.__all__
+__all__ += products.__all__
+__all__ += pseudoinverse.__all__
+__all__ += solving.__all__

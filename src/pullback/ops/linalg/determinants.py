@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pullback.core.dispatch import public
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
-from pullback.ops.families import chain, conjugate
+from pullback.ops.elementwise.family import chain
 from pullback.ops.linalg.matrices import (
     adjoint,
     matrices,
@@ -16,6 +15,8 @@ from pullback.ops.linalg.matrices import (
     total,
 )
 from pullback.ops.linalg.solving import inv_p
+from pullback.ops.registry import public
+from pullback.ops.rules import conjugate
 
 __all__ = ["det", "slogdet"]
 

@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pullback.core.dispatch import public
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
-from pullback.ops.families import chain, same_spec
+from pullback.ops.elementwise.family import chain
 from pullback.ops.linalg.matrices import (
     adjoint,
     diagonal_matrix,
@@ -25,6 +24,8 @@ from pullback.ops.linalg.matrices import (
     total,
 )
 from pullback.ops.linalg.solving import solve_p
+from pullback.ops.registry import public
+from pullback.ops.rules import same_spec
 
 __all__ = ["eig", "eigh", "eigvals", "eigvalsh"]
 

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import broadcast_shapes
-from pullback.ops.creation import iota
-from pullback.ops.families import conjugate, same_spec
-from pullback.ops.reductions import inexact
+from pullback.ops.creation.filled import iota, zeros
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.operands import inexact
+from pullback.ops.rules import conjugate, same_spec
 
 
 class MatrixShapeError(ShapeError, np.linalg.LinAlgError):
@@ -76,7 +76,7 @@ def on_diagonal(n: int) -> Tensor:
 
 
 def diagonal_matrix(values: Any) -> Tensor:
-    return pb.where(on_diagonal(values.shape[-1]), values[..., None], 0)
+    return where(on_diagonal(values.shape[-1]), values[..., None], 0)
 
 
 def total(*terms: Any) -> Any:
@@ -100,15 +100,15 @@ def inverse_gaps(values: Any) -> Any:
     """
     gaps = values[..., None, :] - values[..., None]
     apart = abs(gaps) > rounding_level(values)[..., None]
-    inverses = pb.where(apart, 1 / pb.where(apart, gaps, 1), np.nan)
-    return pb.where(on_diagonal(values.shape[-1]), 0, inverses)
+    inverses = where(apart, 1 / where(apart, gaps, 1), np.nan)
+    return where(on_diagonal(values.shape[-1]), 0, inverses)
 
 
 def _poisoned(change: Any, values: Any, at_zero: bool) -> Any:
     sizes = values[..., 0, :]
     tied = np.any(np.isnan(inverse_gaps(sizes)), axis=-1)
     tied = tied | (abs(sizes) <= rounding_level(sizes)) if at_zero else tied
-    return change + pb.where(tied[..., None, :], np.nan, pb.zeros((), change.dtype))
+    return change + where(tied[..., None, :], np.nan, zeros((), change.dtype))
 
 
 _guard_p = matrix_primitive(

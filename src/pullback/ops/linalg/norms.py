@@ -4,15 +4,20 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import Axes, normalize_axes
+from pullback.ops.elementwise import arithmetic
+from pullback.ops.elementwise.arithmetic import isnan, square, where
+from pullback.ops.elementwise.transcendental import sqrt
 from pullback.ops.linalg.matrices import matrices
 from pullback.ops.linalg.orthogonal import svdvals
 from pullback.ops.linalg.solving import inv_p
-from pullback.ops.reductions import inexact, reduced_shape
+from pullback.ops.operands import inexact
+from pullback.ops.reduce import reductions
+from pullback.ops.reduce.reductions import reduced_shape
+from pullback.ops.registry import public
+from pullback.ops.shape.reshaping import moveaxis
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
@@ -26,17 +31,17 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: Or
     if isinstance(ord, str):
         raise ValueError(f"The order of a vector norm is a number, not {ord!r}.")
     if ord is None or ord == 2:
-        squares = pb.square(x.real) + pb.square(x.imag) if x.dtype.kind == "c" else pb.square(x)
-        return pb.sqrt(pb.sum(squares, axis, keepdims=keepdims))
-    sizes = pb.abs(x)
+        squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
+        return sqrt(reductions.sum(squares, axis, keepdims=keepdims))
+    sizes = arithmetic.abs(x)
     if ord == 0:
-        return pb.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
+        return reductions.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
     if ord == 1 or (ord == np.inf and x.size == 0):
-        return pb.sum(sizes, axis, keepdims=keepdims)
+        return reductions.sum(sizes, axis, keepdims=keepdims)
     if abs(ord) == np.inf:
-        return (pb.max if ord > 0 else pb.min)(sizes, axis, keepdims=keepdims)
+        return (reductions.max if ord > 0 else reductions.min)(sizes, axis, keepdims=keepdims)
     power = ord.item() if isinstance(ord, np.generic) else ord  # a NumPy scalar would widen float32
-    return pb.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
+    return reductions.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
 
 
 @public
@@ -56,7 +61,7 @@ def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Order = "fro") -> Ten
     if ord in ("nuc", 2, -2):
         parts = svdvals(x)
     elif ord in (1, -1, np.inf, -np.inf):
-        parts = pb.sum(pb.abs(x), axis=-2 if ord in (1, -1) else -1)
+        parts = reductions.sum(arithmetic.abs(x), axis=-2 if ord in (1, -1) else -1)
     else:
         raise ValueError(
             f'The order of a matrix norm is "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}.'
@@ -76,7 +81,7 @@ def norm(x: Any, ord: Order = None, axis: Axes = None, keepdims: bool = False) -
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
         raise ShapeError(f"norm works over one or two axes, not {len(axes)}. Write vector_norm.")
-    result = matrix_norm(pb.moveaxis(x, axes, (-2, -1)), ord=ord)
+    result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
     return result.reshape(reduced_shape(x.shape, axes, True)) if keepdims else result
 
 
@@ -88,11 +93,11 @@ def cond(x: Any, p: Order = None) -> Tensor:
     with np.errstate(all="ignore"):
         if spectral:
             s = svdvals(x)
-            largest, smallest = pb.max(s, axis=-1), pb.min(s, axis=-1)
+            largest, smallest = reductions.max(s, axis=-1), reductions.min(s, axis=-1)
             ratio = smallest / largest if p == -2 else largest / smallest
         elif p == "nuc":
             s = svdvals(x)
-            ratio = pb.sum(s, axis=-1) * pb.sum(1 / s, axis=-1)
+            ratio = reductions.sum(s, axis=-1) * reductions.sum(1 / s, axis=-1)
         else:
             ratio = matrix_norm(x, ord=p) * matrix_norm(inv_p(x, strict=False), ord=p)
-    return pb.where(pb.isnan(ratio) & ~pb.any(pb.isnan(x), (-2, -1)), np.inf, ratio)
+    return where(isnan(ratio) & ~reductions.any(isnan(x), (-2, -1)), np.inf, ratio)

@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
-from pullback.ops.families import chain, or_zeros
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.family import chain
 from pullback.ops.linalg.matrices import (
     adjoint,
     diagonal_matrix,
@@ -23,6 +22,8 @@ from pullback.ops.linalg.matrices import (
     total,
 )
 from pullback.ops.linalg.solving import triangular_p
+from pullback.ops.registry import public
+from pullback.ops.rules import or_zeros
 
 __all__ = ["qr", "svd", "svdvals"]
 
@@ -56,7 +57,7 @@ def _svd_side(g: Any, q: Any, s: Any, takes_phase: bool) -> Any:
     inner = adjoint(u) @ g[..., :k]
     turning = chain(inner, chain(inverse_gaps(s), 1 / (row + s[..., None])))
     inside = (turning + adjoint(turning)) * row
-    inverse = 1 / pb.where(s > rounding_level(s), s, np.nan)
+    inverse = 1 / where(s > rounding_level(s), s, np.nan)
     if takes_phase and g.dtype.kind == "c":
         inside = inside + 1j * diagonal_matrix(
             chain(np.imag(np.diagonal(inner, 0, -2, -1)), inverse)

@@ -8,12 +8,16 @@ import numpy as np
 import scipy
 from numpy.typing import DTypeLike
 
-import pullback as pb
-from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.dispatch import FUNCTIONS
 from pullback.core.errors import ShapeError
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.families import same_spec
+from pullback.ops.contract import einsums, products
+from pullback.ops.contract.einsums import dot
+from pullback.ops.creation.filled import zeros_like
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.identity import astype, copy, stop_gradient
+from pullback.ops.index import selecting
 from pullback.ops.linalg.matrices import (
     adjoint,
     matrices,
@@ -21,16 +25,22 @@ from pullback.ops.linalg.matrices import (
     on_diagonal,
 )
 from pullback.ops.linalg.solving import inv
+from pullback.ops.reduce import reductions
+from pullback.ops.registry import public
+from pullback.ops.rules import same_spec
+from pullback.ops.shape import arranging
+from pullback.ops.shape.joining import concatenate
+from pullback.ops.shape.reshaping import broadcast_to
 
 __all__ = [
     "cross", "diagonal", "expm", "matmul", "matrix_power", "matrix_transpose", "multi_dot",
     "outer", "tensordot", "trace", "vecdot",
 ]  # fmt: skip
 
-matmul = FUNCTIONS["linalg.matmul"] = pb.matmul
-matrix_transpose = FUNCTIONS["linalg.matrix_transpose"] = pb.matrix_transpose
-tensordot = FUNCTIONS["linalg.tensordot"] = pb.tensordot
-vecdot = FUNCTIONS["linalg.vecdot"] = pb.vecdot
+matmul = FUNCTIONS["linalg.matmul"] = products.matmul
+matrix_transpose = FUNCTIONS["linalg.matrix_transpose"] = arranging.matrix_transpose
+tensordot = FUNCTIONS["linalg.tensordot"] = einsums.tensordot
+vecdot = FUNCTIONS["linalg.vecdot"] = einsums.vecdot
 
 
 @public
@@ -39,7 +49,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     if a.shape[axis] != 3 or b.shape[axis] != 3:
         raise ShapeError(f"cross needs 3 elements along axis {axis} of {a.shape} and {b.shape}.")
-    return pb.cross(a, b, axis=axis)
+    return einsums.cross(a, b, axis=axis)
 
 
 @public
@@ -48,19 +58,19 @@ def outer(x1: Any, x2: Any, /) -> Tensor:
     a, b = as_tensor(x1), as_tensor(x2)
     if a.ndim != 1 or b.ndim != 1:
         raise ShapeError(f"linalg.outer needs two vectors, not shapes {a.shape} and {b.shape}.")
-    return pb.outer(a, b)
+    return einsums.outer(a, b)
 
 
 @public
 def diagonal(x: Any, /, *, offset: int = 0) -> Tensor:
     """A diagonal of each matrix in the last two axes."""
-    return pb.diagonal(x, offset, -2, -1)
+    return selecting.diagonal(x, offset, -2, -1)
 
 
 @public
 def trace(x: Any, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum of a diagonal of each matrix in the last two axes."""
-    return pb.sum(diagonal(x, offset=offset), -1, dtype)
+    return reductions.sum(diagonal(x, offset=offset), -1, dtype)
 
 
 @public
@@ -69,8 +79,8 @@ def matrix_power(a: Any, n: int) -> Tensor:
     a, n = as_tensor(a), operator.index(n)
     size = matrices(a, "matrix_power", square=True).shape[-1]
     if n == 0:
-        return pb.astype(pb.broadcast_to(on_diagonal(size), a.shape), a.dtype)
-    result = base = inv(a) if n < 0 else pb.copy(a)
+        return astype(broadcast_to(on_diagonal(size), a.shape), a.dtype)
+    result = base = inv(a) if n < 0 else copy(a)
     for bit in f"{abs(n):b}"[1:]:
         result = result @ result @ base if bit == "1" else result @ result
     return result
@@ -83,7 +93,7 @@ def multi_dot(arrays: Sequence[Any]) -> Tensor:
     if len(parts) < 2:
         raise ValueError("multi_dot needs at least two arrays.")
     if len(parts) == 2:
-        return pb.dot(*parts)
+        return dot(*parts)
     if any(x.ndim != 2 for x in parts[1:-1]) or not {parts[0].ndim, parts[-1].ndim} <= {1, 2}:
         raise ShapeError(f"multi_dot needs matrices, not shapes {[x.shape for x in parts]}.")
     sizes = [parts[0].shape[0] if parts[0].ndim == 2 else 1, *(x.shape[0] for x in parts[1:])]
@@ -108,11 +118,11 @@ def _expm_derivative(a: Any, direction: Any) -> Any:
     if n == 0:
         return direction
     # A long direction would make expm square more often than `a` needs, and lose accuracy.
-    length = pb.max(abs(pb.stop_gradient(direction)), (-2, -1), keepdims=True)
-    length = pb.where(length > 1, length, 1)
-    top = pb.concatenate([a, direction / length], axis=-1)
-    bottom = pb.concatenate([pb.zeros_like(a), a], axis=-1)
-    return _expm_p(pb.concatenate([top, bottom], axis=-2))[..., :n, n:] * length
+    length = reductions.max(abs(stop_gradient(direction)), (-2, -1), keepdims=True)
+    length = where(length > 1, length, 1)
+    top = concatenate([a, direction / length], axis=-1)
+    bottom = concatenate([zeros_like(a), a], axis=-1)
+    return _expm_p(concatenate([top, bottom], axis=-2))[..., :n, n:] * length
 
 
 _expm_p: Primitive = matrix_primitive(

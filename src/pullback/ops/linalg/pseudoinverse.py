@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.elementwise.arithmetic import conj, where
+from pullback.ops.elementwise.identity import astype, stop_gradient
 from pullback.ops.linalg.matrices import adjoint, from_lower, matrices, matrix_primitive, stacked
 from pullback.ops.linalg.orthogonal import svd_p, svdvals
-from pullback.ops.shapes import promoted
+from pullback.ops.operands import promoted
+from pullback.ops.reduce import reductions
+from pullback.ops.registry import public
+from pullback.ops.shape.reshaping import broadcast_to
 
 __all__ = ["lstsq", "matrix_rank", "pinv"]
 
@@ -52,7 +55,7 @@ def _discarded_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
     _, s, vh = svd_p.on(a, full=False)
     dropped, squares = _dropped(s, cutoff), s * s
     gaps = abs(squares[..., None] - squares[..., None, :])
-    weights = -1 / pb.where(dropped[..., None] != dropped[..., None, :], gaps, np.inf)
+    weights = -1 / where(dropped[..., None] != dropped[..., None, :], gaps, np.inf)
     turning = adjoint(vh) @ (weights * (vh @ g @ adjoint(vh))) @ vh
     return (a @ (turning + adjoint(turning)),)
 
@@ -74,8 +77,8 @@ def _pinv(a: Tensor, cutoff: Any) -> Tensor:
     if a.shape[-2] < a.shape[-1]:
         return _pinv(a.mT, cutoff).mT
     negligible = isinstance(cutoff, float) and cutoff <= max(_NUMPY_CUTOFF, _rounding_cutoff(a))
-    cutoff = pb.stop_gradient(as_tensor(cutoff, np.finfo(a.dtype).dtype))
-    cutoff = pb.broadcast_to(cutoff, a.shape[:-2])[..., None, None]
+    cutoff = stop_gradient(as_tensor(cutoff, np.finfo(a.dtype).dtype))
+    cutoff = broadcast_to(cutoff, a.shape[:-2])[..., None, None]
     return _pinv_p(a if negligible else a - a @ _discarded_p(a, cutoff), cutoff)
 
 
@@ -121,9 +124,14 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, T
         rcond = float(np.finfo(a.dtype).eps)
     x, s = _pinv(a, rcond) @ b, svdvals(a)
     errors = b - a @ x
-    residuals = pb.sum((errors * pb.conj(errors)).real, axis=-2)
+    residuals = reductions.sum((errors * conj(errors)).real, axis=-2)
     residuals = residuals if a.shape[-2] > a.shape[-1] else residuals[..., :0]
-    return x[..., 0] if given.ndim == 1 else x, residuals, pb.sum(s > rcond * s[..., :1], -1), s
+    return (
+        x[..., 0] if given.ndim == 1 else x,
+        residuals,
+        reductions.sum(s > rcond * s[..., :1], -1),
+        s,
+    )
 
 
 @public
@@ -132,10 +140,10 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     if tol is not None and rtol is not None:
         raise ValueError("matrix_rank takes tol or rtol, not both.")
     if (a := as_tensor(A)).ndim < 2:
-        return pb.astype(pb.any(a != 0), np.int64)
+        return astype(reductions.any(a != 0), np.int64)
     a = matrices(a, "matrix_rank", square=hermitian)
     s = svdvals(from_lower(a) if hermitian else a)
     if tol is not None:
-        return pb.sum(s > as_tensor(tol)[..., None], axis=-1)
+        return reductions.sum(s > as_tensor(tol)[..., None], axis=-1)
     fraction = _rounding_cutoff(a) if rtol is None else as_tensor(rtol)[..., None]
-    return pb.sum(s > s[..., :1] * fraction, axis=-1)
+    return reductions.sum(s > s[..., :1] * fraction, axis=-1)

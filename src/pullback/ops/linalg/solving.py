@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.errors import ShapeError
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints, normalize_axes
-from pullback.ops.families import same_spec
 from pullback.ops.linalg.matrices import (
     MatrixShapeError,
     adjoint,
@@ -23,7 +20,10 @@ from pullback.ops.linalg.matrices import (
     stacked,
     total,
 )
-from pullback.ops.shapes import promoted
+from pullback.ops.operands import promoted
+from pullback.ops.registry import public
+from pullback.ops.rules import same_spec
+from pullback.ops.shape.reshaping import moveaxis
 
 __all__ = [
     "cho_factor", "cho_solve", "cholesky", "inv", "solve", "solve_triangular", "tensorinv",
@@ -250,5 +250,5 @@ def tensorsolve(a: Any, b: Any, axes: Any = None) -> Tensor:
     """The `x` with `tensordot(a, x, x.ndim) == b`, after moving `axes` of `a` to the end."""
     a, b = as_tensor(a), as_tensor(b)
     if axes is not None:
-        a = pb.moveaxis(a, normalize_axes(axes, a.ndim), range(-len(as_ints(axes)), 0))
+        a = moveaxis(a, normalize_axes(axes, a.ndim), range(-len(as_ints(axes)), 0))
     return solve(_as_square(a, b.ndim, "tensorsolve"), b.ravel()).reshape(a.shape[b.ndim :])

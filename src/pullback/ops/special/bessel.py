@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import pullback as pb
-from pullback.core.dispatch import public
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.arithmetic import sign, trunc
+from pullback.ops.registry import public
 from pullback.ops.special.evaluation import no_derivative, special
 
 __all__ = [
@@ -23,7 +23,7 @@ def _ive_slope(v: Any, x: Any, out: Any) -> Any:
         raise NotImplementedError(
             "ive has no complex derivative. Write iv(v, z) * exp(-abs(z.real))."
         )
-    return (ive(v - 1, x) + ive(v + 1, x)) / 2 - pb.sign(x) * out
+    return (ive(v - 1, x) + ive(v + 1, x)) / 2 - sign(x) * out
 
 
 jv: Rule = _any_order(
@@ -58,13 +58,13 @@ jn = jv
 @public
 def yn(n: Any, x: Any, /) -> Tensor:
     """`yv` of a whole order."""
-    return yv(n if type(n) is int else pb.trunc(n), x)
+    return yv(n if type(n) is int else trunc(n), x)
 
 
 @public
 def kn(n: Any, x: Any, /) -> Tensor:
     """`kv` of a whole order."""
-    return kv(n if type(n) is int else pb.trunc(n), x)
+    return kv(n if type(n) is int else trunc(n), x)
 
 
 j0: Rule = special("j0", lambda x, out: -j1(x), doc="`jv(0, x)`.")
@@ -75,7 +75,7 @@ i0: Rule = special("i0", lambda x, out: i1(x), doc="`iv(0, x)`.")
 i1: Rule = special("i1", lambda x, out: (i0(x) + iv(2, x)) / 2, doc="`iv(1, x)`.")
 k0: Rule = special("k0", lambda x, out: -k1(x), doc="`kv(0, x)`.")
 k1: Rule = special("k1", lambda x, out: -k0(x) - out / x, doc="`kv(1, x)`.")
-i0e: Rule = special("i0e", lambda x, out: i1e(x) - pb.sign(x) * out, doc="`ive(0, x)`.")
+i0e: Rule = special("i0e", lambda x, out: i1e(x) - sign(x) * out, doc="`ive(0, x)`.")
 i1e: Rule = special("i1e", lambda x, out: _ive_slope(1, x, out), doc="`ive(1, x)`.")
 k0e: Rule = special("k0e", lambda x, out: out - k1e(x), doc="`kve(0, x)`.")
 k1e: Rule = special("k1e", lambda x, out: out - k0e(x) - out / x, doc="`kve(1, x)`.")

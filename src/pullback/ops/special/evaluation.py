@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy  # its subpackages load on first use
 
-from pullback.core.dispatch import public
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.families import Elementwise
+from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.registry import public
 
 
 def floats(*args: Any) -> list[Tensor]:

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-import pullback as pb
-from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.dispatch import FUNCTIONS
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.creation import iota
-from pullback.ops.families import Elementwise
-from pullback.ops.reductions import inexact
+from pullback.ops.creation.filled import iota
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.operands import inexact
+from pullback.ops.reduce import reductions
+from pullback.ops.registry import public
 from pullback.ops.special.evaluation import in_double, no_derivative, special
 
 __all__ = [
@@ -81,5 +83,5 @@ def multigammaln(a: Any, d: int) -> Tensor:
     a = inexact(a)
     if d != int(d) or d < 1:
         raise ValueError(f"multigammaln needs a positive whole number of dimensions, not {d}.")
-    total = pb.sum(gammaln(a[..., None] - iota(int(d), a.dtype) / 2), axis=-1)
-    return pb.where(a > (d - 1) / 2, total + d * (d - 1) / 4 * math.log(math.pi), np.nan)
+    total = reductions.sum(gammaln(a[..., None] - iota(int(d), a.dtype) / 2), axis=-1)
+    return where(a > (d - 1) / 2, total + d * (d - 1) / 4 * math.log(math.pi), np.nan)

@@ -15,8 +15,11 @@ from typing import Any
 import numpy as np
 import scipy
 
-import pullback as pb
-from pullback.ops.families import Elementwise, chain
+from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.family import Elementwise, chain
+from pullback.ops.elementwise.identity import asarray
+from pullback.ops.elementwise.transcendental import exp
 from pullback.ops.special.evaluation import in_double, special
 from pullback.ops.special.gamma import betaln, gammaln, polygamma_p
 from pullback.ops.special.jets import Jet, Orders, continued_fraction, series, variables
@@ -27,7 +30,7 @@ __all__ = ["betainc", "betaincc", "gammainc", "gammaincc"]
 
 def _minus_gammaln(a: Jet) -> Jet:
     """`-gammaln(a)`, without its value."""
-    polygamma = polygamma_p if isinstance(a.value, pb.Tensor) else polygamma_p.evaluate
+    polygamma = polygamma_p if isinstance(a.value, Tensor) else polygamma_p.evaluate
     return a.compose(lambda n: -polygamma(n - 1, a.value) / math.factorial(n))
 
 
@@ -103,8 +106,8 @@ def _betainc_shape(a: np.ndarray, b: np.ndarray, x: np.ndarray, orders: Orders) 
 
 
 def _gamma_density(a: Any, x: Any, orders: Orders = (0, 0)) -> Any:
-    a, x = pb.asarray(a, np.float64), pb.asarray(x, np.float64)  # its large terms cancel
-    density = pb.where(x == np.inf, 0, pb.exp(xlogy(a - 1, x) - x - gammaln(a)))
+    a, x = asarray(a, np.float64), asarray(x, np.float64)  # its large terms cancel
+    density = where(x == np.inf, 0, exp(xlogy(a - 1, x) - x - gammaln(a)))
     if not any(orders):
         return density
     shape = variables(a, 0, orders)[0]
@@ -112,8 +115,8 @@ def _gamma_density(a: Any, x: Any, orders: Orders = (0, 0)) -> Any:
 
 
 def _beta_density(a: Any, b: Any, x: Any, orders: Orders = (0, 0)) -> Any:
-    a, b, x = (pb.asarray(operand, np.float64) for operand in (a, b, x))
-    density = pb.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
+    a, b, x = (asarray(operand, np.float64) for operand in (a, b, x))
+    density = exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b))
     if not any(orders):
         return density
     first, second = variables(a, b, orders)

@@ -4,12 +4,18 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
-from pullback.core.dispatch import FUNCTIONS, public
+from pullback.core.dispatch import FUNCTIONS
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import Axes, broadcast_shapes
-from pullback.ops.families import chain, chain_p
-from pullback.ops.reductions import inexact
+from pullback.ops.elementwise import arithmetic, transcendental
+from pullback.ops.elementwise.arithmetic import isfinite, isnan, sign, where
+from pullback.ops.elementwise.family import chain, chain_p
+from pullback.ops.elementwise.identity import stop_gradient
+from pullback.ops.elementwise.transcendental import exp, log, logaddexp, sigmoid
+from pullback.ops.operands import inexact
+from pullback.ops.reduce import reductions
+from pullback.ops.registry import public
+from pullback.ops.shape.reshaping import broadcast_to
 from pullback.ops.special.evaluation import floats, special
 
 __all__ = [
@@ -17,39 +23,39 @@ __all__ = [
     "rel_entr", "softmax", "xlog1py", "xlogy",
 ]  # fmt: skip
 
-expm1 = FUNCTIONS["special.expm1"] = pb.expm1
-log1p = FUNCTIONS["special.log1p"] = pb.log1p
+expm1 = FUNCTIONS["special.expm1"] = transcendental.expm1
+log1p = FUNCTIONS["special.log1p"] = transcendental.log1p
 logit = special("logit", lambda x, out: 1 / (x * (1 - x)), doc="`log(x / (1 - x))`.")
 
 
 @public
 def expit(x: Any, /) -> Tensor:
     """`1 / (1 + exp(-x))`, without overflow."""
-    return pb.sigmoid(inexact(x))
+    return sigmoid(inexact(x))
 
 
 @public
 def log_expit(x: Any, /) -> Tensor:
     """`log(expit(x))`, accurate in both tails."""
-    return -pb.logaddexp(0, -inexact(x))
+    return -logaddexp(0, -inexact(x))
 
 
 def _times_log(logarithm: Any, x: Any, y: Any) -> Tensor:
     x, y = floats(x, y)
     with np.errstate(all="ignore"):
-        return pb.where(pb.isnan(y), x * y, chain_p(x, logarithm(y)))
+        return where(isnan(y), x * y, chain_p(x, logarithm(y)))
 
 
 @public
 def xlogy(x: Any, y: Any, /) -> Tensor:
     """`x * log(y)`. Where `x` is 0 it is 0, and so is its derivative in `y`."""
-    return _times_log(pb.log, x, y)
+    return _times_log(log, x, y)
 
 
 @public
 def xlog1py(x: Any, y: Any, /) -> Tensor:
     """`x * log1p(y)`. Where `x` is 0 it is 0, and so is its derivative in `y`."""
-    return _times_log(pb.log1p, x, y)
+    return _times_log(transcendental.log1p, x, y)
 
 
 entr = special("entr", lambda x, out: -1 - np.log(x), doc="`-x * log(x)`, and 0 at 0.")
@@ -63,8 +69,8 @@ rel_entr = special(
 
 def _peak(x: Tensor, axis: Axes) -> Tensor:
     """The largest real part as a constant, or 0 where that is not finite."""
-    peak = pb.max(pb.stop_gradient(x.real if x.dtype.kind == "c" else x), axis, keepdims=True)
-    return pb.where(pb.isfinite(peak), peak, 0)
+    peak = reductions.max(stop_gradient(x.real if x.dtype.kind == "c" else x), axis, keepdims=True)
+    return where(isfinite(peak), peak, 0)
 
 
 def _shifted(x: Any, axis: Axes) -> Tensor:
@@ -76,8 +82,8 @@ def _shifted(x: Any, axis: Axes) -> Tensor:
 def softmax(x: Any, axis: Axes = None) -> Tensor:
     """`exp(x) / sum(exp(x))` over these axes, or over all, without overflow."""
     with np.errstate(over="ignore"):
-        weights = pb.exp(_shifted(x, axis))
-    return weights / pb.sum(weights, axis, keepdims=True)
+        weights = exp(_shifted(x, axis))
+    return weights / reductions.sum(weights, axis, keepdims=True)
 
 
 @public
@@ -85,7 +91,7 @@ def log_softmax(x: Any, axis: Axes = None) -> Tensor:
     """`log(softmax(x))`, which stays finite where `softmax` would round to 0."""
     with np.errstate(over="ignore", divide="ignore"):
         shifted = _shifted(x, axis)
-        return shifted - pb.log(pb.sum(pb.exp(shifted), axis, keepdims=True))
+        return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
 
 
 @public
@@ -98,12 +104,14 @@ def logsumexp(
     """
     a = inexact(a)
     if b is None and not return_sign:
-        return pb.logsumexp(a, axis, keepdims=keepdims)
+        return reductions.logsumexp(a, axis, keepdims=keepdims)
     a, b = floats(a, 1 if b is None else b)
-    a = pb.broadcast_to(a, broadcast_shapes(a.shape, b.shape, name="logsumexp"))
+    a = broadcast_to(a, broadcast_shapes(a.shape, b.shape, name="logsumexp"))
     # A term of weight 0 must not set the scale, or the others could underflow.
-    shift = _peak(pb.where(b == 0, -np.inf, a), axis) if a.size else pb.sum(a, axis, keepdims=True)
+    shift = (
+        _peak(where(b == 0, -np.inf, a), axis) if a.size else reductions.sum(a, axis, keepdims=True)
+    )
     with np.errstate(all="ignore"):
-        total = pb.sum(chain_p(b, pb.exp(a - shift)), axis, keepdims=keepdims)
-        result = pb.log(pb.abs(total) if return_sign else total) + shift.reshape(total.shape)
-    return (result, pb.sign(total)) if return_sign else result
+        total = reductions.sum(chain_p(b, exp(a - shift)), axis, keepdims=keepdims)
+        result = log(arithmetic.abs(total) if return_sign else total) + shift.reshape(total.shape)
+    return (result, sign(total)) if return_sign else result

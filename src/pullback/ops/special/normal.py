@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from pullback.ops.families import Elementwise, chain
+from pullback.ops.elementwise.family import Elementwise, chain
 from pullback.ops.special.evaluation import in_double, special
 
 __all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "ndtr", "ndtri"]

@@ -1,1 +1,12 @@
-"""The distributions of `pullback.stats`."""
+"""Probability distributions, offered as `pb.stats`. It loads on first use.
+
+It may import `special`, `linalg` and the families before them.
+"""
+
+from pullback.ops.stats import multivariate, univariate
+from pullback.ops.stats.multivariate import *
+from pullback.ops.stats.univariate import *
+
+__all__: list[str] = []
+__all__ += multivariate.__all__
+__all__ += univariate.__all__

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.dispatch import dispatched
 from pullback.core.tensor import Tensor
+from pullback.ops.creation.filled import ones
+from pullback.ops.elementwise.arithmetic import floor, isinf, logical_and, where
+from pullback.ops.elementwise.transcendental import exp, log
 from pullback.ops.special.evaluation import floats
 
 
@@ -67,7 +69,7 @@ class Distribution:
         raise NotImplementedError(f"{self!r} has a density, but no distribution function.")
 
     def _log_tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
-        return pb.log(self._tail(z, upper, *shapes))
+        return log(self._tail(z, upper, *shapes))
 
     def _parameters(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
         try:
@@ -81,19 +83,19 @@ class Distribution:
         """`formula(z, scale, *shapes)`, and NaN where a parameter is invalid."""
         x, *parameters = floats(x, *self._parameters(args, kwargs))
         shapes, (loc, *rest) = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
-        scale = rest[0] if rest else pb.ones((), x.dtype)
-        valid = functools.reduce(pb.logical_and, self._valid(*shapes), scale > 0)
+        scale = rest[0] if rest else ones((), x.dtype)
+        valid = functools.reduce(logical_and, self._valid(*shapes), scale > 0)
         with np.errstate(all="ignore"):
             result = formula((x - loc) / scale, scale, *shapes)
-            return result * pb.where(valid, pb.ones((), x.dtype), np.nan)
+            return result * where(valid, ones((), x.dtype), np.nan)
 
     def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
         low, high = self._support(*shapes)
-        return (z < low) | (z > high) | pb.isinf(z)
+        return (z < low) | (z > high) | isinf(z)
 
     def _scaled_log_density(self, z: Tensor, scale: Tensor, *shapes: Tensor) -> Tensor:
-        inside = self._log_density(z, *shapes) - pb.log(scale)
-        return pb.where(self._outside(z, *shapes), -np.inf, inside)
+        inside = self._log_density(z, *shapes) - log(scale)
+        return where(self._outside(z, *shapes), -np.inf, inside)
 
     def _ends(self, z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
         """Where the distribution function is 0, and where it is 1."""
@@ -104,7 +106,7 @@ class Distribution:
             below, above = self._ends(z, *self._support(*shapes))
             never, surely = (above, below) if upper else (below, above)
             inside = (self._log_tail if log else self._tail)(z, upper, *shapes)
-            return pb.where(never, -np.inf if log else 0, pb.where(surely, 0 if log else 1, inside))
+            return where(never, -np.inf if log else 0, where(surely, 0 if log else 1, inside))
 
         return self._evaluate(formula, x, args, kwargs)
 
@@ -140,7 +142,7 @@ class Continuous(Distribution):
     @dispatched
     def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
         """The density."""
-        return pb.exp(self.logpdf(x, *args, **kwargs))
+        return exp(self.logpdf(x, *args, **kwargs))
 
 
 class Discrete(Distribution):
@@ -149,7 +151,7 @@ class Discrete(Distribution):
     _defaults = (("loc", 0),)
 
     def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
-        return super()._outside(z, *shapes) | (pb.floor(z) < z)
+        return super()._outside(z, *shapes) | (floor(z) < z)
 
     def _ends(self, z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
         return z < low, z >= high
@@ -162,4 +164,4 @@ class Discrete(Distribution):
     @dispatched
     def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Tensor:
         """The probability of `k`."""
-        return pb.exp(self.logpmf(k, *args, **kwargs))
+        return exp(self.logpmf(k, *args, **kwargs))

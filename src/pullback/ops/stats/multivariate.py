@@ -3,11 +3,16 @@
 import math
 from typing import Any
 
-import pullback as pb
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.arithmetic import square
+from pullback.ops.elementwise.transcendental import exp, log
 from pullback.ops.linalg.matrices import diagonal_matrix
+from pullback.ops.linalg.products import diagonal
+from pullback.ops.linalg.solving import cholesky, solve_triangular
+from pullback.ops.reduce import reductions
+from pullback.ops.shape.reshaping import broadcast_to, squeeze
 from pullback.ops.special.evaluation import floats
 from pullback.ops.stats.distribution import Frozen
 
@@ -51,23 +56,21 @@ class MultivariateNormal:
                 f"has shape {cov.shape}."
             )
         if cov.ndim < 2:
-            cov = diagonal_matrix(pb.broadcast_to(cov, (size,)))
-        factor, offsets = pb.linalg.cholesky(cov), x - center
-        offsets = pb.broadcast_to(offsets, (*offsets.shape[:-1], size))
+            cov = diagonal_matrix(broadcast_to(cov, (size,)))
+        factor, offsets = cholesky(cov), x - center
+        offsets = broadcast_to(offsets, (*offsets.shape[:-1], size))
         if cov.ndim == 2:  # the points are the columns of one system
             columns = offsets.reshape(-1, size).mT
-            white = pb.linalg.solve_triangular(factor, columns, lower=True).mT.reshape(
-                offsets.shape
-            )
+            white = solve_triangular(factor, columns, lower=True).mT.reshape(offsets.shape)
         else:
-            white = pb.linalg.solve_triangular(factor, offsets[..., None], lower=True)[..., 0]
-        terms = 0.5 * pb.square(white) + pb.log(pb.linalg.diagonal(factor))
-        return pb.squeeze(-pb.sum(terms, axis=-1) - 0.5 * size * math.log(2 * math.pi))
+            white = solve_triangular(factor, offsets[..., None], lower=True)[..., 0]
+        terms = 0.5 * square(white) + log(diagonal(factor))
+        return squeeze(-reductions.sum(terms, axis=-1) - 0.5 * size * math.log(2 * math.pi))
 
     @dispatched
     def pdf(self, x: Any, mean: Any = None, cov: Any = 1, allow_singular: bool = False) -> Tensor:
         """The density."""
-        return pb.exp(self.logpdf(x, mean, cov, allow_singular))
+        return exp(self.logpdf(x, mean, cov, allow_singular))
 
 
 multivariate_normal = MultivariateNormal()

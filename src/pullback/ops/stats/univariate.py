@@ -7,8 +7,13 @@ from typing import Any
 
 import numpy as np
 
-import pullback as pb
 from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.arithmetic import floor, isinf, square, where
+from pullback.ops.elementwise.transcendental import exp, expm1, log, log1p
+from pullback.ops.special.gamma import betaln, gammaln
+from pullback.ops.special.incomplete import betainc, betaincc, gammainc, gammaincc
+from pullback.ops.special.logistic import xlog1py, xlogy
+from pullback.ops.special.normal import log_ndtr, ndtr
 from pullback.ops.stats.distribution import Continuous, Discrete
 
 __all__ = [
@@ -17,19 +22,19 @@ __all__ = [
 
 
 def _normal_log_density(z: Tensor) -> Tensor:
-    return -0.5 * pb.square(z) - 0.5 * math.log(2 * math.pi)
+    return -0.5 * square(z) - 0.5 * math.log(2 * math.pi)
 
 
 def _gamma_log_density(z: Tensor, a: Tensor) -> Tensor:
-    return pb.special.xlogy(a - 1, z) - z - pb.special.gammaln(a)
+    return xlogy(a - 1, z) - z - gammaln(a)
 
 
 def _gamma_tail(z: Tensor, upper: bool, a: Tensor) -> Tensor:
-    return (pb.special.gammaincc if upper else pb.special.gammainc)(a, z)
+    return (gammaincc if upper else gammainc)(a, z)
 
 
 def _beta_tail(z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
-    return (pb.special.betaincc if upper else pb.special.betainc)(a, b, z)
+    return (betaincc if upper else betainc)(a, b, z)
 
 
 class Normal(Continuous):
@@ -39,10 +44,10 @@ class Normal(Continuous):
         return _normal_log_density(z)
 
     def _tail(self, z: Tensor, upper: bool) -> Tensor:
-        return pb.special.ndtr(-z if upper else z)
+        return ndtr(-z if upper else z)
 
     def _log_tail(self, z: Tensor, upper: bool) -> Tensor:
-        return pb.special.log_ndtr(-z if upper else z)
+        return log_ndtr(-z if upper else z)
 
 
 class StudentT(Continuous):
@@ -51,9 +56,9 @@ class StudentT(Continuous):
     shapes = ("df",)
 
     def _log_density(self, z: Tensor, df: Tensor) -> Tensor:
-        constant = pb.special.betaln(df / 2, 0.5) + 0.5 * pb.log(df)
-        finite = -constant - (df + 1) / 2 * pb.log1p(pb.square(z) / df)
-        return pb.where(df == np.inf, _normal_log_density(z), finite)
+        constant = betaln(df / 2, 0.5) + 0.5 * log(df)
+        finite = -constant - (df + 1) / 2 * log1p(square(z) / df)
+        return where(df == np.inf, _normal_log_density(z), finite)
 
 
 class Positive(Continuous):
@@ -97,7 +102,7 @@ class Exponential(Positive):
 
     def _tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
         hazard = self._hazard(z, *shapes)
-        return pb.exp(-hazard) if upper else -pb.expm1(-hazard)
+        return exp(-hazard) if upper else -expm1(-hazard)
 
     def _log_tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
         return -self._hazard(z, *shapes) if upper else super()._log_tail(z, upper, *shapes)
@@ -112,7 +117,7 @@ class Weibull(Exponential):
         return z**c
 
     def _log_density(self, z: Tensor, c: Tensor) -> Tensor:
-        return pb.log(c) + pb.special.xlogy(c - 1, z) - z**c
+        return log(c) + xlogy(c - 1, z) - z**c
 
 
 class LogNormal(Positive):
@@ -121,16 +126,16 @@ class LogNormal(Positive):
     shapes = ("s",)
 
     def _outside(self, z: Tensor, s: Tensor) -> Tensor:
-        return (z <= 0) | pb.isinf(z)
+        return (z <= 0) | isinf(z)
 
     def _log_density(self, z: Tensor, s: Tensor) -> Tensor:
-        return _normal_log_density(pb.log(z) / s) - pb.log(s * z)
+        return _normal_log_density(log(z) / s) - log(s * z)
 
     def _tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
-        return norm._tail(pb.log(z) / s, upper)
+        return norm._tail(log(z) / s, upper)
 
     def _log_tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
-        return norm._log_tail(pb.log(z) / s, upper)
+        return norm._log_tail(log(z) / s, upper)
 
 
 class Beta(Continuous):
@@ -145,7 +150,7 @@ class Beta(Continuous):
         return 0, 1
 
     def _log_density(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return pb.special.xlogy(a - 1, z) + pb.special.xlog1py(b - 1, -z) - pb.special.betaln(a, b)
+        return xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)
 
 
 class Poisson(Discrete):
@@ -163,7 +168,7 @@ class Poisson(Discrete):
         return _gamma_log_density(mu, k + 1)
 
     def _tail(self, k: Tensor, upper: bool, mu: Tensor) -> Tensor:
-        return _gamma_tail(mu, not upper, pb.floor(k) + 1)
+        return _gamma_tail(mu, not upper, floor(k) + 1)
 
 
 class Binomial(Discrete):
@@ -175,14 +180,14 @@ class Binomial(Discrete):
         return 0, n
 
     def _valid(self, n: Tensor, p: Tensor) -> list[Tensor]:
-        return [n >= 0, pb.floor(n) == n, p >= 0, p <= 1]
+        return [n >= 0, floor(n) == n, p >= 0, p <= 1]
 
     def _log_density(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        ways = -pb.special.betaln(k + 1, n - k + 1) - pb.log1p(n)
-        return ways + pb.special.xlogy(k, p) + pb.special.xlog1py(n - k, -p)
+        ways = -betaln(k + 1, n - k + 1) - log1p(n)
+        return ways + xlogy(k, p) + xlog1py(n - k, -p)
 
     def _tail(self, k: Tensor, upper: bool, n: Tensor, p: Tensor) -> Tensor:
-        k = pb.floor(k)
+        k = floor(k)
         return _beta_tail(p, not upper, k + 1, n - k)
 
 

@@ -1,0 +1,57 @@
+"""Looking ahead for the order in which a product's readers would like its axes in memory."""
+
+import math
+from collections.abc import Mapping
+
+from pullback.compiler.lowering.lazy import Lazy
+from pullback.compiler.lowering.storage import layout
+from pullback.core.ir import Equation, Graph, Var
+from pullback.ops.elementwise.family import Elementwise
+
+_REACH = 4  # equations
+
+
+class Layouts:
+    """`values` holds what has been lowered so far."""
+
+    def __init__(self, graph: Graph, values: Mapping[Var, Lazy]) -> None:
+        self._values = values
+        self._reader: dict[Var, Equation] = {}  # the first
+        self._maker: dict[Var, Equation] = {}
+        for equation in reversed(graph.equations):
+            self._reader.update(dict.fromkeys(equation.operands, equation))
+            self._maker.update(dict.fromkeys(equation.outputs, equation))
+
+    def of_product(self, equation: Equation) -> list[int]:
+        """The axes of a contraction's result, from outermost to innermost."""
+        maker, (_, weight, labels) = self._maker.get(equation.inputs[0]), equation.params["labels"]
+        out = equation.outputs[0]
+        channels = [axis for axis, label in enumerate(labels) if label in weight]
+        is_convolution = maker is not None and maker.primitive.name == "windows"
+        if is_convolution and math.prod(out.shape[axis] for axis in channels) >= 8:
+            return [*(axis for axis in range(out.ndim) if axis not in channels), *channels]
+        return self._wanted(out, _REACH)
+
+    def _wanted(self, var: Var, reach: int) -> list[int]:
+        reader, axes = self._reader.get(var), list(range(var.ndim))
+        if reader is None or not reach:
+            return axes
+        out, name = reader.outputs[0] if reader.outputs else var, reader.primitive.name
+        if name == "transpose":
+            return [reader.params["axes"][axis] for axis in self._wanted(out, reach - 1)]
+        if name == "overlap_add" and (lead := out.ndim - len(reader.params["window"])) > 1:
+            return [0, *axes[lead:], *axes[1:lead]]  # channels make the best vectors
+        if not isinstance(reader.primitive, Elementwise) or out.shape != var.shape:
+            return axes
+        partners = (self._known(x, var, _REACH) for x in reader.operands)
+        return next(filter(None, partners), None) or self._wanted(out, reach - 1)
+
+    def _known(self, x: Var, like: Var, reach: int) -> list[int] | None:
+        """The layout of `x`, or of what it will be computed from."""
+        if x.shape != like.shape or not reach:
+            return None
+        if x in self._values:
+            return layout(self._values[x])
+        maker = self._maker[x]
+        operands = maker.operands if isinstance(maker.primitive, Elementwise) else []
+        return next(filter(None, (self._known(y, like, reach - 1) for y in operands)), None)

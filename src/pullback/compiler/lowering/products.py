@@ -1,0 +1,246 @@
+"""Lowering a contraction to register tiles: which axis is the vector, what to pack, how to block.
+
+Matrix products and convolutions take the same path. The operand whose elements are broadcast may
+have any strides, so a convolution reads its sliding windows where they lie.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pullback.compiler.loop_ir import (
+    Access,
+    Expr,
+    Kernel,
+    Product,
+    Store,
+    block_size,
+    dense_strides,
+    load,
+)
+from pullback.compiler.lowering import lazy
+from pullback.compiler.lowering.lazy import Lazy, Piece
+from pullback.compiler.lowering.storage import Storage
+from pullback.core.ir import Equation
+
+_MIN_WORK = 256  # multiplications; less is not worth a tile
+_PANEL_BYTES = 64 << 10  # the most of `b` that one tile reads
+_NEAR_BYTES = 32 << 10  # an operand that spans less is read where it lies
+_OWN_ROWS = 1.5  # how much larger than all partial sums the operands must be
+_TRANSPOSING, _COPYING = 1.0, 0.3  # cycles to pack an element
+
+
+class _Axis(NamedTuple):
+    size: int
+    a: int  # strides
+    b: int
+
+
+class _Problem(NamedTuple):
+    """`sum(a * b)` over `summed`, for each point of `kept`."""
+
+    a: Access
+    b: Access
+    kept: list[_Axis]
+    summed: list[_Axis]
+
+    def swapped(self) -> "_Problem":
+        kept, summed = (
+            [_Axis(x.size, x.b, x.a) for x in axes] for axes in (self.kept, self.summed)
+        )
+        return _Problem(self.b, self.a, kept, summed)
+
+
+class _Choice(NamedTuple):
+    cycles: float
+    swap: bool
+    m: int
+    n: int
+    rows: int
+    columns: int
+
+
+def tiled_product(
+    storage: Storage, source: Equation, a: Lazy, b: Lazy, rank: int, reduce: Callable[..., Lazy]
+) -> Lazy | None:
+    """The sum of `a * b` over all but the first `rank` axes, or None if tiles do not suit it."""
+    assert a.access is not None and b.access is not None
+    axes = list(map(_Axis, a.shape, a.access.strides, b.access.strides))
+    summed = sorted(axes[rank:], key=lambda x: -max(abs(x.a), abs(x.b)))
+    problem = _Problem(a.access, b.access, _merged(axes[:rank]), _merged(summed))
+    choices = [*_choices(storage, problem, False), *_choices(storage, problem.swapped(), True)]
+    if a.size < _MIN_WORK or not problem.summed or not choices:
+        return None
+    choice = min(choices)
+    problem = problem.swapped() if choice.swap else problem
+    if problem.kept[choice.n].b != 1:  # `b` will be packed, in whatever order suits `a`
+        problem.summed.sort(key=lambda x: -abs(x.a))
+    return lazy.reshape(_blocked(storage, source, problem, choice, reduce), a.shape[:rank])
+
+
+def _merged(axes: list[_Axis]) -> list[_Axis]:
+    merged: list[_Axis] = []
+    for axis in axes:
+        if merged and merged[-1][1:] == (axis.a * axis.size, axis.b * axis.size):
+            merged[-1] = axis._replace(size=merged[-1].size * axis.size)
+        elif axis.size > 1:
+            merged.append(axis)
+    return merged
+
+
+def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
+    """The estimated cost of each pair of axes for a tile's rows and columns."""
+    kept, dtype = problem.kept, problem.a.buffer.dtype
+    points, depth = (math.prod(x.size for x in axes) for axes in (kept, problem.summed))
+    b_size = math.prod(x.size for x in kept + problem.summed if x.b)
+    a_size = min(math.prod(x.size for x in kept + problem.summed if x.a), problem.a.buffer.size)
+    choices = []
+    for n, column in enumerate(kept):
+        for m, row in enumerate(kept):
+            if column.a or not column.b or row.b or not row.a:
+                continue
+            rows, columns, step = storage.target.tile(row.size, column.size, dtype)
+            cycles = points / (row.size * column.size) * step * (depth + 4)
+            if problem.b.buffer.depth == storage.depth:  # otherwise it is packed before the loop
+                cycles += b_size * (_COPYING if column.b == 1 else _TRANSPOSING)
+            if problem.a.buffer.depth == storage.depth and _is_spread(
+                [x.a for x in problem.summed], problem.summed, rows, dtype
+            ):
+                cycles += a_size * _COPYING * 2  # in pieces of less than a vector
+            if b_size > problem.b.buffer.size and len(kept) + len(problem.summed) > 3:
+                cycles *= 4  # sliding windows: packing them is im2col, and channels suit the rest
+            if n != len(kept) - 1:
+                cycles += points * 1.5 * _TRANSPOSING  # somebody may need it the other way round
+            choices.append(_Choice(cycles, swap, m, n, rows, columns))
+    return choices
+
+
+def _is_spread(strides: Sequence[int], summed: list[_Axis], width: int, dtype: np.dtype) -> bool:
+    """Whether a tile's walk through the depth touches far more memory than it uses."""
+    span = sum(abs(stride) * x.size for stride, x in zip(strides, summed)) * dtype.itemsize
+    return min(map(abs, strides), default=0) > 4 * width and span > _NEAR_BYTES
+
+
+def _blocked(
+    storage: Storage,
+    source: Equation,
+    problem: _Problem,
+    choice: _Choice,
+    reduce: Callable[..., Lazy],
+) -> Lazy:
+    """Cuts a deep sum into blocks, for the cache and for accuracy."""
+    kept, (outer, *inner) = problem.kept, problem.summed
+    dtype, shape = problem.a.buffer.dtype, tuple(x.size for x in problem.kept)
+    limit = _PANEL_BYTES // (choice.columns * dtype.itemsize)
+    turn = math.prod(x.size for x in inner)
+    cores, results = storage.target.cores, math.prod(shape)
+    by_core = storage.depth == 0 and outer.size % cores == 0 and _has_own_rows(problem, cores)
+    if by_core:
+        limit = min(limit, outer.size * turn // cores)
+    if outer.size * turn <= limit or outer.size == 1:
+        return _emit(storage, source, problem, choice, None)
+    block = block_size(outer.size, max(limit // turn, 1))
+    count, rest = divmod(outer.size, block)
+
+    def part(start: int, size: int) -> _Problem:
+        a = problem.a._replace(offset=problem.a.offset + start * outer.a)
+        b = problem.b._replace(offset=problem.b.offset + start * outer.b)
+        return _Problem(
+            a, b, kept, _merged([outer._replace(size=size), *inner]) or [_Axis(1, 0, 0)]
+        )
+
+    # A small result gets a partial sum for each block, which also gives the threads their work.
+    is_small = results * count <= max(math.sqrt(results) * outer.size * turn / 4, 1 << 14)
+    if count > 1 and (is_small or (by_core and count == cores)):
+        split = part(0, block)._replace(
+            kept=[_Axis(count, block * outer.a, block * outer.b), *kept]
+        )
+        partials = _emit(
+            storage, source, split, choice._replace(m=choice.m + 1, n=choice.n + 1), None
+        )
+        total = lazy.reshape(reduce(storage, "sum", partials, (0,), source), shape)
+        total = storage.stored(total) if rest else total
+    else:
+        total = None
+        for start in range(0, count * block, block):
+            total = _emit(storage, source, part(start, block), choice, total)
+    assert total is not None
+    return _emit(storage, source, part(count * block, rest), choice, total) if rest else total
+
+
+def _has_own_rows(problem: _Problem, cores: int) -> bool:
+    """Whether each core should sum over the rows that it made, as for a weight's gradient.
+
+    The cores then exchange partial sums instead of operands, which pays if those are smaller.
+    """
+    axes, outer = problem.kept + problem.summed, problem.summed[0]
+    sizes = [
+        math.prod(x.size for x in axes if stride(x)) for stride in (lambda x: x.a, lambda x: x.b)
+    ]
+    is_outermost = all(x.a <= outer.a and x.b <= outer.b for x in axes)
+    results = math.prod(x.size for x in problem.kept)
+    return cores > 1 and is_outermost and sum(sizes) >= max(_OWN_ROWS * cores * results, 1 << 17)
+
+
+def _emit(
+    storage: Storage, source: Equation, problem: _Problem, choice: _Choice, addend: Lazy | None
+) -> Lazy:
+    kept, summed, m, n = problem.kept, problem.summed, choice.m, choice.n
+    dtype, axes = problem.a.buffer.dtype, kept + summed
+    shape, sizes = tuple(x.size for x in kept), tuple(x.size for x in axes)
+    a = problem.a._replace(strides=tuple(x.a for x in axes))
+    b = problem.b._replace(strides=tuple(x.b for x in axes))
+    a_panel, b_panel = choice.rows * kept[m].a, choice.columns
+
+    def is_spread(access: Access, width: int) -> bool:
+        return _is_spread(access.strides[len(kept) :], summed, width, dtype)
+
+    b_reuse = math.prod(x.size for x in kept if not x.b)
+    is_hoisted = b.buffer.depth < storage.depth
+    if kept[n].b != 1 or (
+        is_spread(b, choice.columns) and (is_hoisted or b_reuse >= 4 * choice.rows)
+    ):
+        b, b_panel = _packed(storage, b, sizes, n, choice.columns, len(kept))
+    a_reuse = math.prod(x.size for x in kept if not x.a)
+    is_window = math.prod(x.size for x in axes if x.a) > a.buffer.size
+    if is_spread(a, choice.rows) and a_reuse >= 4 * choice.columns and not is_window:
+        a, a_panel = _packed(storage, a, sizes, m, choice.rows, len(kept))
+
+    out = storage.allocate(shape, dtype, [*(i for i in range(len(kept)) if i != n), n])
+    value = Expr("product", dtype, (), None, source)
+    if addend is not None:
+        value = Expr("add", dtype, (value, addend.pieces[0].expr))
+    rank = len(kept)
+    summed = _merged(list(map(_Axis, sizes[rank:], a.strides[rank:], b.strides[rank:]))) or summed
+    a = a._replace(strides=a.strides[:rank] + tuple(x.a for x in summed))
+    b = b._replace(strides=b.strides[:rank] + tuple(x.b for x in summed))
+    depth = tuple(x.size for x in summed)
+    product = Product(a, b, depth, m, n, choice.rows, choice.columns, a_panel, b_panel)
+    storage.emit(Kernel(shape, [Store(out, value)], product))
+    return lazy.stored(shape, out)
+
+
+def _packed(
+    storage: Storage, access: Access, sizes: tuple[int, ...], axis: int, width: int, rank: int
+) -> tuple[Access, int]:
+    """A copy in panels of `width` along `axis`, each contiguous, and the distance between them."""
+    stride, (full, rest) = access.strides[axis], divmod(sizes[axis], width)
+    own = [size if step else 1 for size, step in zip(sizes, access.strides)]
+    pieces = []
+    for first, count, lanes in ((0, full, width), (full, 1, rest)):
+        if count and lanes:
+            own[axis] = count
+            strides = [*access.strides, stride]
+            strides[axis] = stride * width if count > 1 else 0
+            start = tuple(first * (i == axis) for i in range(len(strides)))
+            source = Access(access.buffer, access.offset + first * width * stride, tuple(strides))
+            pieces.append(Piece(start, (*own, lanes), load(source)))
+    own[axis] = full + bool(rest)
+    shape = (*own, width)
+    order = [*(i for i in range(rank) if i != axis), axis, *range(rank, len(shape))]
+    panels = Lazy(shape, np.dtype(access.buffer.dtype), pieces)
+    packed = storage.store(panels, dense_strides(shape, order), math.prod(shape))
+    strides = [1 if i == axis else step for i, step in enumerate(packed.strides[:-1])]
+    return packed._replace(strides=tuple(strides)), packed.strides[axis]

@@ -1,0 +1,290 @@
+"""How each primitive lowers. A rule that returns None leaves the work to NumPy."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pullback.compiler.loop_ir import (
+    COMBINERS,
+    INDEX,
+    Access,
+    Expr,
+    Kernel,
+    Store,
+    load,
+    remap,
+    shifted,
+)
+from pullback.compiler.lowering import lazy
+from pullback.compiler.lowering.lazy import Lazy
+from pullback.compiler.lowering.products import tiled_product
+from pullback.compiler.lowering.storage import Storage, layout
+from pullback.compiler.target import Target
+from pullback.core.ir import Equation, Shape, Var
+from pullback.ops.axes import inverse_permutation
+from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.shape.slices import Index, Window, along
+
+VIEWS = ("reshape", "transpose", "broadcast", "slice", "windows")
+
+_BOOL = np.dtype(np.bool_)
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
+_MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
+
+
+def is_native(equation: Equation, target: Target) -> bool:
+    """Whether a rule lowers it for this target. A view moves elements of any dtype."""
+    name, arrays = equation.primitive.name, [*equation.operands, *equation.outputs]
+    if name in VIEWS or not all(target.supports("const", x.dtype) for x in arrays):
+        return name in VIEWS
+    if name in RULES or not isinstance(equation.primitive, Elementwise):
+        return name in RULES or name == "contract"
+    dtypes = _operand_dtypes(equation)
+    return bool(dtypes and target.supports(name, dtypes[-1])) and (
+        name == "cast" or not equation.params
+    )
+
+
+def _operand_dtypes(equation: Equation) -> list[np.dtype] | None:
+    """The dtype in which an elementwise op takes each operand; None if no one dtype is exact."""
+    name, inputs, out = equation.primitive.name, equation.inputs, equation.outputs[0].dtype
+    if name == "where":
+        return [_BOOL, out, out]
+    if name not in (*_COMPARISONS, "cast", "isnan", "isinf", "isfinite", "signbit"):
+        return [out] * len(inputs)
+    common = np.result_type(*[x.dtype if type(x) is Var else x for x in inputs])
+    kinds = {x.dtype.kind for x in equation.operands}
+    if common.kind in "iu":  # NumPy compares integers exactly, whatever their types
+        limits = np.iinfo(common)
+        if any(type(x) is int and not limits.min <= x <= limits.max for x in inputs):
+            return None
+    return None if kinds == {"i", "u"} and common.kind == "f" else [common] * len(inputs)
+
+
+def elementwise(storage: Storage, source: Equation, args: Sequence[Any]) -> Lazy:
+    """An elementwise equation, with broadcasting. An argument may be a Python scalar."""
+    op, out, dtypes = source.primitive.name, source.outputs[0], _operand_dtypes(source) or []
+    operands = [
+        _stretched(storage, x, out.shape)
+        if type(x) is Lazy
+        else lazy.whole(out.shape, lazy.const(x, dtype))
+        for x, dtype in zip(args, dtypes)
+    ]
+
+    def build(*exprs: Expr) -> Expr:
+        if op == "cast":
+            return lazy.cast(exprs[0], out.dtype, source)
+        cast = [lazy.cast(expr, dtype, source) for expr, dtype in zip(exprs, dtypes)]
+        return lazy.apply(op, out.dtype, cast, source)
+
+    return lazy.combine(operands, out.dtype, build)
+
+
+def _stretched(storage: Storage, x: Lazy, shape: Shape) -> Lazy:
+    if x.shape != shape and x.cost > 1 and math.prod(shape) >= 2 * x.size:
+        x = storage.stored(x)  # or each repeat would compute it again
+    return lazy.broadcast(x, shape)
+
+
+def _iota(shape: Shape, axis: int) -> Lazy:
+    strides = tuple([int(i == axis and size > 1) for i, size in enumerate(shape)])
+    return lazy.whole(shape, Expr("index", INDEX, (), Access(None, 0, strides)))
+
+
+def reduce(storage: Storage, how: str, x: Lazy, axes: Sequence[int], source: Equation) -> Lazy:
+    """A reduction that keeps its axes, with size 1."""
+    shape = tuple([1 if i in axes else size for i, size in enumerate(x.shape)])
+    count = math.prod(x.shape[axis] for axis in axes)
+    if count == 0:
+        return lazy.whole(shape, lazy.const(how in ("prod", "min"), x.dtype))
+    is_contiguous = layout(x)[-1:] == [max(axes, default=-1)] and math.prod(shape) > 1
+    if count <= (4 if is_contiguous else _MAX_UNROLLED) and count * x.cost <= 200:
+        terms = []
+        for point in itertools.product(*(range(x.shape[axis]) for axis in axes)):
+            at = dict(zip(axes, point))
+            index = [range(at[i], at[i] + 1) if i in at else range(n) for i, n in enumerate(shape)]
+            terms.append(lazy.take(x, tuple(index)))
+        join = lambda a, b: lazy.apply(COMBINERS[how], x.dtype, (a, b), source)  # noqa: E731
+        return lazy.combine(terms, x.dtype, lambda *exprs: functools.reduce(join, exprs))
+    if any(piece.shape[axis] != x.shape[axis] for piece in x.pieces for axis in axes):
+        x = storage.stored(x)
+    out = storage.allocate(shape, x.dtype, layout(x))
+    for piece in x.pieces:
+        store = Store(shifted(out, piece.start, piece.shape), piece.expr, how)
+        storage.emit(Kernel(piece.shape, [store], sources=(source,)))
+    return lazy.stored(shape, out)
+
+
+def _reduction(how: str) -> Callable[..., Lazy]:
+    return lambda storage, equation, x, axes, keepdims: storage.reshape(
+        reduce(storage, how, x, axes, equation), equation.outputs[0].shape
+    )
+
+
+def _position(how: str) -> Callable[..., Lazy]:
+    def rule(storage: Storage, equation: Equation, x: Lazy, axes: Shape, keepdims: bool) -> Lazy:
+        x = storage.stored(x)
+        best = lazy.broadcast(storage.stored(reduce(storage, how, x, axes, equation)), x.shape)
+
+        def candidate(value: Expr, best: Expr, position: Expr) -> Expr:
+            tests = (Expr("equal", _BOOL, (value, best)), Expr("not_equal", _BOOL, (value, value)))
+            last = lazy.const(x.shape[axes[0]] - 1, INDEX)
+            return Expr("where", INDEX, (Expr("logical_or", _BOOL, tests), position, last))
+
+        candidates = lazy.combine([x, best, _iota(x.shape, axes[0])], INDEX, candidate)
+        return _reduction("min")(storage, equation, candidates, axes, keepdims)
+
+    return rule
+
+
+def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequence[int]) -> Lazy:
+    """A contraction, whose result is best laid out with its axes in this order."""
+    left, right, out = equation.params["labels"]
+    kept, back = "".join(out[axis] for axis in order), inverse_permutation(order)
+    space = kept + "".join(label for label in left if label not in kept)
+    sizes = dict(zip(left + right, a.shape + b.shape))
+    shape = tuple(sizes[label] for label in space)
+
+    def spread(x: Lazy, own: str) -> Lazy:
+        x = lazy.transpose(storage.stored(x), [own.index(label) for label in space if label in own])
+        return lazy.broadcast(
+            lazy.reshape(x, tuple(sizes[i] if i in own else 1 for i in space)), shape
+        )
+
+    a, b = spread(a, left), spread(b, right)
+    if a.size and a.dtype.kind == "f":
+        product = tiled_product(storage, equation, a, b, len(kept), reduce)
+        if product is not None:
+            return lazy.transpose(product, back)
+    terms = lazy.combine([a, b], a.dtype, lambda *xs: Expr("multiply", a.dtype, xs, None, equation))
+    total = reduce(storage, "sum", terms, range(len(kept), len(space)), equation)
+    return lazy.transpose(lazy.reshape(total, shape[: len(kept)]), back)
+
+
+def _update_slice(storage: Storage, _: Equation, x: Lazy, part: Lazy, index: Index) -> Lazy:
+    if lazy.is_box(index):
+        return lazy.overlay(x, part, index)
+    out = storage.rewritable(x, layout(x))
+    storage.write(part, lazy.sliced(out, index))
+    return lazy.stored(x.shape, out)
+
+
+def _zeros(shape: Shape, dtype: np.dtype) -> Lazy:
+    return lazy.whole(shape, Expr("zero", dtype))
+
+
+def _windows(storage: Storage, equation: Equation, x: Lazy, window: Window) -> Lazy:
+    shape = equation.outputs[0].shape
+    return lazy.stored(shape, lazy.windowed(storage.access(x), shape, window))
+
+
+def _overlap_add(storage: Storage, _: Equation, x: Lazy, window: Window, shape: Shape) -> Lazy:
+    order = [axis for axis in layout(x) if axis < len(shape)]
+    is_apart = all(stride >= (size - 1) * dilation + 1 for size, stride, dilation in window)
+    if is_apart and x.size == math.prod(shape):
+        out = storage.allocate(shape, x.dtype, order)
+    else:
+        out = storage.rewritable(_zeros(shape, x.dtype), order)
+    storage.write(x, lazy.windowed(out, x.shape, window), "set" if is_apart else "add")
+    return lazy.stored(shape, out)
+
+
+def _check_index(storage: Storage, equation: Equation, index: Lazy, size: int, wrap: bool) -> Lazy:
+    def checked(expr: Expr, shape: Shape) -> Expr:
+        if expr.op == "const" and 0 <= expr.attr < size:
+            return lazy.cast(expr, INDEX)
+        if expr.op == "index":
+            spans = [stride * (n - 1) for stride, n in zip(expr.attr.strides, shape)]
+            low, high = (expr.attr.offset + sum(pick(s, 0) for s in spans) for pick in (min, max))
+            if low >= 0 and high < size:
+                return expr
+        may_wrap = wrap and expr.dtype.kind == "i"
+        return Expr("check_index", INDEX, (lazy.cast(expr, INDEX),), (size, may_wrap), equation)
+
+    pieces = [p._replace(expr=checked(p.expr, p.shape)) for p in index.pieces]
+    result = Lazy(index.shape, INDEX, pieces)
+    return storage.stored(result) if result.cost or len(pieces) > 1 else result
+
+
+def _selected(
+    storage: Storage, equation: Equation, base: Access, sizes: Shape, indices: Sequence[Lazy]
+) -> tuple[Access, Expr]:
+    """The access of what the indices select from `base`, and the offset to add at each point."""
+    rest = (0,) * (len(sizes) - len(indices))
+    terms = []
+    for index, size, stride in zip(indices, sizes, base.strides):
+        position = _check_index(storage, equation, index, size, wrap=True).pieces[0].expr
+        position = remap([position], lambda a: a._replace(strides=a.strides + rest))[0]
+        terms.append(Expr("multiply", INDEX, (position, lazy.const(stride, INDEX)), None, equation))
+    strides = (0,) * len(indices[0].shape) + base.strides[len(indices) :]
+    return base._replace(strides=strides), functools.reduce(
+        lambda *xs: Expr("add", INDEX, xs), terms
+    )
+
+
+def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy) -> Lazy | None:
+    if not indices[0].size:
+        return Lazy(equation.outputs[0].shape, x.dtype, [])
+    if not x.size:
+        return None
+    access, offset = _selected(storage, equation, storage.access(x), x.shape, indices)
+    return lazy.whole(equation.outputs[0].shape, Expr("load", x.dtype, (offset,), access, equation))
+
+
+def _scatter(how: str) -> Callable[..., Lazy]:
+    def rule(storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy) -> Lazy:
+        if not updates.size:
+            return x
+        value = (updates if len(updates.pieces) == 1 else storage.stored(updates)).pieces[0].expr
+        out = storage.rewritable(x)
+        access, offset = _selected(storage, equation, out, x.shape, indices)
+        storage.emit(Kernel(updates.shape, [Store(access, value, how, offset)]))
+        return lazy.stored(x.shape, out)
+
+    return rule
+
+
+def _cumsum(storage: Storage, equation: Equation, x: Lazy, axis: int) -> Lazy:
+    out, count = storage.rewritable(x), x.shape[axis]
+    if count > 1:
+        parts = [along(x.shape, axis, range(i, i + count - 1)) for i in (0, 1)]
+        before, here = (lazy.sliced(out, part) for part in parts)
+        total = Expr("add", x.dtype, (load(before), load(here)), None, equation)
+        shape = (*x.shape[:axis], count - 1, *x.shape[axis + 1 :])
+        storage.emit(Kernel(shape, [Store(here, total)], serial=True))
+    return lazy.stored(x.shape, out)
+
+
+RULES: dict[str, Callable[..., Lazy | None]] = {
+    "reshape": lambda storage, _, x, shape: storage.reshape(x, shape),
+    "transpose": lambda storage, _, x, axes: lazy.transpose(x, axes),
+    "broadcast": lambda storage, _, x, shape: _stretched(storage, x, shape),
+    "slice": lambda storage, _, x, index: lazy.take(x, index),
+    "windows": _windows,
+    "overlap_add": _overlap_add,
+    "update_slice": _update_slice,
+    "embed": lambda storage, equation, x, index, shape: _update_slice(
+        storage, equation, _zeros(shape, x.dtype), x, index
+    ),
+    "concatenate": lambda storage, equation, *parts, axis: lazy.concatenate(
+        parts, axis, equation.outputs[0].shape
+    ),
+    "full": lambda storage, _, shape, dtype, value: lazy.whole(shape, lazy.const(value, dtype)),
+    "iota": lambda storage, _, size, dtype: lazy.combine(
+        [_iota((size,), 0)], dtype, lambda position: lazy.cast(position, dtype)
+    ),
+    **{name: _reduction(name) for name in COMBINERS},
+    "any": _reduction("max"),
+    "all": _reduction("min"),
+    "argmax": _position("max"),
+    "argmin": _position("min"),
+    "check_index": _check_index,
+    "gather": _gather,
+    "scatter": _scatter("set"),
+    "scatter_add": _scatter("add"),
+    "cumsum": _cumsum,
+}

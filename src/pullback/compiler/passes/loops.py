@@ -1,0 +1,208 @@
+"""Graph to graph: leave each loop with only the work that must happen in sequence.
+
+Derivative rules are written to be simple: they run a loop's forward pass again, and carry whatever
+might be wanted. This pass merges the repeats and drops what nobody reads. Then `motion.py` moves
+work out of the loops. Nothing may differentiate the result.
+"""
+
+from dataclasses import replace
+
+from pullback.compiler.passes.motion import Block, ScanMover, hoist_invariants
+from pullback.compiler.passes.simplify import simplify
+from pullback.compiler.passes.splitting import split_products
+from pullback.core.ir import Equation, Graph, Var
+from pullback.ops.rules import full_p
+from pullback.ops.shape.reshaping import reshape_p
+from pullback.transforms.subgraphs import saturated, select, split
+
+_CONTROL = ("scan", "cond", "while")
+
+
+def restructure_loops(graph: Graph) -> Graph:
+    """An equivalent graph, with the same inputs and outputs, whose loops do less on each turn."""
+    if not any(equation.subgraphs for equation in graph.equations):
+        return graph
+    graph = _merged(simplify(graph))
+    graph = _moved(_trimmed(graph, graph.outputs), in_loop=False)
+    return _trimmed(graph, graph.outputs)
+
+
+def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> Equation:
+    """The equation with these in the place of its `subgraphs`."""
+    names = [name for name, value in equation.params.items() if type(value) is Graph]
+    new = dict(zip(names, graphs)) if names else {"branches": tuple(graphs)}
+    return replace(equation, params={**equation.params, **new, **params})
+
+
+# Merging loops that compute the same carry
+
+
+def _merged(graph: Graph) -> Graph:
+    """The simplified graph with one equation for all that take one course on the same operands."""
+    while True:
+        graph, has_repeats = _merge_once(graph)
+        if not has_repeats:
+            return graph
+        graph = simplify(graph)  # what follows two results that became one is repeated now too
+
+
+def _merge_once(graph: Graph) -> tuple[Graph, bool]:
+    equations: list[Equation] = []
+    places: dict[tuple[object, ...], list[int]] = {}
+    same: dict[Var, Var] = {}
+    for equation in graph.equations:
+        inputs = [same.get(x, x) if type(x) is Var else x for x in equation.inputs]
+        equation = replace(equation, inputs=inputs)
+        if equation.primitive.name not in _CONTROL:
+            equations.append(equation)
+            continue
+        numbers = [x for x in equation.params.values() if isinstance(x, int)]
+        earlier = places.setdefault((equation.primitive, *numbers, *inputs), [])
+        for place in [] if equation.has_effect or _is_one_step(equation) else earlier:
+            if (both := _union(equations[place], equation, same)) is not None:
+                equations[place] = both
+                break
+        else:
+            earlier.append(len(equations))
+            equations.append(_with_subgraphs(equation, [_merged(g) for g in equation.subgraphs]))
+    outputs = [same.get(y, y) for y in graph.outputs]
+    return Graph(graph.inputs, graph.constants, equations, outputs), bool(same)
+
+
+def _union(first: Equation, second: Equation, same: dict[Var, Var]) -> Equation | None:
+    """`first` with the results of `second` too, if both follow the same course.
+
+    It notes in `same` which results of `second` are those of `first`.
+    """
+    name, count = first.primitive.name, len(first.outputs)
+    carried = {"scan": first.params.get("n_carry", 0), "while": count, "cond": 0}[name]
+    graphs = []
+    for a, b in zip(first.subgraphs, second.subgraphs):
+        block = Block()
+        outputs = block.splice(a, a.inputs) + block.splice(b, a.inputs)
+        both = _merged(simplify(block.graph(a.inputs, outputs)))
+        mine, theirs = split(both.outputs, len(a.outputs))
+        if mine[:carried] != theirs[:carried] or (name == "while" and mine != theirs):
+            return None
+        graphs.append(both)
+    if name == "while":
+        same.update(zip(second.outputs, first.outputs))
+        return first
+    # A result is known by what stands for it in each subgraph.
+    outputs, columns = first.outputs + second.outputs, list(zip(*(g.outputs for g in graphs)))
+    known = dict(zip(columns[carried:count], first.outputs[carried:]))
+    same.update(zip(second.outputs[:carried], first.outputs))
+    for column, y in zip(columns[count + carried :], second.outputs[carried:]):
+        if column in known:
+            same[y] = known[column]
+    kept = [y not in same for y in outputs]
+    graphs = [g.pruned(select(g.outputs, kept)) for g in graphs]
+    return replace(_with_subgraphs(first, graphs), outputs=select(outputs, kept))
+
+
+# Dropping results that nobody reads, and operands that nothing uses
+
+
+def _trimmed(graph: Graph, outputs: list[Var]) -> Graph:
+    needed, kept = set(outputs), []
+    for equation in reversed(graph.equations):
+        if needed.isdisjoint(equation.outputs) and not equation.has_effect:
+            continue
+        if equation.primitive.name in _CONTROL:
+            equation = _trim(equation, [y in needed for y in equation.outputs])
+        kept.append(equation)
+        needed.update(equation.operands)
+    constants = {var: value for var, value in graph.constants.items() if var in needed}
+    return Graph(graph.inputs, constants, kept[::-1], outputs)
+
+
+def _used(graphs: list[Graph]) -> list[bool]:
+    """Which of their inputs any of these graphs reads."""
+    read = [{*g.outputs, *(x for eq in g.equations for x in eq.operands)} for g in graphs]
+    return [any(x in own for x, own in zip(xs, read)) for xs in zip(*(g.inputs for g in graphs))]
+
+
+def _trim(equation: Equation, wanted: list[bool]) -> Equation:
+    name, params = equation.primitive.name, equation.params
+    n_consts = params.get("n_consts", 0)
+    n_carry = len(wanted) if name == "while" else params.get("n_carry", 0)
+    graphs: list[Graph] = []
+
+    def carry_read(carry: list[bool]) -> list[bool]:
+        flags = carry + wanted[n_carry:]
+        graphs[:] = [
+            _trimmed(g, g.outputs if g is params.get("test") else select(g.outputs, flags))
+            for g in equation.subgraphs
+        ]
+        return _used(graphs)[n_consts:]
+
+    carry = saturated(wanted[:n_carry], carry_read)
+    used = _used(graphs)
+    used[n_consts : n_consts + n_carry] = carry
+    counts = {"n_consts": sum(used[:n_consts]), "n_carry": sum(carry)}
+    equation = _with_subgraphs(
+        equation,
+        [replace(g, inputs=select(g.inputs, used)) for g in graphs],
+        **{key: count for key, count in counts.items() if key in params},
+    )
+    equation.inputs = select(equation.inputs, [True] * (name == "cond") + used)
+    equation.outputs = select(equation.outputs, carry + wanted[n_carry:])
+    return equation
+
+
+# Moving work out of loops, innermost first
+
+
+def _is_one_step(equation: Equation) -> bool:
+    """Such a scan is how `checkpoint` keeps a recomputation apart from the forward pass."""
+    return equation.params.get("length") == 1 and equation.params["n_carry"] == 0
+
+
+def _moved(graph: Graph, in_loop: bool) -> Graph:
+    block = Block(constants=dict(graph.constants))
+    for equation in graph.equations:
+        name = equation.primitive.name
+        if name not in _CONTROL:
+            block.equations.append(equation)
+            continue
+        inside = name != "cond" and not _is_one_step(equation)
+        graphs = [_moved(g, in_loop or inside) for g in equation.subgraphs]
+        equation = _with_subgraphs(equation, [_trimmed(g, g.outputs) for g in graphs])
+        if name == "while":
+            block.equations.append(_hoisted_from_while(equation, block))
+        elif name == "scan" and equation.params["length"] == 0:
+            _skip(equation, block)
+        elif name == "scan" and inside:
+            params = equation.params
+            body = split_products(params["body"], params["n_consts"], params["n_carry"])
+            ScanMover(_with_subgraphs(equation, [body]), block).run()
+        elif name == "scan" and in_loop:  # the forward pass is in another loop anyway
+            _unroll(equation, block)
+        else:
+            block.equations.append(equation)
+    return block.graph(graph.inputs, graph.outputs)
+
+
+def _skip(scan: Equation, block: Block) -> None:
+    _, init, _ = split(scan.inputs, scan.params["n_consts"], scan.params["n_carry"])
+    empty = [
+        block.emit(full_p, shape=y.shape, dtype=y.dtype, value=y.dtype.type(0).item())
+        for y in scan.outputs[len(init) :]
+    ]
+    block.define(scan.outputs, init + empty)
+
+
+def _unroll(scan: Equation, block: Block) -> None:
+    consts, xs = split(scan.inputs, scan.params["n_consts"])
+    rows = [block.emit(reshape_p, x, shape=x.shape[1:]) for x in xs]
+    ys = block.splice(scan.params["body"], consts + rows)
+    block.define(scan.outputs, [block.emit(reshape_p, y, shape=(1, *y.shape)) for y in ys])
+
+
+def _hoisted_from_while(loop: Equation, block: Block) -> Equation:
+    consts = loop.inputs[: loop.params["n_consts"]]
+    pairs = [hoist_invariants(g, consts, block, runs=False) for g in loop.subgraphs]
+    extra = [x for _, hoisted in pairs for x in hoisted]
+    graphs = [replace(g, inputs=extra + g.inputs) for g, _ in pairs]
+    loop = _with_subgraphs(loop, graphs, n_consts=len(extra) + len(consts))
+    return replace(loop, inputs=extra + loop.inputs)

@@ -1,0 +1,249 @@
+"""Arithmetic, comparisons, logic and selection, element by element."""
+
+from typing import Any
+
+import numpy as np
+
+from pullback.core.dispatch import FUNCTIONS
+from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.tensor import Tensor
+from pullback.core.views import Lens, view
+from pullback.ops.elementwise.family import Elementwise, binary, chain, unary
+from pullback.ops.elementwise.identity import as_array, asarray, astype, cast_p, copy
+from pullback.ops.elementwise.lengths import squared_length
+from pullback.ops.queries import isscalar
+from pullback.ops.registry import public
+from pullback.ops.rules import zeros_of
+
+__all__ = [
+    "abs",
+    "absolute",
+    "add",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "ceil",
+    "conj",
+    "conjugate",
+    "copysign",
+    "divide",
+    "equal",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "gcd",
+    "greater",
+    "greater_equal",
+    "imag",
+    "invert",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "lcm",
+    "left_shift",
+    "less",
+    "less_equal",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "nextafter",
+    "not_equal",
+    "positive",
+    "power",
+    "real",
+    "reciprocal",
+    "relu",
+    "remainder",
+    "right_shift",
+    "rint",
+    "sign",
+    "signbit",
+    "square",
+    "subtract",
+    "trunc",
+    "where",
+]  # fmt: skip
+
+
+def like(x: Any, out: Any) -> Any:
+    """For a rule: `x` in the dtype of `out`, so that integers and masks cannot widen it."""
+    if type(x) in PYTHON_SCALARS or x.dtype == out.dtype:
+        return x
+    return cast_p.on(x, dtype=out.dtype)
+
+
+def _reciprocal(y: Any, out: Any) -> Any:
+    return np.inf if type(y) in PYTHON_SCALARS and y == 0 else 1 / like(y, out)
+
+
+def _power_by_base(x: Any, y: Any, out: Any) -> Any:
+    if type(y) in PYTHON_SCALARS:
+        return None if y == 0 else 1 if y == 1 else 2 * x if y == 2 else y * x ** (y - 1)
+    y = like(y, out)
+    return chain(y, x ** (y - 1))
+
+
+def _power_by_exponent(x: Any, y: Any, out: Any) -> Any:
+    if type(x) in PYTHON_SCALARS:
+        return chain(out, np.log(out.dtype.type(x)).item())
+    return chain(out, np.log(like(x, out)))
+
+
+def _share(wins: Any, ties: Any, out: Any) -> Any:
+    return like(wins, out) + 0.5 * like(ties, out)
+
+
+add = binary("add", np.add, lambda x, y, out: 1, lambda x, y, out: 1)
+subtract = binary("subtract", np.subtract, lambda x, y, out: 1, lambda x, y, out: -1)
+multiply = binary("multiply", np.multiply, lambda x, y, out: y, lambda x, y, out: x)
+divide = binary(
+    "divide",
+    np.divide,
+    lambda x, y, out: _reciprocal(y, out),
+    lambda x, y, out: -chain(out, _reciprocal(y, out)),
+)
+power = binary("power", np.power, _power_by_base, _power_by_exponent, special_case=squared_length)
+floor_divide = binary("floor_divide", np.floor_divide)
+remainder = binary("remainder", np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
+fmod = binary("fmod", np.fmod, lambda x, y, out: 1, lambda x, y, out: np.rint((out - x) / y))
+gcd, lcm = binary("gcd", np.gcd), binary("lcm", np.lcm)
+reciprocal = unary("reciprocal", np.reciprocal, lambda x, out: -out * out)
+copysign = binary("copysign", np.copysign, lambda x, y, out: np.sign(x) * np.sign(out), None)
+nextafter = binary("nextafter", np.nextafter, lambda x, y, out: 1, None)
+negative = unary("negative", np.negative, lambda x, out: -1)
+positive = unary("positive", np.positive, lambda x, out: 1)
+square = unary("square", np.square, lambda x, out: 2 * x, special_case=squared_length)
+maximum = binary(
+    "maximum",
+    np.maximum,
+    lambda x, y, out: _share(x > y, x == y, out),
+    lambda x, y, out: _share(y > x, x == y, out),
+)
+minimum = binary(
+    "minimum",
+    np.minimum,
+    lambda x, y, out: _share(x < y, x == y, out),
+    lambda x, y, out: _share(y < x, x == y, out),
+)
+relu = unary(
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda x, out: out > 0,
+    doc="`maximum(x, 0)`, with derivative 0 at 0.",
+)
+
+floor, ceil = unary("floor", np.floor), unary("ceil", np.ceil)
+rint, trunc = unary("rint", np.rint), unary("trunc", np.trunc)
+
+# These are not holomorphic, so they give both rules. The engine takes the real part of whatever
+# belongs to a real operand or result.
+_sign_p = Elementwise("real_sign", np.sign)
+abs = absolute = FUNCTIONS["absolute"] = unary(
+    "abs",
+    np.abs,
+    vjp=lambda g, out, args, needs: (chain(g, sign(args[0])),),
+    jvp=lambda tangents, out, args: chain(tangents[0], conj(sign(args[0]))),
+)
+_conj = unary(
+    "conjugate",
+    np.conj,
+    vjp=lambda g, out, args, needs: (np.conj(g),),
+    jvp=lambda tangents, out, args: np.conj(tangents[0]),
+)
+_imag_p = Elementwise(
+    "imag",
+    np.imag,
+    vjp=lambda g, out, args, needs: (g * 1j,),
+    jvp=lambda tangents, out, args: _imag_p.on(tangents[0]),
+)
+
+
+@public
+def sign(x: Any, /) -> Tensor:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    x = asarray(x)
+    if x.dtype.kind != "c":
+        return _sign_p(x)
+    return where(x == 0, 0, x / where(x == 0, 1, abs(x)))
+
+
+@public
+def conj(x: Any, /) -> Tensor:
+    """The complex conjugate."""
+    x = asarray(x)
+    return _conj(x) if x.dtype.kind == "c" else copy(x)
+
+
+conjugate = FUNCTIONS["conjugate"] = conj
+
+
+def _complex(real: Any, imag: Any) -> np.ndarray:
+    out = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, 1j))
+    out.real, out.imag = real, imag  # `real + 1j * imag` would turn an infinity into NaN
+    return out
+
+
+complex_p = Elementwise("complex", _complex, (lambda re, im, out: 1, lambda re, im, out: 1j))
+
+_REAL = Lens(
+    lambda x, _: astype(x, np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype),
+    lambda whole, new, _: complex_p(new, _imag_p(whole)) if whole.dtype.kind == "c" else new,
+    lambda x, _: x,
+)
+_IMAG = Lens(
+    lambda x, _: _imag_p(x),
+    lambda whole, new, _: complex_p(_REAL.get(whole, None), new),
+    lambda x, _: x,
+)
+
+
+def _part(x: Tensor, lens: Lens) -> Tensor:
+    return lens.get(x, None) if isscalar(x) else view(x, lens, None)
+
+
+@public
+def real(x: Any, /) -> Tensor:
+    """A view of the real part."""
+    return _part(asarray(x), _REAL)
+
+
+@public
+def imag(x: Any, /) -> Tensor:
+    """A view of the imaginary part, or zeros for real numbers."""
+    x = asarray(x)
+    return _part(x, _IMAG) if x.dtype.kind == "c" else as_array(zeros_of(x))
+
+
+equal, not_equal = binary("equal", np.equal), binary("not_equal", np.not_equal)
+less, less_equal = binary("less", np.less), binary("less_equal", np.less_equal)
+greater, greater_equal = binary("greater", np.greater), binary("greater_equal", np.greater_equal)
+isnan, isinf = unary("isnan", np.isnan), unary("isinf", np.isinf)
+isfinite, signbit = unary("isfinite", np.isfinite), unary("signbit", np.signbit)
+
+logical_and, logical_or = binary("logical_and", np.logical_and), binary("logical_or", np.logical_or)
+logical_xor, logical_not = (
+    binary("logical_xor", np.logical_xor),
+    unary("logical_not", np.logical_not),
+)
+bitwise_and, bitwise_or = binary("bitwise_and", np.bitwise_and), binary("bitwise_or", np.bitwise_or)
+bitwise_xor, invert = binary("bitwise_xor", np.bitwise_xor), unary("invert", np.invert)
+left_shift, right_shift = binary("left_shift", np.left_shift), binary("right_shift", np.right_shift)
+
+where_p = Elementwise(
+    "where", np.where, (None, lambda c, x, y, out: c, lambda c, x, y, out: np.logical_not(c))
+)
+
+
+@public
+def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
+    """`x` where the condition holds and `y` elsewhere. The unused side gets gradient 0."""
+    if x is None and y is None:
+        return asarray(condition).nonzero()
+    if x is None or y is None:
+        raise ValueError("where takes both x and y, or neither.")
+    return where_p(asarray(condition, np.bool_), x, y)

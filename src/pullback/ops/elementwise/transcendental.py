@@ -1,0 +1,97 @@
+"""Exponentials, logarithms, roots and trigonometry, element by element."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pullback.ops.dtypes import result_type
+from pullback.ops.elementwise.arithmetic import isinf, like, maximum, minimum, square, where
+from pullback.ops.elementwise.family import binary, chain, unary
+from pullback.ops.elementwise.identity import asarray
+
+__all__ = [
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cbrt", "cos", "cosh",
+    "exp", "exp2", "expm1", "hypot", "log", "log1p", "log2", "log10", "logaddexp", "sigmoid", "sin",
+    "sinh", "sqrt", "tan", "tanh",
+]  # fmt: skip
+
+
+def _sigmoid(x: Any) -> Any:
+    x = x * np.float16(1)  # integers become floats, as for any ufunc
+    small = np.exp(-np.abs(x))  # it cannot overflow
+    return np.where(x < 0, small, 1) / (1 + small)
+
+
+def _gap(x: Any, y: Any) -> Any:
+    """`x - y`, which is 0 for equal infinities."""
+    return np.where((x == y) & np.isinf(x), 0, x - y)
+
+
+def _over_radius(a: Any, radius: Any) -> Any:
+    """`a / radius`, which is 0 at the origin, as the slope of `abs` is."""
+    return chain(1 / radius, like(a, radius))
+
+
+def _turning(a: Any, b: Any) -> Any:
+    """`a / (a^2 + b^2)`, without overflow."""
+    radius = np.hypot(a, b)
+    return _over_radius(_over_radius(a, radius), radius)
+
+
+def _scaled_hypot(x: Any, y: Any) -> Any:
+    """`hypot` from ops that compile, scaled so that no square overflows."""
+    dtype = result_type(result_type(x, y), np.float16)
+    x, y = abs(asarray(x, dtype)), abs(asarray(y, dtype))
+    large, small = maximum(x, y), minimum(x, y)
+    radius = where(large == 0, 0, large * sqrt(1 + square(small / large)))
+    return where(isinf(x) | isinf(y), np.inf, radius)
+
+
+def _arcsinh_slope(x: Any, out: Any) -> Any:
+    return 1 / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(x, 1))
+
+
+exp = unary("exp", np.exp, lambda x, out: out)
+expm1 = unary("expm1", np.expm1, lambda x, out: np.exp(x))
+log = unary("log", np.log, lambda x, out: 1 / x)
+log1p = unary("log1p", np.log1p, lambda x, out: 1 / (1 + x))
+sqrt = unary("sqrt", np.sqrt, lambda x, out: 0.5 / out)
+sin = unary("sin", np.sin, lambda x, out: np.cos(x))
+cos = unary("cos", np.cos, lambda x, out: -np.sin(x))
+exp2 = unary("exp2", np.exp2, lambda x, out: out * math.log(2))
+log2 = unary("log2", np.log2, lambda x, out: math.log2(math.e) / x)
+log10 = unary("log10", np.log10, lambda x, out: math.log10(math.e) / x)
+cbrt = unary("cbrt", np.cbrt, lambda x, out: 1 / (3 * out * out))
+hypot = binary(
+    "hypot",
+    np.hypot,
+    lambda x, y, out: _over_radius(x, out),
+    lambda x, y, out: _over_radius(y, out),
+    decompose=_scaled_hypot,
+)
+tan = unary("tan", np.tan, lambda x, out: 1 + out * out)
+arcsin = unary("arcsin", np.arcsin, lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)))
+arccos = unary("arccos", np.arccos, lambda x, out: -1 / np.sqrt((1 - x) * (1 + x)))
+arctan = unary("arctan", np.arctan, lambda x, out: 1 / (1 + x * x))
+arctan2 = binary(
+    "arctan2", np.arctan2, lambda y, x, out: _turning(x, y), lambda y, x, out: -_turning(y, x)
+)
+sinh = unary("sinh", np.sinh, lambda x, out: np.cosh(x))
+cosh = unary("cosh", np.cosh, lambda x, out: np.sinh(x))
+arcsinh = unary("arcsinh", np.arcsinh, _arcsinh_slope)
+arccosh = unary("arccosh", np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = unary("arctanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
+tanh = unary("tanh", np.tanh, lambda x, out: 1 - out * out)
+sigmoid = unary(
+    "sigmoid",
+    _sigmoid,
+    lambda x, out: out * (1 - out),
+    doc="`1 / (1 + exp(-x))`, without overflow.",
+)
+logaddexp = binary(
+    "logaddexp",
+    np.logaddexp,
+    lambda x, y, out: sigmoid(_gap(x, y)),
+    lambda x, y, out: sigmoid(_gap(y, x)),
+)

@@ -1,0 +1,109 @@
+"""Writing to a tensor: a new value for the handle, and through a view for its base."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pullback.core.errors import GradientError, ShapeError, user_line
+from pullback.core.mode import enable_grad, mode, setting
+from pullback.core.tensor import Tensor, as_tensor, value_of
+from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
+from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
+
+_DETACHED = Lens(lambda x, _: stop_gradient(x), lambda _, new, __: new, lambda x, _: x)
+
+
+def detached_view(of: Tensor) -> Tensor:
+    return view(of, _DETACHED, None)
+
+
+def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: Any) -> None:
+    """`target[...] = operation(target, other)`, with the checks of NumPy's in-place operators."""
+
+    def compute(old: Tensor, other: Any) -> Tensor:
+        with setting(grad=tracking):
+            new = operation(old, other)
+        if new.shape != old.shape:
+            raise ShapeError(
+                f"A result of shape {new.shape} cannot be written into a tensor of shape "
+                f"{old.shape}. Write x = x + y instead of x += y."
+            )
+        if not np.can_cast(new.dtype, old.dtype, "same_kind"):
+            raise TypeError(
+                f"A result of {new.dtype} cannot be written into a tensor of {old.dtype}. "
+                "Make the tensor with the wider dtype, or write x = x + y instead of x += y."
+            )
+        return as_tensor(new, old.dtype)
+
+    tracking = mode.grad
+    write(target, compute, other)
+
+
+def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any) -> None:
+    """Gives `target` the value `compute(target, source)`, and its base the matching one.
+
+    Under `no_grad` the source is a constant, but what is not overwritten keeps its history.
+    """
+    if isinstance(source, list | tuple):
+        source = as_tensor(source)
+    if type(target) is View and may_be_a_copy(target._view):
+        if sys.getrefcount(target._view.base) > 2:
+            raise ambiguous("written to")
+        target._stand_alone()  # nothing else can see the base
+    link = target._view if type(target) is View else None
+    base, steps = (link.base, link.steps()) if link else (target, [])
+    unseen = any(step.lens is _DETACHED for step in steps)
+    is_variable = base._node is not None and base._node.is_leaf
+    has_history = isinstance(source, Tensor) and source._node is not None
+    if mode.grad and has_history and not unseen:
+        if is_variable:
+            raise GradientError(
+                f"A leaf that requires a gradient is updated at {user_line()} with a value that "
+                "has history. Update it under pb.no_grad(), or compute on a copy: x = x.copy()."
+            )
+        if target.dtype.kind not in "fc":
+            raise GradientError(
+                f"Writing into a tensor of {target.dtype} at {user_line()} would drop the "
+                "gradient. Make that tensor with a floating dtype."
+            )
+    if isinstance(source, Tensor) and not mode.grad:
+        source = stop_gradient(source)
+
+    wholes = descend(link, tracked=True)[:-1] if link else []
+    with setting(grad=not (unseen or is_variable)):
+        new = compute(target, source)
+        for step, whole in zip(reversed(steps), reversed(wholes)):
+            new = step.lens.put(whole, new, step.argument)
+    if not (unseen or is_variable):
+        base._rebind(value_of(new), new._node)
+        return
+    swap_value(base, new)
+    if mode.grad and not unseen:
+        base.grad = None
+
+
+def replace_data(target: Tensor, new: Tensor) -> None:
+    """`target.data = new`. A tensor without history may change its shape and dtype this way."""
+    if is_view_of(new, target, _DETACHED, None):
+        return  # the second half of `w.data -= v`
+    if (new.shape, new.dtype) == (target.shape, target.dtype):
+        write(detached_view(target), lambda _, value: value, new)
+        return
+    if not target.is_leaf or (target.requires_grad and new.dtype.kind not in "fc"):
+        raise GradientError(
+            f"A tensor of {target.dtype} {target.shape} that takes part in gradients cannot take "
+            f"data of {new.dtype} {new.shape}."
+        )
+    target._stand_alone()
+    target._rebind(value_of(stop_gradient(new)), target._node)
+    target.grad = None
+
+
+def swap_value(tensor: Tensor, new: Tensor) -> None:
+    """Changes the value and keeps the history."""
+    if mode.capture is not None:
+        with enable_grad():  # a replay of the graph must keep the history too
+            new = overwrite_p(tensor, new)
+    tensor._rebind(value_of(new), tensor._node)

@@ -1,0 +1,119 @@
+"""Where a tensor would end up in an ndarray, and lose its gradient there."""
+
+import dis
+import functools
+import sys
+from collections.abc import Iterator
+from types import FrameType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from pullback.core.errors import CaptureError, GradientError, user_line
+from pullback.core.mode import mode
+from pullback.core.tensor import Tensor
+from pullback.ops.numpy_api.subpackages import subpackage
+
+# Where swapping SciPy's name for ours, which follows NumPy, would silently change the result.
+_OTHER_DEFAULTS = {
+    "linalg.cholesky": " Ours is the lower factor by default: for SciPy's, give lower=False.",
+    "linalg.qr": ' Ours is reduced by default: for SciPy\'s, give mode="complete".',
+}
+
+
+def is_watched(x: Any) -> bool:
+    """Whether `x` is a tensor whose numbers are not all that there is to it."""
+    return isinstance(x, Tensor) and (mode.capture is not None or (x.requires_grad and mode.grad))
+
+
+def conversion_error(tensor: Tensor) -> Exception:
+    """The error for turning a tracked tensor into an ndarray."""
+    advice = _scipy_advice() or (
+        "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
+        "`import pullback as np`, whose array, zeros and eye hold tensors."
+    )
+    if mode.capture is not None:
+        return CaptureError(
+            f"A tensor is turned into a NumPy array at {user_line()}, but inside jit, vmap, scan, "
+            f"cond and while_loop its numbers are not known yet. {advice}"
+        )
+    return GradientError(
+        f"A tensor is turned into a NumPy array at {user_line()}, which would drop its gradient. "
+        f"{advice} To drop it on purpose, write t.numpy()."
+    )
+
+
+def _scipy_calls() -> Iterator[tuple[str, str]]:
+    """The subpackage and name of each function of SciPy's that led here, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        package, _, rest = frame.f_globals.get("__name__", "").partition(".")
+        if package not in ("pullback", "numpy", "scipy"):
+            return
+        if package == "scipy":
+            owner = type(frame.f_locals.get("self")).__name__
+            prefix = owner.rpartition("_")[0] + "." if owner.endswith(("_gen", "_frozen")) else ""
+            yield rest.partition(".")[0], prefix + frame.f_code.co_name
+            for value in list(frame.f_locals.values()) if rest.startswith("_lib") else ():
+                home = getattr(value, "__module__", None) if callable(value) else None
+                if home and home.startswith("scipy."):  # a decorator, and this is what it wraps
+                    yield home.split(".")[1], getattr(value, "__name__", "_")
+        frame = frame.f_back
+
+
+def _scipy_advice() -> str | None:
+    calls = [call for call in _scipy_calls() if not any(part.startswith("_") for part in call)]
+    for package, name in reversed(calls):
+        ours = subpackage(package)
+        if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), ours):
+            advice = f"scipy.{package}.{name} does that; write pb.{package}.{name} instead."
+            return advice + _OTHER_DEFAULTS.get(f"{package}.{name}", "")
+    if not calls:
+        return None
+    return (
+        f"scipy.{'.'.join(calls[-1])} does that. Compose it from pb.special, pb.linalg and "
+        "pb.stats, or wrap it in a pb.Function."
+    )
+
+
+# `array += tensor` cannot change the array, but Python goes on with whatever we return. That is
+# right if no other name can see the array. Reference counts tell, and since they differ between
+# versions of Python, the counts to expect are measured.
+
+
+def references(kwargs: dict[str, Any]) -> int:
+    """The reference count of a ufunc's first output."""
+    return sys.getrefcount(kwargs["out"][0])
+
+
+class _Counter:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return references(kwargs)
+
+
+@functools.cache
+def _sole_counts() -> dict[str, Any]:
+    counter: Any = _Counter()
+    local, holder = np.zeros(1), SimpleNamespace(array=np.zeros(1))
+    local += counter
+    holder.array += counter
+    return {"local": local, "other": holder.array, "nameless": np.add(1, counter, out=np.zeros(1))}
+
+
+def can_be_replaced(out: np.ndarray, count: int, caller: FrameType) -> bool:
+    """Whether nobody can tell if a ufunc returns a tensor instead of writing into `out`."""
+    if out.base is not None or not out.flags.writeable:
+        return False
+    names = [dis.opname[code] for code in caller.f_code.co_code[caller.f_lasti :: 2][:16]]
+    running, following, *_ = [name for name in names if name != "CACHE"] + [""]
+    if running != "BINARY_OP":
+        return count <= _sole_counts()["nameless"]
+    return count <= _sole_counts()["local" if following.startswith("STORE_FAST") else "other"]
+
+
+def writing_error() -> Exception:
+    """The error for a ufunc that is to write a tracked result into an ndarray."""
+    return (GradientError if mode.capture is None else CaptureError)(
+        f"A tensor is written into a NumPy array at {user_line()}, which cannot hold it. Write "
+        "a = a + t for a += t, or make the array with np.zeros(n, like=x)."
+    )

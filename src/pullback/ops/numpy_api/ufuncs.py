@@ -1,0 +1,190 @@
+"""What NumPy's ufuncs do beyond a plain call: `out=`, `where=`, `dtype=` and their methods.
+
+Each function here takes our version of the ufunc first.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pullback.core.dispatch import FUNCTIONS, dispatched
+from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.ops.axes import Axes, normalize_axes, normalize_axis
+from pullback.ops.creation.filled import full
+from pullback.ops.dtypes import result_type
+from pullback.ops.elementwise import arithmetic
+from pullback.ops.elementwise.arithmetic import negative
+from pullback.ops.elementwise.family import UFUNC_METHODS
+from pullback.ops.index.indexing import add_at
+from pullback.ops.index.selecting import copyto
+from pullback.ops.operands import known
+from pullback.ops.reduce.cumulative import cumprod, cumsum, running
+from pullback.ops.shape.arranging import unstack
+from pullback.ops.shape.joining import stack
+from pullback.ops.shape.reshaping import broadcast_to, expand_dims, moveaxis, reshape
+
+Function = Callable[..., Any]
+
+_REDUCTIONS = {
+    "add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min", "logical_and": "all",
+    "logical_or": "any", "fmax": "nanmax", "fmin": "nanmin", "logaddexp": "logsumexp",
+}  # fmt: skip
+_ASSOCIATIVE = {*_REDUCTIONS, "logaddexp2", "logical_xor", "bitwise_and", "bitwise_or", "hypot"}
+
+
+def store(result: Any, out: Any, casting: str = "same_kind") -> Any:
+    """The result, written into `out` if there is one."""
+    if out is None:
+        return result
+    if isinstance(out, tuple):
+        results = result if isinstance(result, tuple) else (result,)
+        stored = tuple(store(y, target, casting) for y, target in zip(results, out, strict=True))
+        return stored if isinstance(result, tuple) else stored[0]
+    if isinstance(out, Tensor):
+        copyto(out, result, casting)
+    else:
+        np.copyto(out, np.asarray(result), casting)  # pyright: ignore[reportArgumentType]
+    return out
+
+
+@dispatched
+def call(
+    function: Function,
+    *args: Any,
+    out: Any = None,
+    where: Any = True,
+    dtype: DTypeLike | None = None,
+    casting: str = "same_kind",
+    **options: Any,
+) -> Any:
+    """`ufunc(*args, ...)`. What `where` leaves out keeps its value in `out`, or is 0."""
+    if options and function.__name__ != "vecdot":
+        raise TypeError(f"Pullback's {function.__name__} does not support {', '.join(options)}=.")
+    if dtype is not None:
+        args = tuple(_converted(x, dtype, casting) for x in args)
+    if where is True:
+        return store(function(*args, **options), out, casting)
+    with np.errstate(all="ignore"):
+        result = function(*args, **options)
+    (old,) = out if isinstance(out, tuple) else (out,)
+    return store(arithmetic.where(where, result, False if old is None else old), out, casting)
+
+
+def _converted(x: Any, dtype: DTypeLike, casting: Any) -> Tensor:
+    given = result_type(x, dtype) if isinstance(x, int | float) else as_tensor(x).dtype
+    if not np.can_cast(given, dtype, casting):
+        raise TypeError(f"{given} cannot be cast to {np.dtype(dtype)} with casting={casting!r}.")
+    return as_tensor(x, dtype)
+
+
+@dispatched
+def reduce(
+    function: Function,
+    array: Any,
+    axis: Axes = 0,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    **options: Any,
+) -> Any:
+    """`ufunc.reduce`: a left fold along the axes."""
+    x, name = as_tensor(array, dtype), function.__name__
+    if name in _REDUCTIONS:
+        result = FUNCTIONS[_REDUCTIONS[name]](x, axis, keepdims=keepdims, **options)
+        return store(as_tensor(result, dtype), out)
+    axes, start = normalize_axes(axis, x.ndim), options.pop("initial", None)
+    if options:
+        raise TypeError(f"Pullback's {name}.reduce does not support {', '.join(options)}=.")
+    if len(axes) > 1 and name not in _ASSOCIATIVE:
+        raise ValueError(f"{name}.reduce depends on the order, so it takes one axis.")
+    moved = moveaxis(x, axes, range(len(axes)))
+    parts = [moved[index] for index in np.ndindex(moved.shape[: len(axes)])]
+    if start is not None or not parts:
+        start = getattr(getattr(np, name, None), "identity", None) if start is None else start
+        if start is None:
+            raise ValueError(f"{name}.reduce has no value over an empty axis. Give initial=.")
+        parts.insert(0, full(moved.shape[len(axes) :], start, x.dtype))
+    result = functools.reduce(function, parts)
+    return store((expand_dims(result, axes) if keepdims else result).copy(), out)
+
+
+@dispatched
+def accumulate(
+    function: Function, array: Any, axis: int = 0, dtype: DTypeLike | None = None, out: Any = None
+) -> Any:
+    """`ufunc.accumulate`: every partial result of a left fold."""
+    x, name = as_tensor(array, dtype), function.__name__
+    axis = normalize_axis(axis, x.ndim)
+    if name in ("add", "multiply"):
+        result = (cumsum if name == "add" else cumprod)(x, axis, dtype)
+    elif name in _ASSOCIATIVE or x.shape[axis] == 0:
+        x = as_tensor(x, np.bool_) if name.startswith("logical") else x
+        result = running(function, x, axis)
+    else:
+        result = stack(list(itertools.accumulate(unstack(x, axis=axis), function)), axis)
+    return store(result, out)
+
+
+@dispatched
+def reduceat(
+    function: Function,
+    array: Any,
+    indices: Any,
+    axis: int = 0,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    """`ufunc.reduceat`: `reduce` from each index to the next."""
+    x = moveaxis(array, axis, 0)
+    starts = known(indices, "reduceat").tolist()
+    if not all(0 <= start < len(x) for start in starts):
+        raise IndexError(f"reduceat's indices {starts} are out of bounds for size {len(x)}")
+    spans = itertools.pairwise([*starts, len(x)])
+    parts = [reduce(function, x[start : max(stop, start + 1)], 0, dtype) for start, stop in spans]
+    return store(stack(parts, axis), out)
+
+
+@dispatched
+def outer(function: Function, a: Any, b: Any, /, **options: Any) -> Any:
+    """`ufunc.outer`: the function of every element of `a` with every element of `b`."""
+    a, b = as_tensor(a), as_tensor(b)
+    return call(function, a.reshape(a.shape + (1,) * b.ndim), b, **options)
+
+
+def at(function: Function, a: Any, indices: Any, /, *b: Any) -> None:
+    """`ufunc.at`: applies the function in place, once for each time that an index occurs."""
+    if not isinstance(a, Tensor):
+        a[...] = np.asarray(_applied(function, as_tensor(a), indices, b))
+    elif function.__name__ in ("add", "subtract"):
+        (value,) = b
+        value = value if function.__name__ == "add" else negative(value)
+        add_at(a, indices, value)
+    else:
+        a[...] = _applied(function, a, indices, b)
+
+
+def _applied(function: Function, x: Tensor, indices: Any, operands: tuple[Any, ...]) -> Tensor:
+    """Works in rounds: each takes the next occurrence of every position."""
+    parts = indices if isinstance(indices, tuple) else (indices,)
+    index = tuple(
+        known(i, f"{function.__name__}.at") if isinstance(i, Tensor) else i for i in parts
+    )
+    positions = np.arange(x.size).reshape(x.shape)[index]
+    values = [broadcast_to(value, positions.shape).ravel() for value in operands]
+    flat, positions = reshape(x, -1, copy=True), positions.ravel()
+    waiting = np.arange(positions.size)
+    while waiting.size:
+        places, first = np.unique(positions[waiting], return_index=True)
+        places, turns = constant(places), constant(waiting[first])
+        flat[places] = function(flat[places], *(value[turns] for value in values))
+        waiting = np.delete(waiting, first)
+    return flat.reshape(x.shape)
+
+
+UFUNC_METHODS.update(
+    __call__=call, reduce=reduce, accumulate=accumulate, reduceat=reduceat, outer=outer, at=at
+)

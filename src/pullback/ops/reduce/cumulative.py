@@ -1,0 +1,133 @@
+"""Running sums and products."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pullback.core.primitive import Primitive
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.axes import normalize_axis
+from pullback.ops.creation.filled import full, full_like
+from pullback.ops.elementwise.arithmetic import conj
+from pullback.ops.elementwise.family import chain
+from pullback.ops.operands import accumulating
+from pullback.ops.registry import public
+from pullback.ops.rules import linear, same_spec
+from pullback.ops.shape.arranging import atleast_1d, section, with_axis
+from pullback.ops.shape.joining import concatenate
+from pullback.ops.shape.slices import along, slice_p
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
+
+
+def _reversed(x: Any, axis: int) -> Any:
+    return slice_p.on(x, index=along(x.shape, axis, range(x.shape[axis])[::-1]))
+
+
+cumsum_p: Primitive = linear(
+    "cumsum",
+    lambda x, axis: np.cumsum(x, axis, x.dtype),
+    spec=same_spec,
+    transpose=lambda g, x, axis: _reversed(cumsum_p.on(_reversed(g, axis), axis=axis), axis),
+    batch=lambda args, _, axis: cumsum_p(args[0], axis=axis + 1),
+)
+
+
+def _delayed(x: Any, axis: int, steps: int, fill: int) -> Tensor:
+    """`x` moved `steps` places along the axis, after that many copies of `fill`."""
+    x = as_tensor(x)
+    return concatenate(
+        [full_like(section(x, axis, 0, steps), fill), section(x, axis, 0, -steps)], axis
+    )
+
+
+def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
+    """`y[i] = factors[i] * y[i - 1] + terms[i]`, by doubling. It never divides, so 0 is safe."""
+    reach = 1
+    while reach < terms.shape[axis]:
+        terms = terms + chain(_delayed(terms, axis, reach, 0), factors)
+        factors = chain(_delayed(factors, axis, reach, 1), factors)
+        reach *= 2
+    return terms
+
+
+def _cumprod_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[Any]:
+    factors = _delayed(_reversed(conj(args[0]), axis), axis, 1, 1)
+    later = _reversed(_recurrence(factors, _reversed(g, axis), axis), axis)
+    return (chain(later, _delayed(conj(out), axis, 1, 1)),)
+
+
+cumprod_p: Primitive = Primitive(
+    "cumprod",
+    lambda x, axis: np.cumprod(x, axis, x.dtype),
+    spec=same_spec,
+    vjp=_cumprod_vjp,
+    jvp=lambda tangents, out, args, axis: _recurrence(
+        args[0], chain(tangents[0], _delayed(out, axis, 1, 1)), axis
+    ),
+    batch=lambda args, _, axis: cumprod_p(args[0], axis=axis + 1),
+)
+
+
+def running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
+    """The running results of an associative function, in log(n) steps over the whole array."""
+    reach, x = 1, x.copy()
+    while reach < x.shape[axis]:
+        later = combine(section(x, axis, 0, -reach), section(x, axis, reach))
+        x = concatenate([section(x, axis, 0, reach), later], axis)
+        reach *= 2
+    return x
+
+
+@public
+def cumsum(a: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running sum along an axis, or of the flattened array."""
+    x, axis = with_axis(accumulating(a, dtype), axis)
+    return cumsum_p(x, axis=axis)
+
+
+@public
+def cumprod(a: Any, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
+    """The running product along an axis, or of the flattened array."""
+    x, axis = with_axis(accumulating(a, dtype), axis)
+    return cumprod_p(x, axis=axis)
+
+
+def _standard(x: Any, axis: int | None, initial: int | None) -> Tensor:
+    """The operand of the Array API's running functions, after the initial value if there is one."""
+    x = atleast_1d(x)
+    if axis is None and x.ndim > 1:
+        raise ValueError(f"An array of shape {x.shape} needs an axis to run along.")
+    if initial is None:
+        return x
+    axis = normalize_axis(axis or 0, x.ndim)
+    first = full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), initial, x.dtype)
+    return concatenate([first, x], axis)
+
+
+@public
+def cumulative_sum(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """The running sum along an axis. With `include_initial` it starts at 0."""
+    return cumsum(_standard(x, axis, 0 if include_initial else None), axis, dtype)
+
+
+@public
+def cumulative_prod(
+    x: Any,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Tensor:
+    """The running product along an axis. With `include_initial` it starts at 1."""
+    return cumprod(_standard(x, axis, 1 if include_initial else None), axis, dtype)

@@ -1,0 +1,329 @@
+"""One captured call: what it read, what it wrote and what it returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pullback.core import tape, tree
+from pullback.core.capture import Capture
+from pullback.core.errors import CaptureError, user_line
+from pullback.core.ir import Var
+from pullback.core.live import HostTape, LiveFloat
+from pullback.core.mode import Scope, mode, setting
+from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.views import View
+from pullback.ops.elementwise.identity import as_array
+from pullback.staging.discovery.draws import Generators, refusing_next
+from pullback.staging.discovery.effects import Effects
+from pullback.staging.discovery.places import Place, containers, holds_live_value, is_atom
+from pullback.staging.discovery.survey import Survey
+from pullback.staging.handles import new_handle, plain_array, root
+from pullback.transforms.boundary import Boundary
+from pullback.transforms.walks import history
+
+
+@dataclass(eq=False)
+class Made:
+    """A value that the call made and that outlives it.
+
+    Its history is "none", that of a new "leaf", "kept" from the tensor that it overwrites, or
+    "live": it leads to a tensor from outside.
+    """
+
+    var: Var
+    node: tape.Node | None
+    kind: type = Tensor  # or a subclass, or ndarray
+    is_array: bool = False
+    history: Literal["none", "leaf", "kept", "live"] = "none"
+
+
+def is_array_argument(value: Any) -> bool:
+    """Whether an argument is a run-time input. NumPy's integers, like Python's, are keys."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "biufc"
+    return isinstance(value, np.inexact)
+
+
+class Recording:
+    """A call, captured and then taken back.
+
+    The function gets a stand-in for each tensor argument, so that the graph serves any tensor in
+    that position. The attributes name the caller's own tensors again. In their trees, a leaf is
+    a `Made`, a tensor from outside, a `LiveFloat`, or a constant.
+
+    Attributes:
+        inputs: For the position of each array or float among `leaves`, its `Var` or `LiveFloat`.
+        stand_ins: The tensor arguments that had a stand-in, by `id`.
+        closed: The tensor, array or `LiveFloat` behind each other input of the graph.
+        changes: The new value of each tensor from outside.
+        grads: The new `.grad` of each tensor from outside or `Made`.
+        grads_read: The `.grad` that each tensor had, if the call looked at it.
+        rebound: The tree that the call put in each place.
+        entries: What it put in the caller's lists and dicts, which `containers` numbers.
+        differentiable: The inputs to which the history of a result leads.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        expects_replacements: bool,
+    ) -> None:
+        self._function, self._args = function, args
+        self.expects_replacements = expects_replacements
+        self.leaves, self.structure = tree.flatten((args, kwargs))
+        self._direct = False
+        self._record()
+        if self._generators.have_drawn():
+            # It may have been another thread. Only a second, slower run can name the line.
+            drawn = self._generators
+            try:
+                self._generators = Generators(self.survey.generators)
+                self._generators.refuse_draws(self._capture, self.survey.user.wrote)
+            except CaptureError:
+                drawn.restore()
+                raise
+            self._record()
+        if self._stand_ins_hid_aliasing():
+            self._direct = True
+            self._record()
+
+    def _record(self) -> None:
+        objects = [
+            x
+            for x in self.leaves
+            if not (is_atom(x) or isinstance(x, Tensor) or is_array_argument(x))
+        ]
+        self.survey = Survey(self._function, self._args, objects)
+        self._generators = Generators(self.survey.generators)
+        self._capture()
+
+    def _capture(self) -> None:
+        self.tape, scope = HostTape(), Scope()
+        self.inputs: dict[int, Var | LiveFloat] = {}
+        self.stand_ins: dict[int, Tensor] = {}
+        self._made: dict[int, tuple[Tensor, Made]] = {}
+        self.effects = Effects(self.survey)
+        with setting(scope=scope):
+            handles = [self._stand_in(x) if isinstance(x, Tensor) else x for x in self.leaves]
+            self._originals = {id(x): leaf for x, leaf in zip(handles, self.leaves)}
+            try:
+                with Boundary(()), Capture(self.tape, self.survey.watch) as capture:
+                    given = [self._declare(capture, i, x) for i, x in enumerate(handles)]
+                    args, kwargs = tree.unflatten(self.structure, given)
+                    copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
+                    try:
+                        with refusing_next(self.survey.advances), self.survey.callees.awaited():
+                            result = self._keep(self._checked(self._function(*args, **kwargs)))
+                    finally:
+                        self.tape.undo()
+                        self.effects.settle()
+                    self.used_outside_tensor = scope.used_outside_tensor
+                    rebound = {place: self._keep(new) for place, new in self.effects.writes}
+                    entries = [
+                        (i, key, self._keep(new)) for i, key, new in self._entries(copies, given)
+                    ]
+                    grads = [(x, self._keep(x._grad)) for x in capture.grads_written]
+            finally:
+                self.effects.take_back()
+        self.effects.adopt(self._was_made_on_the_side)
+        self.graph, self.used_numpy_temporary = capture.graph, capture.used_numpy_temporary
+        self.closed = {var: self._original(source) for var, source in capture.closed.items()}
+        self._touched = [
+            *capture.closed.values(),
+            *capture.grads_read,
+            *capture.grads_written,
+            *(change.tensor for change in capture.changes),
+        ]
+        self.result = self._resolve(result)
+        self.entries = [(i, key, self._resolve(new)) for i, key, new in entries]
+        self.rebound: list[tuple[Place, Any]] = [
+            (place, self._resolve(rebound[place])) for place, _ in self.effects.writes
+        ]
+        self.changes = {
+            self._original(tensor): Made(
+                var, node, history="kept" if node is tensor._node else "none"
+            )
+            for tensor, var, node in capture.changes
+            if _is_outside(tensor)
+        }
+        self.grads = [
+            (self._resolve(owner), self._resolve(grad))
+            for owner, grad in grads
+            if _is_outside(owner) or id(owner) in self._made
+        ]
+        self.grads_read = {
+            self._original(owner): grad
+            for owner, grad in capture.grads_read.items()
+            if _is_outside(owner)
+        }
+        made = [made for handle, made in self._made.values() if not _is_outside(handle)]
+        reached = _classify([*made, *self.changes.values()], capture.first_order)
+        self.differentiable = {
+            var for var, x in capture.closed.items() if isinstance(x, Tensor) and x._node in reached
+        }
+
+    def _was_made_on_the_side(self, value: Any) -> bool:
+        is_known = id(value) in self._originals or self.survey.holds(value)
+        return isinstance(value, Tensor) and _is_outside(value) and not is_known
+
+    def _stand_in(self, tensor: Tensor) -> Tensor:
+        if self._direct:
+            self.survey.pinned[id(tensor)] = tensor
+        if self.survey.holds(tensor):
+            return tensor
+        if id(tensor) not in self.stand_ins:
+            kind = Tensor if type(tensor) is View else type(tensor)
+            stand_in = self.stand_ins[id(tensor)] = new_handle(kind, tensor._value, None)
+            if tensor._node is not None:
+                stand_in._node = tape.leaf(stand_in) if tensor.is_leaf else tape.alias(None)
+            if hasattr(tensor, "_is_array"):
+                as_array(stand_in)
+            stand_in._grad = tensor._grad
+        return self.stand_ins[id(tensor)]
+
+    def _declare(self, capture: Capture, position: int, value: Any) -> Any:
+        if type(value) is float:
+            self.inputs[position] = self.tape.argument(value)
+            return self.inputs[position]
+        if not is_array_argument(value):
+            return value
+        array = plain_array(value)
+        self.inputs[position] = capture.input(array.shape, array.dtype)
+        tensor = wrap(self.inputs[position])
+        return as_array(tensor) if isinstance(value, np.ndarray) else tensor
+
+    def _checked(self, result: Any) -> Any:
+        for leaf in tree.flatten(result)[0]:
+            is_new = not (isinstance(leaf, Tensor) or self.survey.holds(leaf))
+            if is_new and id(leaf) not in self._originals and hasattr(leaf, "__dict__"):
+                held = tree.flatten(list(vars(leaf).values()))[0]
+                if any(isinstance(x, Tensor) and not _is_outside(x) for x in held):
+                    raise CaptureError(
+                        f"The compiled call at {user_line()} returns tensors inside a "
+                        f"{type(leaf).__name__}. Return a tuple, a named tuple, a list or a dict."
+                    )
+        return result
+
+    def _entries(
+        self, copies: list[tuple[Any, Any]], given: list[Any]
+    ) -> Iterator[tuple[int, Any, Any]]:
+        """What was put in the arguments' containers, except over an array or a float."""
+        declared = {id(given[position]) for position in self.inputs}
+        for number, (now, before) in enumerate(copies):
+            old = before if isinstance(before, dict) else dict(enumerate(before))
+            for key, new in now.items() if isinstance(now, dict) else enumerate(now):
+                replaced = tree.flatten(old.get(key))[0]
+                if any(id(x) in declared for x in replaced):
+                    continue
+                is_replaced_key = key in old and is_atom(new)
+                if new is not old.get(key) and (holds_live_value(new) or is_replaced_key):
+                    is_appended = isinstance(now, list) and key not in old
+                    yield (number, slice(key, key), [new]) if is_appended else (number, key, new)
+
+    def _keep(self, value: Any) -> Any:
+        """Reads a tree's values while the capture is still open."""
+
+        def keep(leaf: Any) -> Any:
+            if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
+                return Made(value_of(as_tensor(leaf)), None, np.ndarray)
+            if isinstance(leaf, Tensor) and id(leaf) not in self._made:
+                kind = Tensor if type(leaf) is View else type(leaf)
+                made = Made(value_of(leaf), leaf._node, kind, hasattr(leaf, "_is_array"))
+                self._made[id(leaf)] = leaf, made
+            return leaf
+
+        return tree.tree_map(keep, value)
+
+    def _resolve(self, value: Any) -> Any:
+        def resolve(leaf: Any) -> Any:
+            if not isinstance(leaf, Tensor):
+                return leaf
+            return self._original(leaf) if _is_outside(leaf) else self._made[id(leaf)][1]
+
+        return tree.tree_map(resolve, value)
+
+    def _original(self, value: Any) -> Any:
+        return self._originals.get(id(value), value) if isinstance(value, Tensor) else value
+
+    @property
+    def written(self) -> list[Tensor]:
+        """The tensors from outside whose value or `.grad` changes."""
+        owners = [owner for owner, _ in self.grads if isinstance(owner, Tensor)]
+        return list(dict.fromkeys([*self.changes, *owners]))
+
+    def is_sensitive(self) -> Callable[[Tensor], bool]:
+        """A test of whether it matters that a tensor is not also some other one in the call."""
+        written = {root(x) for x in self.written}
+        differentiates = any(equation.derivative for equation in self.graph.equations)
+        return lambda x: root(x) in written or (differentiates and x.requires_grad and x.is_leaf)
+
+    def _stand_ins_hid_aliasing(self) -> bool:
+        """Whether an argument shares its numbers with another tensor, and that matters."""
+        touched = {id(x): x for x in self._touched if isinstance(x, Tensor)}
+        if not touched.keys().isdisjoint(self.stand_ins):
+            return True
+        roots = [root(self._original(x)) for x in touched.values()]
+        is_sensitive, seen = self.is_sensitive(), set()
+        for tensor in roots:
+            if tensor in seen and is_sensitive(tensor):
+                return True
+            seen.add(tensor)
+        return False
+
+
+def call_eagerly(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Calls the function on what a capture would give it: its own tensor for each array."""
+
+    def enter(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
+            return as_array(as_tensor(leaf))
+        return leaf
+
+    if mode.capture is not None:
+        args, kwargs = tree.tree_map(enter, (args, kwargs))
+        return function(*args, **kwargs)
+    with Boundary((args, kwargs)) as boundary:
+        args, kwargs = tree.tree_map(enter, (args, kwargs))
+        result = function(*args, **kwargs)
+    return boundary.export(result)
+
+
+def _is_outside(tensor: Tensor) -> bool:
+    """Whether a tensor is older than the capture that has just ended."""
+    return type(tensor) is not View and type(tensor._value) is not Var
+
+
+def _classify(values: Iterable[Made], first_order: int) -> set[tape.Node | None]:
+    """Sets each value's `history`, and returns the nodes that those histories lead to."""
+    values = [made for made in values if made.history != "kept" and made.node is not None]
+    new_leaves = {made.node for made in values if made.node and made.node.is_leaf}
+    live, freed, on_new_leaf = set(), set(), set(new_leaves)
+    reached = {made.node for made in values}
+    for node in history(reached, first_order):
+        parents = [parent for parent in node.parents if parent is not None]
+        reached.update(parents)
+        if node.args is None or not freed.isdisjoint(parents):
+            freed.add(node)
+        elif any(parent.order < first_order or parent in live for parent in parents):
+            live.add(node)
+        if not on_new_leaf.isdisjoint(parents):
+            on_new_leaf.add(node)
+    for made in values:
+        assert made.node is not None
+        if made.node.order < first_order or made.node in live:
+            made.history = "live"
+        elif made.node.is_leaf:
+            made.history = "leaf"
+        if made.node in on_new_leaf and made.node not in freed and not made.node.is_leaf:
+            raise CaptureError(
+                f"A result made at {made.var.line} depends on a leaf that was made, or switched "
+                "on, inside the compiled function, and a later backward pass could not reach it. "
+                "Set requires_grad before the call, or detach the result."
+            )
+    return reached

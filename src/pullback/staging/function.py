@@ -1,0 +1,205 @@
+"""The compiled function: a cache of variants, and the choice among them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import warnings
+import weakref
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pullback.core.errors import CaptureError
+from pullback.core.mode import mode
+from pullback.staging.launch.runtime import Miss
+from pullback.staging.mutex import Mutex
+
+if TYPE_CHECKING:
+    from pullback.compiler.program import Program
+    from pullback.staging.launch.launcher import Variant
+
+MAX_VARIANTS = 64
+RECOMPILES_BEFORE_WARNING = 10
+
+# A capture puts variables in tensors that other functions may share, so only one runs at a time.
+_CAPTURING = Mutex()
+_FIRST_CALL = Miss("it had not been called", is_expected=True)
+
+
+def _no_variant(args: Any, kwargs: Any) -> Miss:
+    return _FIRST_CALL
+
+
+def _stand_in(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An input to time kernels on, since real ones are not kept: index 0, or a regular matrix."""
+    array = np.full(shape, dtype.kind in "fc", dtype)
+    if array.ndim > 1 and dtype.kind in "fc":
+        array += np.eye(shape[-2], shape[-1], dtype=dtype)
+    return array
+
+
+class Compiled:
+    """A function that is compiled on its first call with each kind of input. See `jit`."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._variants: dict[object, Variant] = {}  # the most recently used is last
+        self._latest: Variant | None = None
+        self._launch: Callable[..., Any] = _no_variant
+        self._mutex = Mutex()
+        self._compilations = 0
+        self._surprises = 0
+        self._expects_replacements = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if mode.capture is not None or mode.observer is not None:
+            return self._call_uncompiled(args, kwargs)
+        result = self._launch(args, kwargs)
+        return result if type(result) is not Miss else self._call_other(args, kwargs)
+
+    def _call_uncompiled(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from pullback.staging.discovery.recording import call_eagerly
+
+        return call_eagerly(self.__wrapped__, args, kwargs)
+
+    def _call_other(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if type(result := self._search(args, kwargs)) is not Miss:
+            return result
+        for _ in range(3):  # another thread may change a key between the capture and the launch
+            with _CAPTURING.lock, self._mutex.lock:
+                # Another thread may have compiled this variant, or had its tensors in a capture.
+                if type(result := self._search(args, kwargs)) is Miss:
+                    result = self._compile(args, kwargs, result).launch(args, kwargs)
+            if type(result) is not Miss:
+                return result
+        raise CaptureError(f"{self._name} cannot be compiled: on every call, {result.reason}.")
+
+    def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The result of the variant that applies, or else the nearest miss."""
+        nearest = _FIRST_CALL
+        for token, variant in reversed(self._variants.copy().items()):
+            result = variant.launch(args, kwargs)
+            if type(result) is not Miss:
+                self._promote(token, variant)
+                return result
+            if result.depth > nearest.depth:
+                nearest = result
+        return nearest
+
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss) -> Variant:
+        from pullback.staging.discovery.recording import Recording
+        from pullback.staging.launch.launcher import build
+
+        token, owner = object(), weakref.ref(self)
+
+        def forget(_: object) -> None:
+            if (compiled := owner()) is not None:
+                compiled._forget(token)
+
+        self._expects_replacements |= miss.is_replacement
+        call = Recording(self.__wrapped__, args, kwargs, self._expects_replacements)
+        if miss is _FIRST_CALL and self._compilations:
+            miss = Miss("an object among its arguments is another one")
+        variant = build(call, self._mutex, forget, miss.reason if self._compilations else None)
+        self._compilations += 1
+        self._promote(token, variant)
+        for oldest in list(self._variants)[:-MAX_VARIANTS]:
+            self._forget(oldest)
+        self._surprises += not miss.is_expected
+        if self._surprises == RECOMPILES_BEFORE_WARNING and not miss.is_expected:
+            warnings.warn(
+                f"{self._name} has been compiled {self._compilations} times, this time because "
+                f"{miss.reason}. Pass what varies as an array or a float, and pad arrays to a "
+                "few shapes.",
+                RuntimeWarning,
+                stacklevel=4,
+            )
+        return variant
+
+    def _promote(self, token: object, variant: Variant) -> None:
+        self._variants.pop(token, None)
+        self._variants[token] = self._latest = variant
+        self._launch = variant.launch
+
+    def _forget(self, token: object) -> None:
+        if self._variants.pop(token, None) is self._latest:
+            self._latest, self._launch = None, _no_variant
+
+    @property
+    def _name(self) -> str:
+        return getattr(self.__wrapped__, "__qualname__", type(self.__wrapped__).__name__)
+
+    @property
+    def _last_program(self) -> Program | None:
+        return None if self._latest is None else self._latest.program
+
+    def explain(self) -> Any:
+        """A report on the variant that ran last: its kernels, their times, and why it compiled."""
+        from pullback.staging.explain import explain
+
+        if (variant := self._latest) is None:
+            raise RuntimeError(f"{self._name} is not compiled yet. Call it once first.")
+        inputs = [_stand_in(x.shape, x.dtype) for x in variant.graph.inputs]
+        return explain(variant.program, variant.graph, inputs, variant.reason)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")
+        return MethodType(self, instance) if binds else self
+
+    def __repr__(self) -> str:
+        return f"jit({self.__wrapped__!r})"
+
+    @functools.cached_property
+    def _original(self) -> FunctionType:
+        """The function under a name at which pickle finds it, since its own now leads here."""
+        f: Any = self.__wrapped__
+        twin = FunctionType(f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__)
+        twin.__kwdefaults__, twin.__module__ = f.__kwdefaults__, f.__module__
+        twin.__qualname__ = f"{f.__qualname__}._original"
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        function = self.__wrapped__
+        if type(function) is FunctionType:
+            found: Any = sys.modules.get(function.__module__)
+            for name in function.__qualname__.split("."):
+                found = getattr(found, name, None)
+            if isinstance(found, Compiled) and found.__wrapped__ is function:
+                function = found._original
+        return jit, (function,)
+
+
+class CompiledObject(Compiled):
+    """A compiled module, whose `parameters`, `train` and so on are those of the module."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+
+def jit(function: Callable[..., Any]) -> Compiled:
+    """Compiles a function, a method, a module or a whole training step to native code.
+
+    The function runs once on stand-ins for each kind of input, and what it did to tensors is
+    repeated natively from then on: its results, and its writes to parameters, gradients, optimizer
+    state and the random generator. Arrays, float arguments and hyperparameters may differ on each
+    call. Shapes, dtypes, other arguments and the Python values that it names select a variant.
+    Other side effects, such as `print`, happen only when a variant is compiled.
+
+    Example:
+        >>> double = jit(lambda x: 2 * x)
+        >>> double(np.arange(3.0))
+        array([0., 2., 4.])
+    """
+    if not callable(function):
+        raise TypeError(f"jit needs a function or a module, not {type(function).__name__}.")
+    if isinstance(function, Compiled):
+        return function
+    is_function = isinstance(function, FunctionType | MethodType | functools.partial)
+    return Compiled(function) if is_function else CompiledObject(function)

@@ -1,0 +1,281 @@
+"""A variant: a compiled program, and the generated function that checks, runs and commits it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pullback.compiler.program import Program
+from pullback.core import tree
+from pullback.core.ir import Graph, Var
+from pullback.core.live import LiveFloat
+from pullback.core.mode import mode
+from pullback.core.tensor import Tensor
+from pullback.core.views import View
+from pullback.staging.discovery.recording import Made, Recording
+from pullback.staging.launch.differentiable import Subprogram, stages
+from pullback.staging.launch.guards import Guards
+from pullback.staging.launch.runtime import Recycler
+from pullback.staging.launch.source import Source, as_tuple
+from pullback.staging.mutex import Mutex
+
+
+class Variant(NamedTuple):
+    """`launch(args, kwargs)` gives the call's result, or a `Miss` and changes nothing."""
+
+    launch: Callable[..., Any]
+    program: Program
+    graph: Graph
+    reason: str | None
+
+
+def build(
+    call: Recording, mutex: Mutex, forget: Callable[..., None], reason: str | None
+) -> Variant:
+    """Compiles a recording. `forget` is called when an object that it was given has died."""
+    builder = _Builder(call, forget)
+    return Variant(builder.write(mutex), builder.program, builder.graph, reason)
+
+
+class _Builder:
+    def __init__(self, call: Recording, forget: Callable[..., None]) -> None:
+        self.call, self.source = call, Source()
+        self.gives_tensors = (
+            call.used_outside_tensor
+            or mode.scope is not None
+            or any(isinstance(x, Tensor) for x in call.leaves)
+        )
+        stored = _made([call.result, call.rebound, call.entries])
+        self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Made or x in stored]
+        self.handles = list(dict.fromkeys([*stored, *_made([grad for _, grad in self.grads])]))
+        # Switching `requires_grad` rebinds a tensor to the value that it has.
+        self.changes = {
+            tensor: made
+            for tensor, made in call.changes.items()
+            if call.closed.get(made.var) is not tensor
+        }
+        self.outputs = [*self.handles, *self.changes.values()]
+        self.live = [made for made in self.outputs if made.history == "live"]
+        self.overwritten: dict[Made, Tensor] = {}
+        self.reused_grads: dict[Made, Tensor] = {}
+        if not self.live:  # or else the backward pass needs the old values
+            self._choose_in_place(set(stored))
+        self._compile()
+        self.guards = Guards(self.source, call, set(self.overwritten.values()), forget)
+        self.buffers: dict[Made, str] = {}
+        self.names: dict[Made, str] = {}
+
+    def _choose_in_place(self, stored: set[Made]) -> None:
+        for tensor, made in self.changes.items():
+            fits = (tensor.shape, tensor.dtype) == (made.var.shape, made.var.dtype)
+            if fits and type(tensor) is not View:
+                self.overwritten[made] = tensor
+        for owner, grad in self.grads:
+            is_plain = type(grad) is Made and grad.kind is Tensor and grad.history == "none"
+            if is_plain and isinstance(owner, Tensor) and grad not in stored:
+                self.reused_grads[grad] = owner
+
+    def _compile(self) -> None:
+        graph = self.graph = self.call.graph.pruned(made.var for made in self.outputs)
+        read = {var for equation in graph.equations for var in equation.operands}
+        read.update(graph.outputs)
+        graph.inputs = [var for var in graph.inputs if var in read]
+        position = {id(self.call.closed.get(var)): i for i, var in enumerate(graph.inputs)}
+        self.write_only: dict[Var, Made] = {}
+        in_place = {}
+        for i, made in enumerate(self.outputs):
+            if made in self.overwritten and id(self.overwritten[made]) in position:
+                in_place[i] = position[id(self.overwritten[made])]
+            elif made in self.overwritten or made in self.reused_grads:
+                in_place[i] = len(graph.inputs)
+                graph.inputs.append(Var(made.var.shape, made.var.dtype, self.call.graph))
+                self.write_only[graph.inputs[-1]] = made
+        self.program = Program(graph, in_place)
+
+    def write(self, mutex: Mutex) -> Callable[..., Any]:
+        source, call = self.source, self.call
+        has_effects = any(step.kind == "effect" for step in call.tape.steps)
+        with contextlib.ExitStack() as blocks:
+            if has_effects or call.changes or self.grads or call.rebound or call.entries:
+                blocks.enter_context(source.block(f"with {source.constant(mutex)}.lock"))
+            with self._missing_on_error():
+                self.guards.write()
+            with self._undoing() if has_effects else contextlib.nullcontext():
+                with self._missing_on_error():
+                    self.guards.write_host_steps()
+                inputs = self._run()
+            self._commit(inputs)
+            source.line(f"return {self._tree(call.result, self.gives_tensors)}")
+        return source.finish()
+
+    @contextlib.contextmanager
+    def _missing_on_error(self) -> Iterator[None]:
+        """If the error is the user's, capturing again raises it from their own line."""
+        with self.source.block("try"):
+            yield
+        with self.source.block("except Exception"):
+            self.source.line(self.source.miss("something that it reads is gone or has changed"))
+
+    @contextlib.contextmanager
+    def _undoing(self) -> Iterator[None]:
+        source = self.source
+        source.line("undos = []")
+        source.miss_form = "undo_all(undos, {})"
+        with source.block("try"):
+            yield
+        with source.block("except BaseException"):
+            source.line("undo_all(undos)")
+            source.line("raise")
+
+    def _run(self) -> list[str]:
+        source, fresh = self.source, []
+        for made in self.outputs:
+            if made in self.overwritten:
+                self.buffers[made] = self.guards.values[id(self.overwritten[made])]
+            elif made in self.reused_grads:
+                self._reuse_grad(made)
+            else:
+                fresh.append(self.buffers.setdefault(made, source.local(self._allocation(made))))
+        inputs = [self._input(var) for var in self.graph.inputs]
+        source.line(f"{source.constant(self.program.run)}({as_tuple([*inputs, *fresh])})")
+        return inputs
+
+    def _allocation(self, made: Made) -> str:
+        shape, dtype = made.var.shape, made.var.dtype
+        is_large = Recycler.MIN_BYTES <= made.var.size * dtype.itemsize <= Recycler.MAX_BYTES
+        if is_large and made not in self.reused_grads:
+            return f"{self.source.constant(Recycler(shape, dtype).take)}()"
+        return f"empty({self.source.constant(shape)}, {self.source.name(dtype)})"
+
+    def _reuse_grad(self, made: Made) -> None:
+        """The last call's gradient takes the new one, if only its owner holds it."""
+        source = self.source
+        grad = f"{source.name(self.reused_grads[made])}._grad"
+        handle = self.names[made] = source.local(grad)
+        buffer = self.buffers[made] = source.local(f"None if {handle} is None else {handle}._value")
+        ours = source.memory()
+        with source.block(
+            f"if {buffer} is None or {buffer} is not {ours}() or {handle}._node is not None "
+            f"or getrefcount({grad}) != UNSHARED or getrefcount({handle}._value) != UNSHARED"
+        ):
+            source.line(f"{buffer} = {self._allocation(made)}")
+            source.line(f"{handle} = wrap({buffer})")
+            source.line(f"{ours} = ref({buffer})")
+
+    def _input(self, var: Var) -> str:
+        if var in self.write_only:
+            return self.buffers[self.write_only[var]]
+        origin = self.call.closed.get(var)
+        if isinstance(origin, Tensor):
+            return self.guards.values[id(origin)]
+        if type(origin) is LiveFloat:
+            name = self.guards.floats[origin.index]
+            return self.source.local(f"array({name})") if self.live else name
+        name = self.guards.inputs[var] if origin is None else self.source.name(origin)
+        if self.live:  # the caller may refill it before the backward pass
+            return self.source.local(f"array({name})")
+        return name if origin is None or type(origin) is np.ndarray else f"plain_array({name})"
+
+    def _commit(self, inputs: list[str]) -> None:
+        source, call = self.source, self.call
+        nodes = self._history(inputs)
+        if mode.scope is not None:
+            seen = [*call.leaves, *(call.closed.values() if call.used_outside_tensor else ())]
+            tensors = [source.name(x) for x in seen if isinstance(x, Tensor)]
+            source.line(f"note_outside({as_tuple(tensors)})")
+        needs_handle = set(
+            self.handles if self.gives_tensors else _made([call.rebound, call.entries, self.grads])
+        )
+        for made in self.handles:
+            if made in needs_handle and made not in self.names and made.kind is not np.ndarray:
+                self._handle(made, nodes.get(made, "None"))
+        for tensor, made in call.changes.items():
+            self._change(tensor, made, nodes.get(made, "None"))
+        for owner, grad in self.grads:
+            source.line(f"{self._tree(owner)}._grad = {self._tree(grad)}")
+        for place, new in call.rebound:
+            where = ", ".join(map(source.name, (place.holder, place.kind, place.key)))
+            source.line(f"store({where}, {self._tree(new)})")
+        for number, key, new in call.entries:
+            source.line(f"{self.guards.containers[number]}[{source.name(key)}] = {self._tree(new)}")
+
+    def _history(self, inputs: list[str]) -> dict[Made, str]:
+        """Puts the call on the tape, and returns the expression for each output's node."""
+        if not self.live:
+            return {}
+        source, call = self.source, self.call
+        given = dict(zip(self.graph.inputs, inputs))
+        buffers = {made.var: self.buffers[made] for made in self.live}
+        parents = {
+            var: f"{source.name(call.closed[var])}._node"
+            for var in call.differentiable & given.keys()
+        }
+        picks: dict[Var, str] = {}
+        for graph in stages(self.graph, list(buffers)):
+            parts = (
+                [given.get(var) or buffers[var] for var in graph.inputs],
+                [buffers[var] for var in graph.outputs],
+                [parents.get(var) or picks.get(var, "None") for var in graph.inputs],
+            )
+            attach = source.constant(Subprogram(graph).node)
+            node = source.local(f"{attach}({', '.join(map(as_tuple, parts))})")
+            picks.update({var: f"{node}.pick({i})" for i, var in enumerate(graph.outputs)})
+        return {made: picks[made.var] for made in self.live}
+
+    def _handle(self, made: Made, node: str) -> None:
+        source = self.source
+        make = "wrap(" if made.kind is Tensor else f"new_handle({source.name(made.kind)}, "
+        name = self.names[made] = source.local(f"{make}{self.buffers[made]}, {node})")
+        if made.is_array and not made.var.shape:
+            source.line(f"{name}._is_array = True")
+        if made.history == "leaf":
+            source.line(f"make_leaf({name})")
+        elif made.history == "live" and made.node and made.node.owner and not made.node.is_leaf:
+            source.line(f"{name}.retain_grad()")
+
+    def _change(self, tensor: Tensor, made: Made, node: str) -> None:
+        source, name = self.source, self.source.name(tensor)
+        value = self.buffers.get(made, f"{name}._value")
+        if type(tensor) is View:
+            source.line(f"write_view({name}, {value}, {node}, {made.history == 'kept'})")
+        elif made.history in ("none", "live"):
+            source.line(f"{name}._rebind({value}, {node})")
+        elif made in self.buffers and made not in self.overwritten:
+            source.line(f"{name}._value = {value}")
+        if made.history == "leaf":
+            source.line(f"make_leaf({name})")
+
+    def _tree(self, value: Any, tensors: bool = True) -> str:
+        """An expression that builds the tree anew."""
+        leaves, structure = tree.flatten(value)
+        return self._nest(structure, (self._leaf(leaf, tensors) for leaf in leaves))
+
+    def _leaf(self, leaf: Any, tensors: bool) -> str:
+        if type(leaf) is LiveFloat:
+            return self.guards.floats[leaf.index]
+        if type(leaf) is not Made:
+            return self.source.name(leaf)
+        if leaf not in self.names:
+            return self.buffers[leaf]
+        return self.names[leaf] if tensors else f"array({self.buffers[leaf]})"
+
+    def _nest(self, structure: tree.Structure, leaves: Iterator[str]) -> str:
+        if structure is None:
+            return next(leaves)
+        kind, keys, parts = structure
+        if kind is type(None):
+            return "None"
+        children = as_tuple([self._nest(part, leaves) for part in parts])
+        if kind is tuple:
+            return children
+        if keys is not None:
+            return f"{self.source.name(kind)}(zip({self.source.constant(keys)}, {children}))"
+        return f"list({children})" if kind is list else f"{self.source.name(kind)}(*{children})"
+
+
+def _made(value: Any) -> dict[Made, None]:
+    """The tree's `Made` leaves, each once and in order."""
+    return {leaf: None for leaf in tree.flatten(value)[0] if type(leaf) is Made}

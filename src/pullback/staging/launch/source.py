@@ -1,0 +1,109 @@
+"""Writes the text of a launcher. Values reach it as constants, so no user's text becomes code."""
+
+import contextlib
+import itertools
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pullback.core.mode import mode
+from pullback.core.tensor import wrap
+from pullback.staging.discovery import places
+from pullback.staging.handles import new_handle, plain_array
+from pullback.staging.launch import runtime
+
+_HELPERS = {
+    **vars(runtime),
+    "MISSING": places.MISSING,
+    "array": np.array,
+    "empty": np.empty,
+    "entry": dict.get,
+    "getrefcount": sys.getrefcount,
+    "mode": mode,
+    "new_handle": new_handle,
+    "plain_array": plain_array,
+    "ndarray": np.ndarray,
+    "ref": weakref.ref,
+    "store": places.store,
+    "wrap": wrap,
+}
+
+
+class Source:
+    """The body of `launch(args, kwargs)`, and the constants that it names."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._depth = 1
+        self._namespace = {k: v for k, v in _HELPERS.items() if not k.startswith("__")}
+        self._names: dict[int, tuple[Any, str]] = {}
+        self._numbers = itertools.count()
+        self._misses = itertools.count(1)
+        self.miss_form = "{}"
+
+    def line(self, text: str) -> None:
+        self._lines.append("    " * self._depth + text)
+
+    @contextlib.contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(header + ":")
+        self._depth += 1
+        length = len(self._lines)
+        yield
+        if len(self._lines) == length:
+            self.line("pass")
+        self._depth -= 1
+
+    def local(self, expression: str) -> str:
+        """Evaluates the expression here, into a new variable."""
+        name = f"v{next(self._numbers)}"
+        self.line(f"{name} = {expression}")
+        return name
+
+    def memory(self) -> str:
+        """A global that holds a weak reference between calls. At first it refers to nothing."""
+        name = f"m{next(self._numbers)}"
+        self._namespace[name] = type(None)
+        self._lines.insert(0, f"    global {name}")
+        return name
+
+    def knows(self, value: Any) -> bool:
+        return id(value) in self._names
+
+    def bind(self, value: Any, name: str) -> None:
+        """From here on, a variable stands for the value. The launcher will not keep it alive."""
+        self._names[id(value)] = value, name
+
+    def name(self, value: Any) -> str:
+        """The variable that stands for the value, or else a constant."""
+        if value is None or type(value) is bool:
+            return repr(value)
+        if not self.knows(value):
+            self.bind(value, self.constant(value))
+        return self._names[id(value)][1]
+
+    def constant(self, value: Any) -> str:
+        name = f"c{next(self._numbers)}"
+        self._namespace[name] = value
+        return name
+
+    def miss(self, reason: str, is_expected: bool = False, is_replacement: bool = False) -> str:
+        """A statement that gives up."""
+        miss = runtime.Miss(reason, is_expected, next(self._misses), is_replacement)
+        return "return " + self.miss_form.format(self.constant(miss))
+
+    def miss_if(self, condition: str, reason: str, is_expected: bool = False) -> None:
+        self.line(f"if {condition}: {self.miss(reason, is_expected)}")
+
+    def finish(self) -> Callable[..., Any]:
+        text = "\n".join(["def launch(args, kwargs):", *self._lines])
+        # The file name lies in this package, so that errors skip it to find the user's line.
+        exec(compile(text, f"{__file__}:launch", "exec"), self._namespace)
+        return self._namespace.pop("launch")
+
+
+def as_tuple(names: Any) -> str:
+    return "(" + "".join(f"{name}, " for name in names) + ")"

@@ -1,0 +1,84 @@
+"""`scan`: a loop over the rows of arrays, captured once however long it runs."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from pullback.core import tree
+from pullback.core.dispatch import dispatched
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.transforms.bodies import Bodies
+from pullback.transforms.boundary import Boundary
+from pullback.transforms.control.carry import trace_loop
+from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.subgraphs import split
+
+
+@dispatched
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Repeats `carry, y = f(carry, x)` for each row `x` of `xs`, and stacks the `y`.
+
+    Args:
+        f: One step. It is captured, so Python cannot branch on its tensors.
+        init: The first carry: a tree whose shapes and dtypes `f` keeps. A Python number takes
+            the dtype that `f` gives it.
+        xs: A tree of arrays with equally many rows, or None.
+        length: The number of steps. It is needed only without `xs`.
+        reverse: Goes from the last row to the first. Each `y` stays in the place of its `x`.
+
+    Returns:
+        The last carry, and the stacked `y`.
+
+    Example:
+        >>> import numpy as np
+        >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
+        (array(6.), array([0., 1., 3.]))
+    """
+    with Boundary((init, xs)) as boundary:
+        leaves, structure = tree.flatten(xs)
+        arrays = [as_tensor(x) for x in leaves]
+        length = _length(arrays, length)
+
+        def step(carry: Any, *rows: Tensor) -> tuple[Any, Any]:
+            result = f(carry, tree.unflatten(structure, rows))
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                raise TypeError("The body of scan must return a pair (carry, y); y may be None.")
+            return result[0], result[1]
+
+        capture, carry, y_structure = trace_loop("scan", step, init, arrays)
+        bodies = Bodies("scan", capture)
+        results = scan_p(
+            *bodies.consts,
+            *bodies.state,
+            *carry,
+            *arrays,
+            body=bodies.graphs[0],
+            n_consts=len(bodies.consts),
+            n_carry=len(bodies.state) + len(carry),
+            length=length,
+            reverse=bool(reverse),
+        )
+        carry, ys = split(bodies.finish(results), len(carry))
+    final = tree.unflatten(tree.flatten(init)[1], carry)
+    return boundary.export((final, tree.unflatten(y_structure, ys)))
+
+
+def _length(arrays: list[Tensor], length: int | None) -> int:
+    if any(x.ndim == 0 for x in arrays):
+        raise ShapeError(
+            "scan needs arrays with rows, not single numbers. A list counts as a tree of several "
+            "arrays: write np.array(xs) for one."
+        )
+    lengths = [len(x) for x in arrays] + ([] if length is None else [operator.index(length)])
+    if not lengths:
+        raise ValueError("scan needs xs or length.")
+    if len(set(lengths)) > 1 or lengths[0] < 0:
+        raise ShapeError(f"scan needs one length that is not negative, but it got {lengths}.")
+    return lengths[0]

@@ -1,0 +1,140 @@
+"""`while_loop`: a loop whose length depends on the numbers."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pullback.core import tree
+from pullback.core.dispatch import dispatched
+from pullback.core.errors import CaptureError, user_line
+from pullback.core.ir import Graph
+from pullback.core.mode import mode
+from pullback.core.primitive import Primitive
+from pullback.core.tensor import Tensor
+from pullback.ops.rules import same_spec
+from pullback.transforms.bodies import Bodies
+from pullback.transforms.boundary import Boundary, handles
+from pullback.transforms.control.carry import is_python_number, trace_loop
+from pullback.transforms.control.cond import as_predicate
+from pullback.transforms.control.cond_rules import cond_p
+from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.control.while_rules import while_p
+from pullback.transforms.tracing import build, replay, trace
+
+
+@dispatched
+def while_loop(
+    cond_fun: Callable[[Any], Any],
+    body_fun: Callable[[Any], Any],
+    init_val: Any,
+    *,
+    max_steps: int | None = None,
+) -> Any:
+    """Repeats `value = body_fun(value)` while `cond_fun(value)` holds, and returns the value.
+
+    Args:
+        cond_fun: Gives one truth value.
+        body_fun: Gives the next value, with the same shapes and dtypes.
+        init_val: A tree of arrays. A Python number takes the dtype that the body gives it.
+        max_steps: Reverse mode needs this bound where the loop is captured, as under `jit`.
+            A loop that would go on past it raises `RuntimeError`.
+
+    Example:
+        >>> while_loop(lambda x: x < 100, lambda x: 2 * x, 1.0)
+        array(128.)
+    """
+    if max_steps is not None and operator.index(max_steps) < 0:
+        raise ValueError(f"max_steps cannot be negative, and it is {max_steps}.")
+    with Boundary(init_val) as boundary:
+        run = _in_python if mode.capture is None else _captured
+        results = run(cond_fun, body_fun, init_val, max_steps)
+    return boundary.export(tree.unflatten(tree.flatten(init_val)[1], results))
+
+
+def _in_python(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
+    leaves, structure = tree.flatten(init)
+
+    def own() -> Any:
+        """Writes to it reach neither the caller's arrays nor another leaf."""
+        return tree.unflatten(
+            structure, [x if is_python_number(x) else handles([x])[0] for x in leaves]
+        )
+
+    steps = 0
+    while as_predicate(test(own()), "while_loop"):
+        if steps == max_steps:
+            _check_finished(np.True_, steps)
+        what = "The carry that the body of while_loop returns"
+        leaves, steps = tree.flatten_like(structure, body(own()), what), steps + 1
+    return handles(leaves)
+
+
+def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
+    structure = tree.flatten(init)[1]
+    stepping, carry, _ = trace_loop("while_loop", lambda value: (body(value), None), init)
+    testing, _ = trace(
+        lambda *leaves: as_predicate(test(tree.unflatten(structure, leaves)), "while_loop"), carry
+    )
+    if testing.changes:
+        raise CaptureError(
+            f"The test of the while_loop at {user_line()} changes a tensor from outside, or draws "
+            "random numbers. Do that in the body, and carry the result."
+        )
+    bodies = Bodies("while_loop", testing, stepping)
+    holds, step = bodies.graphs
+    holds, carry = holds.pruned(holds.outputs[-1:]), bodies.state + carry
+    if max_steps is None:
+        results = while_p(
+            *bodies.consts, *carry, test=holds, body=step, n_consts=len(bodies.consts)
+        )
+    else:
+        results = _bounded(holds, step, bodies.consts, carry, operator.index(max_steps))
+    return bodies.finish(results)
+
+
+def _bounded(
+    test: Graph, body: Graph, consts: list[Tensor], carry: list[Tensor], max_steps: int
+) -> list[Tensor]:
+    """The loop as a scan whose spare steps do nothing, which reverse mode can go through."""
+    count = len(consts)
+    (running,) = replay(test, consts + carry)
+
+    def advance(*args: Tensor) -> list[Tensor]:
+        new = replay(body, args[:-1])
+        return new + replay(test, [*args[:count], *new])
+
+    stay = build(lambda *args: args[count:], [*consts, *carry, running])
+    go = build(advance, stay.inputs)
+    step = build(lambda *args: cond_p(args[-1], *args, branches=(stay, go)), stay.inputs)
+    results = scan_p(
+        *consts,
+        *carry,
+        running,
+        body=step,
+        n_consts=count,
+        n_carry=len(carry) + 1,
+        length=max_steps,
+        reverse=False,
+    )
+    _check_finished_p(results[-1], max_steps=max_steps)
+    return results[:-1]
+
+
+def _check_finished(running: Any, max_steps: int) -> Any:
+    if np.any(running):
+        raise RuntimeError(
+            f"A while_loop has not finished after max_steps={max_steps} steps. Raise max_steps, "
+            "or count the steps in the carry and stop in the test."
+        )
+    return running
+
+
+_check_finished_p: Primitive = Primitive(
+    "check_finished",
+    _check_finished,
+    spec=same_spec,
+    batch=lambda args, _, max_steps: _check_finished_p(args[0], max_steps=max_steps),
+    has_effect=True,
+)

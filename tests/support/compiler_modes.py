@@ -1,0 +1,98 @@
+"""Test modes for the compiler: guard pages, and thresholds that small programs reach."""
+
+import contextlib
+import ctypes
+import mmap
+from unittest import mock
+
+import numpy as np
+
+import pullback as pb
+from pullback.compiler import program
+from pullback.compiler.cpu import body, executable, matmul, schedule
+from pullback.compiler.kernels import nests
+from pullback.compiler.kernels.memory import Plan
+from pullback.compiler.loop_ir import Control
+from pullback.compiler.lowering import products
+from pullback.compiler.passes import tiling
+
+
+def guarded(shape, dtype, at_end):
+    """An array that ends at, or starts after, a page that nothing may touch. It holds garbage."""
+    size, page = int(np.prod(shape)) * np.dtype(dtype).itemsize, mmap.PAGESIZE
+    inner = -(-size // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    memory[:] = 0xFF  # NaN, so that reading what was never written shows
+    for start in (0, page + inner):
+        address = ctypes.c_void_p(memory.ctypes.data + start)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(page), 0) == 0
+    start = page + (inner - size if at_end else 0)
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def _buffers(block):
+    for step in block.steps:
+        if isinstance(step, Control):
+            yield from step.windows
+            for inner in step.blocks:
+                yield from _buffers(inner)
+        else:
+            yield from step.reads() | step.writes()
+
+
+@contextlib.contextmanager
+def guard_pages(at_end=True):
+    """Programs compiled inside have each buffer against a guard page: a stray access crashes."""
+    run = executable.Executable.run
+
+    def copied(array):
+        copy = guarded(array.shape, array.dtype, at_end)
+        copy[...] = array
+        return copy
+
+    def plan_memory(block):
+        for buffer in {buffer.root for buffer in _buffers(block)}:
+            if buffer.constant is not None:
+                buffer.constant = copied(buffer.constant)
+            elif buffer.argument is None:
+                buffer.constant = guarded(buffer.size, buffer.dtype, at_end)
+        return Plan()
+
+    def run_on_copies(self, arrays):
+        arrays = tuple(map(np.asarray, arrays))
+        copies = tuple(map(copied, arrays))
+        run(self, copies)
+        for array, copy in zip(arrays, copies):
+            if array.tobytes() != copy.tobytes():
+                array[...] = copy
+
+    with (
+        mock.patch.object(program, "plan_memory", plan_memory),
+        mock.patch.object(executable.Executable, "run", run_on_copies),
+        threads(1),  # tiles have no scratch space of their own here
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = pb.get_num_threads()
+    pb.set_num_threads(count)
+    try:
+        yield
+    finally:
+        pb.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def small_machine():
+    """Tiny caches and cheap threads: small programs get tiled, packed, blocked and shared out."""
+    with (
+        mock.patch.multiple(tiling, _MIN_BYTES=64, _TILE_BYTES=512, _MIN_ROWS=2),
+        mock.patch.multiple(products, _MIN_WORK=8, _PANEL_BYTES=512, _NEAR_BYTES=64),
+        mock.patch.multiple(nests, _MAX_TURNS=16),
+        mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
+        mock.patch.multiple(schedule, _THREADED_COST=0),
+        mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40),
+    ):
+        yield

@@ -1,0 +1,28 @@
+from support.op_table import Row, complex_normal, normal
+
+ROWS = [
+    Row("fft.fft", complex_normal(2, 5)),
+    Row("fft.fft", normal(4, 2), 6, 0, "ortho"),
+    Row("fft.ifft", complex_normal(5), 3, norm="forward"),
+    Row("fft.rfft", normal(2, 4)),
+    Row("fft.rfft", normal(5, 2), axis=0, norm="ortho"),
+    Row("fft.rfft", normal(3), 1, norm="forward"),
+    Row("fft.irfft", complex_normal(2, 3)),
+    Row("fft.irfft", complex_normal(3, 2), 5, 0, "forward"),
+    Row("fft.irfft", normal(2), 7, norm="ortho"),
+    Row("fft.hfft", complex_normal(4), 5),
+    Row("fft.ihfft", normal(4)),
+    Row("fft.fftn", complex_normal(2, 3, 2), (4, -1), (1, 0)),
+    Row("fft.ifftn", complex_normal(2, 3)),
+    Row("fft.rfftn", normal(3, 2, 4), axes=(2, 0)),
+    Row("fft.irfftn", complex_normal(2, 3), (3, 5), (0, 1)),
+    Row("fft.fft2", normal(2, 2, 3)),
+    Row("fft.ifft2", complex_normal(2, 3), norm="ortho"),
+    Row("fft.rfft2", normal(3, 4)),
+    Row("fft.irfft2", complex_normal(3, 3)),
+    Row("fft.fftshift", normal(3, 4)),
+    Row("fft.ifftshift", normal(3, 4), axes=0),
+    Row("fft.fftfreq", 5, 0.1),
+    Row("fft.fftfreq", 4),
+    Row("fft.rfftfreq", 6, 2.0),
+]

@@ -1,0 +1,70 @@
+"""The primitives of `pullback.nn`, through the functions that use them."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+from pullback.nn import functional as F
+from pullback.nn.functional.normalization import standardize_p
+from support.op_table import Row, integers, normal
+
+
+def windows(x):
+    return sliding_window_view(x, (3, 2), (-2, -1))[..., ::2, ::2, :, :]
+
+
+def standardize(x, axes, eps):
+    mean, variance = x.mean(axes, keepdims=True), x.var(axes, keepdims=True)
+    return [(x - mean) / np.sqrt(variance + eps), mean, variance]
+
+
+def cross_entropy(x, labels):
+    return special.logsumexp(x, axis=1) - x[np.arange(len(x)), labels]
+
+
+def gelu_tanh(x):
+    return 0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
+
+
+ROWS = [
+    Row("nn.softmax", normal(3, 4), 0, function=F.softmax, expect=special.softmax),
+    Row("nn.softmax", normal(3, 4), -1, function=F.softmax, expect=special.softmax),
+    Row("nn.log_softmax", normal(3, 4), 1, function=F.log_softmax, expect=special.log_softmax),
+    Row(
+        "nn.cross_entropy",
+        normal(4, 3),
+        integers(0, 3, 4),
+        function=lambda x, labels: F.cross_entropy(x, labels, reduction="none"),
+        expect=cross_entropy,
+    ),
+    Row("nn.gelu", normal(5), function=F.gelu, expect=lambda x: x * special.ndtr(x)),
+    Row("nn.gelu_tanh", normal(5), function=lambda x: F.gelu(x, "tanh"), expect=gelu_tanh),
+    Row("nn.softplus", normal(5), function=F.softplus, expect=lambda x: np.logaddexp(x, 0)),
+    Row(
+        "nn.standardize",
+        normal(3, 2, 4),
+        function=standardize_p,
+        expect=standardize,
+        axes=(0, 2),
+        eps=0.1,
+    ),
+    Row(
+        "nn.max_pool",
+        normal(2, 5, 4),
+        function=lambda x: F.max_pool2d(x, (3, 2), 2),
+        expect=lambda x: windows(x).max((-2, -1)),
+    ),
+    Row(
+        "nn.correlate",
+        normal(2, 5, 4),
+        normal(3, 2, 3, 2),
+        function=lambda x, w: F.conv2d(x, w, stride=2),
+        expect=lambda x, w: np.einsum("cxyuv,ocuv->oxy", windows(x), w),
+    ),
+    Row(
+        "nn.sum_pool",
+        normal(2, 5, 4),
+        function=lambda x: F.avg_pool2d(x, (3, 2), 2),
+        expect=lambda x: windows(x).mean((-2, -1)),
+    ),
+]
