@@ -121,6 +121,18 @@ def class_attribute_by_name():
 
 
 @case
+def class_attribute_by_a_local_name_with_a_default():
+    class Options:
+        scale = 2
+
+    def read(options, name):  # Python 3.13 loads both in one instruction
+        return int(getattr(options, name, "1"))
+
+    options = Options()
+    return lambda x: x * read(options, "scale"), setter(Options)
+
+
+@case
 def method_by_name():
     cfg = types.SimpleNamespace(scale=2)
 

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from pullback.core.errors import Line
+from pullback.core.interpreter.bytecode import instructions
 
 
 class Step(NamedTuple):
@@ -53,8 +54,8 @@ def chains(code: CodeType) -> tuple[Chain, ...]:
 def reads(code: CodeType) -> frozenset[str]:
     """The variables, attributes and keys whose values the code uses, other than to update them."""
     balance: Counter[tuple[Any, Any]] = Counter()
-    ops = list(dis.get_instructions(code))
-    kept = {_line(op) for op in ops if op.opname.startswith("STORE_FAST")}  # `t = self.t = ...`
+    ops = instructions(code)
+    kept = {_line(op) for op in ops if op.opname == "STORE_FAST"}  # `t = self.t = ...`
     for op, after in itertools.pairwise(ops):
         at = _line(op), op.argval
         if op.opname in ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR"):
@@ -73,11 +74,8 @@ def imports(code: CodeType) -> list[str]:
 
 
 def _own_chains(code: CodeType) -> list[Chain]:
-    ops = [op for op in dis.get_instructions(code) if op.opname not in ("EXTENDED_ARG", "NOP")]
-    ops = [op for op in ops if op.opname != "PUSH_NULL"]
-    reassigned = {
-        name for op in ops if op.opname.startswith("STORE_FAST") for name in _variables(op)
-    }
+    ops = [op for op in instructions(code) if op.opname != "PUSH_NULL"]
+    reassigned = {op.argval for op in ops if op.opname == "STORE_FAST"}
     last_test = {
         _line(op): at for at, op in enumerate(ops) if op.opname.endswith(("IF_TRUE", "IF_FALSE"))
     }
@@ -86,8 +84,7 @@ def _own_chains(code: CodeType) -> list[Chain]:
         op, start = ops[at], at
         is_global = op.opname in _GLOBALS
         if is_global or "LOAD_FAST" in op.opname or op.opname in ("LOAD_DEREF", "STORE_DEREF"):
-            *others, name = _variables(op)
-            found += [Chain(other, False, ()) for other in others]
+            name = op.argval
             at += 1
         elif op.opname in _ATTRIBUTES:
             name = None
@@ -126,11 +123,6 @@ def _is_plain_name(ops: list[dis.Instruction]) -> bool:
 
 def _line(op: dis.Instruction) -> int | None:
     return None if op.positions is None else op.positions.lineno
-
-
-def _variables(op: dis.Instruction) -> tuple[str, ...]:
-    """Newer Pythons load or store two variables in one instruction."""
-    return op.argval if isinstance(op.argval, tuple) else (op.argval,)
 
 
 def _steps(ops: list[dis.Instruction], at: int) -> tuple[list[Step], int]:
