@@ -1,12 +1,12 @@
 """Writing to a tensor: a new value for the handle, and through a view for its base."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pullback.core.errors import GradientError, ShapeError, user_line
+from pullback.core.interpreter.references import is_sole_holder
 from pullback.core.mode import enable_grad, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of
 from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
@@ -49,7 +49,7 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
     if isinstance(source, list | tuple):
         source = as_tensor(source)
     if type(target) is View and may_be_a_copy(target._view):
-        if sys.getrefcount(target._view.base) > 2:
+        if not is_sole_holder(target._view, "base"):
             raise ambiguous("written to")
         target._stand_alone()  # nothing else can see the base
     link = target._view if type(target) is View else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Sequence
-from sys import getrefcount
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pullback.core import tape
+from pullback.core.interpreter.references import UNSHARED, getrefcount
 from pullback.core.ir import Shape
 from pullback.core.live import Undo
 from pullback.core.mode import mode
@@ -26,11 +26,6 @@ class Miss(NamedTuple):
     is_expected: bool = False  # such as another instance, which is no cause for a warning
     depth: int = 0  # how far the launcher got: the variant that got furthest explains best
     is_replacement: bool = False  # a tensor that was taken to be fixed has been replaced
-
-
-# What `getrefcount(holder.value)` gives when only the holder and one local variable have the value.
-# `getrefcount(local)` would not do: newer Pythons sometimes pass a local without counting it.
-UNSHARED = 3
 
 
 def is_writable(array: np.ndarray) -> bool:

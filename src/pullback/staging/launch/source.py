@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -21,7 +20,6 @@ _HELPERS = {
     "array": np.array,
     "empty": np.empty,
     "entry": dict.get,
-    "getrefcount": sys.getrefcount,
     "mode": mode,
     "new_handle": new_handle,
     "plain_array": plain_array,
