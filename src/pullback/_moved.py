@@ -1,68 +1,67 @@
 """Keeps old pickles opening. A pickle names a function or a class by the module that defined it.
 
-Importing a module that a release had, and that has moved since, gives a stand-in. It finds each
-name in the module's new home, or else among the public names.
+Each module that a release had, and that has moved since, has an empty stand-in in `sys.modules`,
+which looks names up on demand. `tests/released` fails when a move needs another entry here.
 """
 
+import functools
 import importlib
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from importlib.util import module_from_spec
 from typing import Any
 
-# Each module of an earlier release whose names can stand in a pickle, and where it went.
-_HOMES = {
-    "compiler.captured": "staging.captured",
-    "compiler.jit": "staging.function",
-    "compiler.jit.function": "staging.function",
-    "compiler.text": "printing.text",
-    "compiler.threads": "compiler.cpu.threads",
-    "ops.arithmetic": "ops.elementwise.arithmetic",
-    "ops.arranging": "ops.shape.arranging",
-    "ops.cumulative": "ops.reduce.cumulative",
-    "ops.einsums": "ops.contract.einsums",
-    "ops.grids": "ops.creation.grids",
-    "ops.identity": "ops.elementwise.identity",
-    "ops.padding": "ops.numerics.padding",
-    "ops.pointwise": "ops.elementwise.composed",
-    "ops.products": "ops.contract.products",
-    "ops.reductions": "ops.reduce.reductions",
-    "ops.selecting": "ops.index.selecting",
-    "ops.shapes": "ops.shape.reshaping",
-    "ops.sorting": "ops.index.sorting",
-    "ops.statistics": "ops.reduce.statistics",
-    "ops.synonyms": "ops.numpy_api.synonyms",
-    "ops.torch_keywords": "ops.torch_api.meanings",
-    "ops.torch_spellings": "ops.torch_api.spellings",
-    "transforms.cond": "transforms.control.cond",
-    "transforms.scan": "transforms.control.scan",
-    "transforms.while_loop": "transforms.control.while_loop",
-    "core.operators": "core.methods.operators",
-    "core.torch_spellings": "core.methods.torch_methods",
+# For each such module, the new home of each name that is not simply `pullback.<name>`.
+MOVED: dict[str, dict[str, str]] = {
+    "compiler.captured": {"Captured": "staging.captured"},
+    "compiler.jit": {},
+    "compiler.jit.function": {"Compiled": "staging.function", "CompiledObject": "staging.function"},
+    "compiler.text": {"Report": "printing.text"},
+    "compiler.threads": {},
+    "core.operators": {"Operators": "core.methods.operators"},
+    "core.torch_spellings": dict.fromkeys(
+        ("InPlaceSpellings", "TorchSpellings", "transpose"), "core.methods.torch_methods"
+    ),
+    "ops.arithmetic": {},
+    "ops.arranging": {"_Joiner": "ops.creation.assembling"},
+    "ops.cumulative": {},
+    "ops.einsums": {},
+    "ops.families": dict.fromkeys(("Elementwise", "unary"), "ops.elementwise.family"),
+    "ops.grids": {},
+    "ops.identity": {},
+    "ops.indexing": {"getitem": "ops.index.indexing"},
+    "ops.padding": {},
+    "ops.pointwise": {},
+    "ops.products": {},
+    "ops.reductions": {},
+    "ops.selecting": {},
+    "ops.shapes": {},
+    "ops.sorting": dict.fromkeys(
+        ("UniqueAll", "UniqueCounts", "UniqueInverse"), "ops.index.sorting"
+    ),
+    "ops.statistics": {},
+    "ops.synonyms": {},
+    "ops.torch_keywords": {"Selected": "ops.torch_api.meanings"},
+    "ops.torch_spellings": {},
+    "ops.transcendental": {"_arcsinh_slope": "ops.elementwise.transcendental"},
+    "transforms.cond": {},
+    "transforms.scan": {},
+    "transforms.while_loop": {},
 }
 
 
-class _StandIns:
-    """A finder and loader for Python's import system, which asks it last."""
-
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        package, _dot, rest = name.partition(".")
-        if package != "pullback" or rest not in _HOMES:
-            return None
-        return ModuleSpec(name, self, is_package=True)  # pyright: ignore[reportArgumentType]
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        """The default will do."""
-
-    def exec_module(self, module: ModuleType) -> None:
-        home = importlib.import_module(f"pullback.{_HOMES[module.__name__.partition('.')[2]]}")
-
-        def find(name: str) -> Any:
-            is_public = name in sys.modules["pullback"].__all__ and not hasattr(home, name)
-            return getattr(sys.modules["pullback"] if is_public else home, name)
-
-        vars(module)["__getattr__"] = find
+def _find(old: str, name: str) -> Any:
+    if name in MOVED[old]:
+        return getattr(importlib.import_module(f"pullback.{MOVED[old][name]}"), name)
+    if name in dir(package := sys.modules["pullback"]):
+        return getattr(package, name)
+    raise AttributeError(f"module 'pullback.{old}' has no attribute {name!r}")
 
 
 def install() -> None:
-    sys.meta_path.append(_StandIns())
+    """Adds the stand-ins. An import hook would also bind each in its package, where the module
+    `ops.identity` would displace the function."""
+    for old in MOVED:
+        module = module_from_spec(ModuleSpec(f"pullback.{old}", None))
+        vars(module)["__getattr__"] = functools.partial(_find, old)
+        sys.modules[module.__name__] = module
