@@ -9,10 +9,9 @@ import numpy as np
 
 import pullback as pb
 from pullback.compiler import program
-from pullback.compiler.cpu import body, executable, matmul, schedule
+from pullback.compiler.cpu import body, executable, matmul, schedule, target
 from pullback.compiler.kernels import nests
-from pullback.compiler.kernels.memory import Plan
-from pullback.compiler.loop_ir import Control
+from pullback.compiler.loop_ir import Control, MemoryPlan
 from pullback.compiler.lowering import products
 from pullback.compiler.passes import tiling
 
@@ -50,13 +49,13 @@ def guard_pages(at_end=True):
         copy[...] = array
         return copy
 
-    def plan_memory(block):
+    def plan_memory(block, cpu):
         for buffer in {buffer.root for buffer in _buffers(block)}:
             if buffer.constant is not None:
                 buffer.constant = copied(buffer.constant)
             elif buffer.argument is None:
                 buffer.constant = guarded(buffer.size, buffer.dtype, at_end)
-        return Plan()
+        return MemoryPlan()
 
     def run_on_copies(self, arrays):
         arrays = tuple(map(np.asarray, arrays))
@@ -87,9 +86,11 @@ def threads(count):
 @contextlib.contextmanager
 def small_machine():
     """Tiny caches and cheap threads: small programs get tiled, packed, blocked and shared out."""
+    tiny = target.host().caches._replace(near=64, panel=512, rows=512, resident=64)
     with (
-        mock.patch.multiple(tiling, _MIN_BYTES=64, _TILE_BYTES=512, _MIN_ROWS=2),
-        mock.patch.multiple(products, _MIN_WORK=8, _PANEL_BYTES=512, _NEAR_BYTES=64),
+        mock.patch.multiple(tiling, _MIN_ROWS=2),
+        mock.patch.multiple(products, _MIN_WORK=8),
+        mock.patch.object(target, "_CACHES", tiny),
         mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
         mock.patch.multiple(schedule, _THREADED_COST=0),

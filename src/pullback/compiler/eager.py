@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.ir import Spec
-from pullback.core.mode import setting
+from pullback.core.mode import suspended
 from pullback.ops.axes import inverse_permutation
 from pullback.ops.shape.reshaping import transpose_p
 from pullback.transforms.tracing import trace
@@ -49,5 +49,5 @@ def _program(
         args = [transpose_p(x, axes=inverse_permutation(own)) for x, own in zip(lying, orders)]
         return transpose_p(function(*args, **dict(params)), axes=order)
 
-    with setting(capture=None, scope=None):
+    with suspended():
         return Program(trace(on_memory, specs)[0].graph)

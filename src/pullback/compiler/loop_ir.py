@@ -1,7 +1,8 @@
 """The loop IR: kernels over strided buffers, and the steps that arrange them.
 
-Nothing here knows the target. A kernel says what to store for each point of a box, and leaves
-the order of the loops, vectors and threads to a back end.
+A kernel says what to store for each point of a box, and leaves its vectors and threads to a back
+end. The IR has no instruction of any machine, but a program in it is fitted to one: the stages ask
+the `Target` for a product's tile and packing, the blocks of a long sum, and the rows of a tile.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pullback.core.ir import Equation, Shape
+from pullback.core.primitive import PRIMITIVES
 
 INDEX = np.dtype(np.int64)
 
@@ -57,16 +59,12 @@ class Access(NamedTuple):
         return math.prod(size for size, stride in zip(shape, self.strides) if stride)
 
 
-# What an op costs, in additions, where it is not 1.
-_COSTS = dict.fromkeys(("load", "const", "zero", "index", "product"), 0) | {"divide": 6, "sqrt": 8}
-_COSTS |= dict.fromkeys(("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "special.erf"), 25)
-_COSTS |= dict.fromkeys(("sin", "cos", "logaddexp", "floor_divide", "remainder"), 40)
-_COSTS |= dict.fromkeys(("power", "tan", "arcsin", "arccos", "arctan", "arctan2"), 200)
-_COSTS |= dict.fromkeys(("sinh", "cosh", "exp2", "log2", "log10"), 200)
+_LEAVES = frozenset({"load", "const", "zero", "index", "product"})
 
 
 def op_cost(op: str) -> int:
-    return _COSTS.get(op, 1)
+    """In additions."""
+    return 0 if op in _LEAVES else PRIMITIVES[op].cost
 
 
 class Expr:
@@ -74,7 +72,7 @@ class Expr:
 
     The leaves are "load" and "index" (`attr` is an `Access`; a load may have one argument, which
     is added to its offset), "const" (`attr` is a Python number), "zero" (padding, which adds
-    nothing) and "product" (see `Product`). Other ops are named after elementwise primitives.
+    nothing) and "product" (see `Product`). Any other op is the name of an elementwise primitive.
     """
 
     __slots__ = ("args", "attr", "cost", "dtype", "op", "source")
@@ -89,7 +87,7 @@ class Expr:
     ) -> None:
         self.op, self.dtype, self.args, self.attr, self.source = op, dtype, args, attr, source
         # An upper bound, since what is shared may count twice. A gather is worth storing.
-        self.cost: int = 25 if op == "load" and args else _COSTS.get(op, 1)
+        self.cost: int = 25 if op == "load" and args else op_cost(op)
         for arg in set(args):
             self.cost += arg.cost
 
@@ -352,3 +350,13 @@ def block_size(total: int, most: int) -> int:
     return next(
         (total // n for n in range(fewest, 2 * fewest + 1) if total % n == 0), total // fewest
     )
+
+
+@dataclass
+class MemoryPlan:
+    """The byte offset of each temporary: in the arena, or in a thread's own scratch space."""
+
+    arena: dict[Buffer, int] = field(default_factory=dict)
+    scratch: dict[Buffer, int] = field(default_factory=dict)
+    arena_bytes: int = 0
+    scratch_bytes: int = 0

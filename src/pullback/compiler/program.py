@@ -48,10 +48,10 @@ def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Bl
     """Every stage up to LLVM: the simplified graph, its steps, and their schedule."""
     graph = simplify(restructure_loops(graph))
     block = lower(tile_rows(graph, cpu), in_place, cpu)
-    fuse(block)
-    resolve_commits(block, frozenset(in_place.values()))
+    fuse(block, cpu)
+    resolve_commits(block, cpu, frozenset(in_place.values()))
     arguments = len(graph.inputs) + len(graph.outputs) - len(in_place)
-    return graph, block, Schedule(block, plan_memory(block), arguments)
+    return graph, block, Schedule(block, plan_memory(block, cpu), arguments)
 
 
 class Program:

@@ -1,24 +1,76 @@
-"""What the compiler's stages may ask of a back end."""
+"""The seam to a back end: all that the other stages may know of the machine."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pullback.core.ir import Equation, Var
+from pullback.ops.elementwise.arithmetic import where_p
+
+
+class Caches(NamedTuple):
+    """How much memory, in bytes, suits each purpose."""
+
+    line: int  # moves between caches as one piece
+    near: int  # an operand that spans less is read where it lies
+    panel: int  # the most of one operand that a product's tile reads
+    rows: int  # the values that one tile of rows makes
+    shared: int  # the most of one operand that every tile of rows reads or adds to
+    resident: int  # values that pass between kernels: less is in the cache anyway
+
 
 class Target(Protocol):
-    """What the target-neutral stages ask of a back end."""
+    """What the stages ask of a back end."""
 
     @property
     def cores(self) -> int:
         """How many the machine has. Results must not depend on the number of threads."""
         ...
 
-    def supports(self, op: str, dtype: np.dtype) -> bool:
-        """Whether it has this elementwise op for operands of this dtype."""
+    @property
+    def caches(self) -> Caches: ...
+
+    def computes(self, dtype: np.dtype) -> bool:
+        """Whether it has arithmetic in this dtype. Elements of any dtype can be moved."""
         ...
 
-    def lanes(self, dtype: np.dtype) -> int: ...
+    def lanes(self, dtype: np.dtype) -> int:
+        """How many elements a vector holds."""
+        ...
 
     def tile(self, rows: int, columns: int, dtype: np.dtype) -> tuple[int, int, float]:
         """The best register tile for a product of this size, and its cycles per step of depth."""
         ...
+
+
+def is_native(equation: Equation, target: Target) -> bool:
+    """Whether the equation's lowering applies on this target."""
+    primitive, arrays = equation.primitive, [*equation.operands, *equation.outputs]
+    if primitive.view:
+        return True
+    if primitive.lowering is None or equation.is_control:
+        return False
+    if not all(target.computes(x.dtype) for x in arrays):
+        return False
+    if primitive.lowering != "elementwise":
+        return True
+    dtypes = operand_dtypes(equation)
+    if not (dtypes and target.computes(dtypes[-1])):
+        return False
+    return primitive.native is None or dtypes[-1].kind in primitive.native.kinds
+
+
+def operand_dtypes(equation: Equation) -> list[np.dtype] | None:
+    """The dtype in which an elementwise op takes each operand; None if no one dtype is exact."""
+    primitive, inputs, out = equation.primitive, equation.inputs, equation.outputs[0].dtype
+    if primitive is where_p:
+        return [np.dtype(np.bool_), out, out]
+    if primitive.native is not None and not primitive.native.compares:
+        return [out] * len(inputs)
+    common = np.result_type(*[x.dtype if type(x) is Var else x for x in inputs])
+    kinds = {x.dtype.kind for x in equation.operands}
+    if common.kind in "iu":  # NumPy compares integers exactly, whatever their types
+        limits = np.iinfo(common)
+        if any(type(x) is int and not limits.min <= x <= limits.max for x in inputs):
+            return None
+    return None if kinds == {"i", "u"} and common.kind == "f" else [common] * len(inputs)

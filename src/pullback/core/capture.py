@@ -12,7 +12,7 @@ import numpy as np
 from pullback.core.errors import CaptureError
 from pullback.core.ir import Equation, Graph, Shape, Var
 from pullback.core.live import HostTape, LiveFloat
-from pullback.core.mode import Scope, mode
+from pullback.core.mode import Scope, mode, setting
 from pullback.core.tape import Node, next_order
 
 if TYPE_CHECKING:
@@ -72,12 +72,13 @@ class Capture:
         self._old_grads: dict[Tensor, Tensor | None] = {}
 
     def __enter__(self) -> Capture:
-        self._outer_scope = mode.scope
-        mode.capture, mode.scope = self, mode.scope or Scope()
+        self._open = setting(capture=self, scope=mode.scope or Scope())
+        self._open.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        mode.capture, mode.scope = self.parent, self._outer_scope
+        self._open.__exit__()
+        del self._open
         for tensor, (value, node) in self._old_values.items():
             self.changes.append(Change(tensor, tensor._value, tensor._node))
             tensor._value, tensor._node = value, node

@@ -85,6 +85,13 @@ class Equation:
         return [x for group in groups for x in group if type(x) is Graph]
 
     @property
+    def is_control(self) -> bool:
+        """Whether it is a loop or a branch that compiles as such."""
+        return (
+            self.primitive.lowering is not None and self.primitive.multiple and bool(self.subgraphs)
+        )
+
+    @property
     def has_effect(self) -> bool:
         """Whether it must run even if its result is unused, for itself or for a subgraph."""
         inner = (equation for graph in self.subgraphs for equation in graph.equations)

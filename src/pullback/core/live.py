@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pullback.core.errors import CaptureError, user_line
-from pullback.core.mode import mode, setting
+from pullback.core.mode import mode, suspended
 from pullback.core.seam import ops
 
 Undo = Callable[[], object]
@@ -55,7 +55,7 @@ class HostTape:
         key = (function, *[(x.index,) if type(x) is LiveFloat else id(x) for x in args])
         if key in self._known:
             return self._known[key]
-        with setting(capture=None):
+        with suspended():
             result = function(*map(_present, args))
         if kind == "value" and type(result) is not float:
             kind = "check"

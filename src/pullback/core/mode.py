@@ -115,6 +115,11 @@ class setting:
                 resume = functools.partial(generator.throw, error)
 
 
+def suspended(**fields: Any) -> setting:
+    """A region that no capture, transform or observer around it sees. It may set other fields."""
+    return setting(capture=None, scope=None, observer=None, **fields)
+
+
 class _GradMode(setting):
     def __new__(cls, function: Callable[..., Any] | None = None) -> Any:
         """As a decorator it needs no parentheses."""

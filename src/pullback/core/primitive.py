@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy import ndarray
 
 from pullback.core.capture import Capture
 from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.ir import Equation, Spec, Var
 from pullback.core.live import LiveFloat
-from pullback.core.mode import FROM_PARAMETERS, mode
+from pullback.core.mode import FROM_PARAMETERS, Scope, mode
+from pullback.core.native import LIBRARY_CALL, Native
 from pullback.core.tape import MultiNode, Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 
@@ -26,14 +28,14 @@ _new = object.__new__
 
 
 class Primitive:
-    """An operation with its NumPy evaluation and its rules.
+    """An operation with its NumPy evaluation, its rules, and all that the compiler knows of it.
 
     Operands are positional, and parameters are hashable keywords that every rule receives too.
     Rules get ndarrays when nothing will differentiate or capture them and tensors otherwise, so
-    they are written with operators, NumPy's functions, `pb` functions and `primitive.on`.
+    they are written with operators, NumPy's functions, our own and `primitive.on`.
 
     Args:
-        name: Unique among primitives. The compiler finds its lowering by this name.
+        name: Unique among primitives.
         evaluate: `(*arrays) -> array`. It never writes to an operand.
         spec: `(*operands) -> Spec`, from their `.shape` and `.dtype`; it raises `ShapeError`
             on a mismatch. By default `evaluate` runs on arrays of ones.
@@ -48,9 +50,19 @@ class Primitive:
             (with None for an unused output) and the results of `jvp` and `batch`.
         linear: The rules read no values, so a backward pass leaves the node usable.
         has_effect: It runs even if its result is unused, in order, and never at compile time.
+        lowering: The name of the rule in `compiler.lowering` that makes native code of it.
+            Without one, and without `decompose`, compiled code calls `evaluate`.
+        cost: The work for each element of the result, in additions; 0 for index arithmetic.
+        view: It only rearranges its operand's elements, which may have any dtype.
+        identity: It gives its operand as it is, whenever shape and dtype stay the same.
+        can_raise: Some numbers make it fail, so it must not run where the program would not.
+        reads_memory: Its lowering needs the operands stored, and not as expressions.
+        additive: It passes sums through, in all its operands "together" as `add` does, or in
+            "each" alone as `multiply` does. A sum over a loop's turns can then move past it.
     """
 
-    takes_scalars = False  # whether Python scalars reach `evaluate` as they are
+    elementwise = False  # set by that family, whose `evaluate` takes Python scalars as they are
+    native: Native | None = None  # that family's formula for native code
 
     def __init__(
         self,
@@ -65,6 +77,13 @@ class Primitive:
         multiple: bool = False,
         linear: bool = False,
         has_effect: bool = False,
+        lowering: str | None = None,
+        cost: int = LIBRARY_CALL,
+        view: bool = False,
+        identity: bool = False,
+        can_raise: bool = True,
+        reads_memory: bool = False,
+        additive: Literal["together", "each"] | None = None,
     ) -> None:
         if PRIMITIVES.setdefault(name, self) is not self:
             raise ValueError(f"There is already a primitive named {name!r}.")
@@ -72,6 +91,9 @@ class Primitive:
         self.evaluate, self.spec = evaluate, spec
         self.vjp, self.jvp, self.batch, self.decompose = vjp, jvp, batch, decompose
         self.multiple, self.linear, self.has_effect = multiple, linear, has_effect
+        self.lowering, self.cost, self.view = lowering, cost, view
+        self.can_raise, self.reads_memory = can_raise and not view, reads_memory
+        self.identity, self.additive = identity, additive
 
     def __repr__(self) -> str:
         return self.name
@@ -81,31 +103,23 @@ class Primitive:
         return self.apply(args, params)
 
     def apply(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        """The same as a call. Every eager op passes through here, so it counts its steps."""
+        """The same as a call. Every op passes through here, so the common case calls no helper."""
         state = mode.__dict__
         capture, scope = state["capture"], state["scope"]
-        values, parents, tracked = [], [], False
+        values, parents = [], []
         for x in args:
-            if not isinstance(x, Tensor):
-                if type(x) in PYTHON_SCALARS and self.takes_scalars:
-                    values.append(x)
-                    parents.append(None)
-                    continue
-                if (symbol := find_symbol(args)) is not None:
-                    return symbol.record_call(self, tuple(args), params)
-                weak = type(x) is LiveFloat and self.takes_scalars
-                x = _like_a_float(x, args) if weak else as_tensor(x)
-            values.append(x._value if capture is None else capture.read(x))
-            parent = x._node
-            parents.append(parent)
-            if parent is not None:
-                tracked = True
-            if x._scope is not scope:
-                if state["scope"] is not None:
-                    state["scope"].used_outside_tensor = True
-                elif x._scope is FROM_PARAMETERS:
-                    scope = FROM_PARAMETERS
+            if isinstance(x, Tensor):
+                values.append(x._value if capture is None else capture.read(x))
+                parents.append(x._node)
+                if x._scope is not scope:
+                    scope = _after_reading_from_outside(x, scope)
+            elif type(x) in PYTHON_SCALARS and self.elementwise:
+                values.append(x)
+                parents.append(None)
+            else:
+                return self._apply_to_other_operands(args, params)
 
+        # Is a capture open? Then write the step down. Otherwise take it.
         if capture is not None:
             out = self._record(capture, values, params)
         else:
@@ -113,29 +127,26 @@ class Primitive:
                 out = self.evaluate(*values, **params) if params else self.evaluate(*values)
             except Exception as error:
                 raise self._explain(error, values, params) from None
-            if self.multiple:
-                out = [np.asarray(part) for part in out]
-            elif type(out) is not np.ndarray:
-                out = np.asarray(out)
-
-        node = None
-        records = tracked and state["grad"] and self.vjp is not None
         if self.multiple:
-            node = MultiNode(self, params, values, out, parents) if records else None
-            result = [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
-        else:
-            if records and out.dtype.kind in "fc":  # pyright: ignore[reportAttributeAccessIssue]
-                node = _new(Node)  # `Node(...)` and `wrap(...)`, without the cost of two calls
+            return self._several_results(out, values, parents, params)
+        if type(out) is not ndarray and capture is None:
+            out = np.asarray(out)
+
+        # Does an operand need a gradient? Then hang a node on the result.
+        node = None
+        if any(parents):
+            if state["grad"] and self.vjp is not None and out.dtype.kind in "fc":
+                node = _new(Node)  # `Node(...)`, and below `wrap(...)`, without the cost of a call
                 node.primitive, node.params, node.args = self, params, values
                 node.out, node.parents, node.order = out, parents, next_order()
                 node.owner, node.derivative = None, state["differentiating"]
-            elif tracked and scope is None:
-                scope = FROM_PARAMETERS
-            result = _new(Tensor)
-            result._value, result._node = out, node
-            result._grad, result._scope = None, scope
-        if state["observer"] is not None and capture is None:
-            state["observer"].forward(self, values, out, node)
+            else:
+                scope = scope or FROM_PARAMETERS
+        result = _new(Tensor)
+        result._value, result._node = out, node
+        result._grad, result._scope = None, scope
+        if state["observer"] is not None:
+            self._show(values, out, node)
         return result
 
     def on(self, *args: Any, **params: Any) -> Any:
@@ -158,6 +169,37 @@ class Primitive:
                 out = self.evaluate(*(np.ones(x.shape, x.dtype) for x in operands), **params)
         return [Spec(tuple(x.shape), np.dtype(x.dtype)) for x in (out if self.multiple else [out])]
 
+    # The rare cases of `apply`
+
+    def _apply_to_other_operands(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        """A static graph's node takes the call over. Arrays, lists and the like become tensors."""
+        operands = []
+        for x in args:
+            if isinstance(x, Tensor) or (self.elementwise and type(x) in PYTHON_SCALARS):
+                operands.append(x)
+            elif (symbol := find_symbol(args)) is not None:
+                return symbol.record_call(self, tuple(args), params)
+            elif self.elementwise and type(x) is LiveFloat:
+                operands.append(_like_a_float(x, args))
+            else:
+                operands.append(as_tensor(x))
+        return Primitive.apply(self, operands, params)
+
+    def _several_results(
+        self, out: Any, values: list[Any], parents: list[Node | None], params: dict[str, Any]
+    ) -> list[Tensor]:
+        """The rest of `apply`, for a primitive with `multiple` outputs. They share one node."""
+        out = out if mode.capture is not None else [np.asarray(part) for part in out]
+        records = any(parents) and mode.grad and self.vjp is not None
+        node = MultiNode(self, params, values, out, parents) if records else None
+        self._show(values, out, node)
+        return [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
+
+    def _show(self, values: list[Any], out: Any, node: Node | None) -> None:
+        """Lets an observer, such as `detect_anomaly`'s, see an eager step."""
+        if mode.observer is not None and mode.capture is None:
+            mode.observer.forward(self, values, out, node)
+
     def _record(self, capture: Capture, inputs: list[Any], params: dict[str, Any]) -> Any:
         graph, line = capture.graph, user_line()
         outputs = [Var(*spec, graph, line) for spec in self.output_specs(inputs, params)]
@@ -177,6 +219,15 @@ class Primitive:
             except ShapeError as clearer:
                 return clearer
         return error
+
+
+def _after_reading_from_outside(x: Tensor, scope: Scope | None) -> Scope | None:
+    """The scope for a result, one of whose operands was made in another scope."""
+    if mode.scope is not None:
+        mode.scope.used_outside_tensor = True  # so the transform returns tensors
+    elif x._scope is FROM_PARAMETERS:
+        return FROM_PARAMETERS
+    return scope
 
 
 def _like_a_float(number: LiveFloat, operands: Sequence[Any]) -> Tensor:

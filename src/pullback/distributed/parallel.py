@@ -13,7 +13,7 @@ import numpy as np
 from pullback import ops
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
-from pullback.core.mode import enable_grad, mode, no_grad, setting
+from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
 from pullback.core.tape import Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
 from pullback.data.indexable import Subset
@@ -108,7 +108,7 @@ class _Sharing:
 
     def __init__(self, state: list[Any]) -> None:
         self.state = state
-        with setting(capture=None):
+        with suspended():
             self.weight = Tensor(1.0)  # a tensor, so that compiled steps read it on each call
         self.began, self.arguments = 0, set[Tensor]()
 

@@ -12,6 +12,9 @@ full_p = Primitive(
     "full",
     lambda shape, dtype, value: np.full(shape, value, dtype),
     spec=lambda shape, dtype, value: Spec(shape, dtype),
+    lowering="full",
+    cost=0,
+    can_raise=False,
 )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pullback.core.live import Undo, host_effect
-from pullback.core.mode import setting
+from pullback.core.mode import suspended
 from pullback.core.tensor import Tensor
 from pullback.optim.optimizer import Optimizer
 
@@ -78,7 +78,7 @@ class LRScheduler:
                 dict.update(entries, old)
 
         try:
-            with setting(capture=None):
+            with suspended():
                 self._advance(*args)
         except BaseException:
             undo()

@@ -10,7 +10,7 @@ from pullback import ops
 from pullback.core import views
 from pullback.core.errors import CaptureError, ShapeError, user_line
 from pullback.core.live import Hyperparameters
-from pullback.core.mode import enable_grad, mode, no_grad, setting
+from pullback.core.mode import enable_grad, mode, no_grad, suspended
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.core.tree import tree_map
 from pullback.ops.index.writing import write
@@ -284,7 +284,7 @@ class Optimizer:
 
 def _zero_state(name: str, param: Tensor) -> Tensor:
     """State outlives the call that first needs it, so it is made outside any capture."""
-    with setting(capture=None, scope=None):
+    with suspended():
         return wrap(np.zeros(()) if name == "step" else np.zeros(param.shape, param.dtype))
 
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pullback.core.ir import Equation, Graph, Shape, Var
-from pullback.ops.elementwise.family import Elementwise
 from pullback.printing.listing import equation_phrase, subgraphs
 from pullback.printing.text import ATOM, POWER, PREFIX, PRODUCT, SUM, Phrase, literal, phrase
 
@@ -141,7 +140,7 @@ def _by_algebra(equation: Equation, operands: list[_Sum]) -> _Sum | None:
 
 
 def _opaque(equation: Equation, operands: list[_Sum]) -> _Sum:
-    if isinstance(equation.primitive, Elementwise):
+    if equation.primitive.elementwise:
         phrases, shape = map(_phrase, operands), np.broadcast_shapes(*map(_shape, operands))
     else:
         phrases = (_in_full(x, var.shape) for x, var in zip(operands, equation.inputs))

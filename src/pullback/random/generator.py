@@ -1,5 +1,6 @@
 """The generator's state: a key, and a count of the draws made with it."""
 
+import contextlib
 import hashlib
 import math
 import operator
@@ -11,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from pullback.core.ir import Shape
-from pullback.core.mode import Scope, mode, setting
+from pullback.core.mode import Scope, mode, suspended
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
 from pullback.random.threefry import random_bits_p
 
@@ -46,10 +47,10 @@ class BitSource:
     """Gives out random words. The state is held in tensors, so `jit` finds and advances it."""
 
     def __init__(self, seed: int | None = None) -> None:
-        with setting(capture=None):
+        with suspended():
             self._key, self._draws = _State(np.int64(0)), _State(np.int64(0))
         self._stream = 0  # xored into the key; it tells ranks apart, and is never saved
-        with setting(capture=mode.capture if seed is not None else None):
+        with suspended() if seed is None else contextlib.nullcontext():
             # Under a capture a given seed is set again on each call. A drawn one must not be.
             self.manual_seed(int.from_bytes(os.urandom(16)) if seed is None else seed)
 

@@ -136,7 +136,7 @@ def _from_operands(test: Any, primitive: Primitive, args: Sequence[Any]) -> Any:
     found = np.False_
     for arg in args:
         if type(arg) is not int:
-            found = found | (test(arg) if isinstance(primitive, Elementwise) else test(arg).any())
+            found = found | (test(arg) if primitive.elementwise else test(arg).any())
     return found
 
 
@@ -155,9 +155,7 @@ def _place(primitive: Primitive, args: Sequence[Any], bad: np.ndarray) -> str:
     """The first bad element, and what it was computed from."""
     index = tuple(map(int, np.unravel_index(np.argmax(bad), np.shape(bad))))
     where = f" at index {index}" if index else ""
-    shape = (
-        np.broadcast_shapes(*map(np.shape, args)) if isinstance(primitive, Elementwise) else None
-    )
+    shape = np.broadcast_shapes(*map(np.shape, args)) if primitive.elementwise else None
     if shape != np.shape(bad):
         return f" The first is{where}." if index else ""
     values = ", ".join(str(np.broadcast_to(arg, np.shape(bad))[index]) for arg in args)

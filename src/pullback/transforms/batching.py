@@ -90,7 +90,7 @@ def _apply_batched(equation: Equation, args: list[Any], batched: Flags) -> list[
     if primitive.decompose is not None:
         return marked(*run_batched(decomposed(equation), args, batched))
 
-    # With no rule, loop over the examples.
+    # With no rule, loop over the examples. `scan` is found by name: its own rules need this module.
     operands = dict(zip(equation.operands, zip(args, batched)))
     inputs = sorted(operands, key=lambda var: operands[var][1])
     return PRIMITIVES["scan"](

@@ -7,7 +7,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError
-from pullback.core.mode import Scope, mode
+from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 
 
@@ -17,14 +17,15 @@ class Boundary:
     def __init__(self, arguments: Any) -> None:
         self._outer = mode.scope
         self._scope = mode.scope or Scope()
+        self._inside = setting(scope=self._scope)
         self._given_tensor = any(isinstance(x, Tensor) for x in tree.flatten(arguments)[0])
 
     def __enter__(self) -> "Boundary":
-        mode.scope = self._scope
+        self._inside.__enter__()
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        mode.scope = self._outer
+        self._inside.__exit__()
         cause = error and (error.__cause__ or error.__context__)
         buried = type(error) is ValueError and "setting an array element" in str(error)
         if buried and isinstance(cause, GradientError | CaptureError):

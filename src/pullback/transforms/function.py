@@ -16,11 +16,12 @@ from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.ir import Spec
 from pullback.core.live import LiveFloat
+from pullback.core.mode import suspended
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.rules import or_zeros
 from pullback.transforms.bodies import is_array
-from pullback.transforms.opaque import Opaque, opaque_p, plain_numpy
+from pullback.transforms.opaque import Opaque, opaque_p
 from pullback.transforms.subgraphs import Flags, select, specs_of, split, spread
 from pullback.transforms.walks import downstream, fit_gradient, history
 
@@ -127,7 +128,7 @@ class _Call:
         given = [x.item() if i in self.floats else x.copy() for i, x in enumerate(inputs)]
         ctx = Context(self._by_argument([is_array(x) and x.dtype.kind in "fc" for x in given]))
         args, kwargs = self._arguments(given)
-        with plain_numpy():
+        with suspended(grad=False):
             results, structure = tree.flatten(self.function.forward(ctx, *args, **kwargs))
             outputs = [np.array(as_tensor(y).numpy()) for y in results]
             if not outputs:

@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 
 from pullback.core.ir import Spec
-from pullback.core.mode import setting
+from pullback.core.mode import suspended
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, wrap
 from pullback.ops.creation.filled import zeros
 from pullback.transforms.subgraphs import linearized, present, select, specs_of, split, spread
-
-
-def plain_numpy() -> setting:
-    """A region in which ops run at once and record nothing, whatever is open around it."""
-    return setting(capture=None, scope=None, observer=None, grad=False)
 
 
 @dataclass(eq=False, repr=False)
@@ -36,7 +31,7 @@ class Opaque:
 
 
 def _evaluate(*arrays: np.ndarray, rule: Opaque) -> list[np.ndarray]:
-    with plain_numpy(), np.errstate(all="ignore"):
+    with suspended(grad=False), np.errstate(all="ignore"):
         return [y._value for y in rule(*[wrap(np.array(x)) for x in arrays])]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.ir import Equation, Graph, Spec, Var
-from pullback.core.mode import mode, setting
+from pullback.core.mode import mode, setting, suspended
 from pullback.core.tape import alias
 from pullback.core.tensor import Tensor, as_tensor, constant, wrap
 
@@ -34,7 +34,7 @@ def trace(
 def build(f: Callable[..., Any], specs: Sequence[Any]) -> Graph:
     """The graph of one of the library's own functions, whose only variables are its arguments."""
     specs = [Spec(x.shape, x.dtype) for x in specs]  # a view can be read only in its own capture
-    with setting(capture=None, scope=None, observer=None, grad=True):
+    with suspended(grad=True):
         capture, _ = trace(f, specs)
         graph = capture.graph
         graph.constants.update({var: as_tensor(x).numpy() for var, x in capture.closed.items()})

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from pullback.core.errors import GradientError, ShapeError
 from pullback.core.mode import mode, setting
-from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.primitive import PYTHON_SCALARS, Primitive
 from pullback.core.tape import MultiNode, Node, Pick, alias
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.ops.creation.filled import zeros
@@ -52,65 +52,75 @@ def pull_back(
 
     With `create_graph` the results have a history. With `free` the nodes give up their values.
     """
-    on_tensors = create_graph or mode.capture is not None
-    active, found, cotangents = set(nodes), {}, {}
-    is_plain = not on_tensors and mode.observer is None
-    is_active, observer = active.__contains__, mode.observer if mode.capture is None else None
+    walk = _ReverseWalk(nodes, on_tensors=create_graph or mode.capture is not None)
+    found = {}
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node, seed in seeds:
-            if node in active:
-                seed = seed if on_tensors else _raw(seed)
-                cotangents[node] = cotangents[node] + seed if node in cotangents else seed
-        for node in reversed(nodes):
-            g = cotangents.pop(node, None)
-            if g is None:
+            walk.add(node, seed if walk.on_tensors else _raw(seed))
+        for node in reversed(nodes):  # so a node's cotangent is complete when its turn comes
+            if (g := walk.cotangents.pop(node, None)) is None:
                 continue
             if node in wanted:
-                found[node] = g if on_tensors else wrap(np.asarray(g))
-            parents, primitive = node.parents, node.primitive
-            if type(node) is Pick:
-                if (parent := parents[0]) in active:
-                    outputs = _saved(parent, on_tensors=False)[1]
-                    cotangents.setdefault(parent, [None] * len(outputs))[node.index] = g
-                continue
-            if (
-                is_plain
-                and type(primitive) is Elementwise
-                and _pull_plain(node, primitive, g, active, cotangents)
-            ):
-                if free and not primitive.linear:
-                    node.args, node.out, node.parents = None, None, ()
-                continue
-            needs = [*map(is_active, parents)]
-            if primitive is None:
-                gradients, args = (g,), (g,)
-            elif True in needs or node.args is None:
-                args, out = _saved(node, on_tensors)
-                gradients = primitive.vjp(g, out, args, needs, **node.params)  # pyright: ignore[reportOptionalCall]
-                if observer is not None:
-                    observer.backward(node, g, gradients)
-                if free and not primitive.linear:
-                    node.args, node.out, node.parents = None, None, ()
-            else:
-                continue
-            for parent, needed, gradient, arg in zip(parents, needs, gradients, args):
-                if needed and gradient is not None:
-                    gradient = fit_gradient(gradient, arg, primitive, on_tensors)
-                    known = cotangents.get(parent)
-                    cotangents[parent] = gradient if known is None else known + gradient
+                found[node] = g if walk.on_tensors else wrap(np.asarray(g))
+            if (primitive := node.primitive) is None:
+                walk.pass_on(node, g)
+            elif walk.pull(node, primitive, g) and free and not primitive.linear:
+                node.args, node.out, node.parents = None, None, ()
     return found
 
 
-def _pull_plain(
-    node: Node, primitive: Elementwise, g: Any, active: set[Node], cotangents: dict[Any, Any]
-) -> bool:
-    """The commonest step, without the general case's overhead: partials on real NumPy arrays."""
-    args, out, partials = node.args, node.out, primitive.partials
-    if args is None or node.params or primitive.has_own_vjp or g.dtype.kind != "f":
-        return False
-    for i, parent in enumerate(node.parents):
-        if parent in active and (partial := partials[i]) is not None:
-            slope, arg = partial(*args, out), args[i]
+class _ReverseWalk:
+    """The cotangents that have been summed so far, and the ways to take one step back.
+
+    They are tensors if something will differentiate or capture the walk, and else plain arrays.
+    """
+
+    def __init__(self, nodes: Sequence[Node], on_tensors: bool) -> None:
+        self.active, self.on_tensors = set(nodes), on_tensors
+        self.cotangents: dict[Any, Any] = {}
+        self.observer = mode.observer if mode.capture is None else None
+        self.is_plain = not on_tensors and self.observer is None
+
+    def add(self, node: Node | None, g: Any) -> None:
+        if node in self.active:
+            known = self.cotangents.get(node)
+            self.cotangents[node] = g if known is None else known + g
+
+    def pull(self, node: Node, primitive: Primitive, g: Any) -> bool:
+        """Gives each operand its share of `g`. It returns whether any needed one."""
+        if self.is_plain and type(primitive) is Elementwise:
+            is_simple = node.args and not (node.params or primitive.has_own_vjp)
+            if is_simple and g.dtype.kind == "f":
+                return self._pull_partials(node, primitive, g)
+        needs = [*map(self.active.__contains__, node.parents)]
+        if True not in needs and node.args is not None:
+            return False
+        args, out = _saved(node, self.on_tensors)
+        gradients = primitive.vjp(g, out, args, needs, **node.params)  # pyright: ignore[reportOptionalCall]
+        if self.observer is not None:
+            self.observer.backward(node, g, gradients)
+        for parent, needed, gradient, arg in zip(node.parents, needs, gradients, args):
+            if needed and gradient is not None:
+                self.add(parent, fit_gradient(gradient, arg, primitive, self.on_tensors))
+        return True
+
+    def pass_on(self, node: Node, g: Any) -> None:
+        """A node with no primitive: a leaf, an alias, or one result of several."""
+        for parent in node.parents:
+            if type(node) is not Pick:
+                self.add(parent, g)
+            elif parent in self.active:
+                outputs = _saved(parent, on_tensors=False)[1]
+                self.cotangents.setdefault(parent, [None] * len(outputs))[node.index] = g
+
+    def _pull_partials(self, node: Node, primitive: Elementwise, g: Any) -> bool:
+        """`pull` for the commonest step, without its overhead: partials on real NumPy arrays."""
+        args: Any = node.args
+        cotangents, active, was_needed = self.cotangents, self.active, False
+        for i, parent in enumerate(node.parents):
+            if parent not in active or (partial := primitive.partials[i]) is None:
+                continue
+            slope, arg, was_needed = partial(*args, node.out), args[i], True
             if slope is None:
                 continue
             if type(slope) is ndarray:
@@ -121,7 +131,7 @@ def _pull_plain(
             if not (is_raw and gradient.shape == arg.shape and gradient.dtype is arg.dtype):
                 gradient = fit_gradient(gradient, arg, primitive, False)
             cotangents[parent] = cotangents[parent] + gradient if parent in cotangents else gradient
-    return True
+        return was_needed
 
 
 def push_forward(

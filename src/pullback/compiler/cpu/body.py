@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pullback.compiler.cpu.builder import Function, Number, Vector
-from pullback.compiler.cpu.elementwise import EMITTERS, cast
+from pullback.compiler.cpu.elementwise import cast, emit
 from pullback.compiler.loop_ir import INDEX, Access, Buffer, Kernel, Product, op_cost, walk
 from pullback.core.ir import Shape
 
@@ -206,7 +206,7 @@ class Point:
             return cast(args[0], dtype)
         if op == "check_index":
             return self._checked(args[0], *attr)
-        return EMITTERS[args[-1].dtype.kind][op](*args)
+        return emit(op, *args)
 
     def _checked(self, index: Vector, size: int, wrap: bool) -> Vector:
         """Reports an index out of range to the runtime, and goes on with 0. It has one lane."""

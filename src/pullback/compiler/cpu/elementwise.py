@@ -1,13 +1,15 @@
-"""Each elementwise op as vector code, with NumPy's answers at the edges."""
+"""Elementwise ops as vector code: casts, and the `Math` that formulas are written in."""
 
-import math
 import operator
 from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from pullback.compiler.cpu import vector_math
 from pullback.compiler.cpu.builder import BOOL, Vector
+from pullback.core.primitive import PRIMITIVES
 
 Emitter = Callable[..., Vector]
 
@@ -31,24 +33,6 @@ def cast(x: Vector, dtype: np.dtype) -> Vector:
         if dtype.itemsize < x.dtype.itemsize
         else Vector(x.code, x.name, dtype)
     )
-
-
-def _maximum(x: Vector, y: Vector) -> Vector:
-    larger = (x > y).select(x, y)
-    return x.is_nan().select(x, larger) if x.dtype.kind == "f" else larger
-
-
-def _minimum(x: Vector, y: Vector) -> Vector:
-    smaller = (x < y).select(x, y)
-    return x.is_nan().select(x, smaller) if x.dtype.kind == "f" else smaller
-
-
-def _absolute(x: Vector) -> Vector:
-    return x.call("fabs") if x.dtype.kind == "f" else (x < 0).select(-x, x)
-
-
-def _sign(x: Vector) -> Vector:
-    return (x > 0).select(1, (x < 0).select(-1, x.equals(0).select(0, x)))
 
 
 def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
@@ -81,78 +65,28 @@ def _intrinsic(name: str) -> Emitter:
     return lambda x, *others: x.call(name, *others)
 
 
-def _relation(name: str) -> Emitter:
-    return lambda x, y: x.compare(name, y)
-
-
-_ANY: dict[str, Emitter] = {
-    "add": operator.add,
-    "multiply": operator.mul,
-    "maximum": _maximum,
-    "minimum": _minimum,
-    "where": Vector.select,
-    "equal": _relation("eq"),
-    "not_equal": _relation("ne"),
-    "less": _relation("lt"),
-    "less_equal": _relation("le"),
-    "greater": _relation("gt"),
-    "greater_equal": _relation("ge"),
-}
-_NUMBERS: dict[str, Emitter] = {
-    "subtract": operator.sub,
-    "negative": Vector.__neg__,
-    "square": lambda x: x * x,
-    "abs": _absolute,
-    "real_sign": _sign,
-    "relu": lambda x: (x < 0).select(0, x),
-    "chain": lambda x, y: (x.equals(0) | y.equals(0)).select(0, x * y),
-    "floor_divide": lambda x, y: _divmod(x, y)[0],
-    "remainder": lambda x, y: _divmod(x, y)[1],
-}
-_BITS: dict[str, Emitter] = {
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "invert": Vector.__invert__,
-}
-_BOOLEANS: dict[str, Emitter] = {
-    "logical_and": operator.and_,
-    "logical_or": operator.or_,
-    "logical_xor": operator.xor,
-    "logical_not": Vector.__invert__,
-}
-_INTEGERS: dict[str, Emitter] = {
-    "left_shift": lambda x, by: _shift(x, by, operator.lshift),
-    "right_shift": lambda x, by: _shift(x, by, operator.rshift),
-}
-_FLOATS: dict[str, Emitter] = {
-    "divide": operator.truediv,
-    "reciprocal": lambda x: x.like(1) / x,
-    "isnan": Vector.is_nan,
-    "isinf": lambda x: x.call("fabs").equals(math.inf),
-    "isfinite": lambda x: x.call("fabs") < math.inf,
-    "signbit": lambda x: x.like(1).call("copysign", x) < 0,
-    "fmod": lambda x, y: x.binary("frem", y),
-    "rint": _intrinsic("roundeven"),
-    "special.erf": vector_math.erf,
-    "special.expit": vector_math.sigmoid,
-    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "trunc", "copysign")},
+MATH = SimpleNamespace(
+    floor_divide=lambda x, y: _divmod(x, y)[0],
+    remainder=lambda x, y: _divmod(x, y)[1],
+    fmod=lambda x, y: x.binary("frem", y),
+    left_shift=lambda x, by: _shift(x, by, operator.lshift),
+    right_shift=lambda x, by: _shift(x, by, operator.rshift),
+    rint=_intrinsic("roundeven"),
+    **{name: _intrinsic(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "copysign")},
     **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log1p", "logaddexp")},
-    **{name: getattr(vector_math, name) for name in ("tanh", "sigmoid", "sin", "cos")},
+    **{name: getattr(vector_math, name) for name in ("tanh", "sigmoid", "sin", "cos", "erf")},
     # These call the C library for each lane.
-    "power": _intrinsic("pow"),
+    power=_intrinsic("pow"),
     **{name: _intrinsic(name) for name in ("tan", "sinh", "cosh", "exp2", "log2", "log10")},
     **{f"arc{name}": _intrinsic(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
-}
-_INTEGRAL = _ANY | _NUMBERS | _BITS | _INTEGERS
-EMITTERS: dict[str, dict[str, Emitter]] = {
-    "b": _ANY | _BITS | _BOOLEANS,
-    "i": _INTEGRAL,
-    "u": _INTEGRAL,
-    "f": _ANY | _NUMBERS | _FLOATS,
-}
+)
 
 
-def is_supported(op: str, dtype: np.dtype) -> bool:
-    is_native = dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
-    return is_native and (op in ("const", "cast") or op in EMITTERS[dtype.kind])
+def emit(op: str, *operands: Vector) -> Vector:
+    """Writes the code of an elementwise primitive, by following its formula."""
+    formula: Any = PRIMITIVES[op].native.formula  # pyright: ignore[reportOptionalMemberAccess]
+    return formula(MATH, *operands)
+
+
+def has_arithmetic(dtype: np.dtype) -> bool:
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")

@@ -9,7 +9,7 @@ import numpy as np
 
 from pullback.compiler.cpu.body import Bounds, Point, Signature, Write, dependencies, share
 from pullback.compiler.cpu.builder import Function, Variable, Vector
-from pullback.compiler.cpu.elementwise import EMITTERS, is_supported
+from pullback.compiler.cpu.elementwise import emit, has_arithmetic
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
@@ -29,7 +29,7 @@ def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
 def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
     """The axis whose vectors cost the least for each point, and their width."""
     body, last = kernel.body, max(len(kernel.shape) - 1, 0)
-    is_opaque = not all(is_supported("const", x.dtype) for x in body)
+    is_opaque = not all(has_arithmetic(x.dtype) for x in body)
     if not kernel.shape or kernel.serial or is_opaque or any(x.op == "check_index" for x in body):
         return last, 1
     masks, floats = dependencies(body), [x.dtype for x in body if x.dtype.kind == "f"]
@@ -221,4 +221,4 @@ class _Nest:
 
 
 def _combine(write: Write, x: Vector, y: Vector) -> Vector:
-    return EMITTERS[x.dtype.kind][COMBINERS[write.how]](x, y)
+    return emit(COMBINERS[write.how], x, y)

@@ -11,17 +11,25 @@ from pullback.compiler.cpu.body import Signature, signature
 from pullback.compiler.cpu.kernels import compile_kernels
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
 from pullback.compiler.cpu.target import Cpu
-from pullback.compiler.kernels.memory import Plan
-from pullback.compiler.loop_ir import Access, Block, Buffer, Control, HostCall, Kernel, Step
+from pullback.compiler.loop_ir import (
+    Access,
+    Block,
+    Buffer,
+    Control,
+    HostCall,
+    Kernel,
+    MemoryPlan,
+    Step,
+)
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Var
-from pullback.core.mode import setting
+from pullback.core.mode import suspended
 
 # The whole address space as one buffer, which is NumPy's quickest way to an array at an address.
 _FIRST_ADDRESS = 4096
 _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 
-Place = tuple[int, int]  # a slot, and an offset in bytes
+Address = tuple[int, int]  # a slot, and an offset in bytes
 
 _CALL_COST = 200  # in additions
 _THREADED_COST = 1_000_000  # of a whole program: less is over before other threads could help
@@ -36,7 +44,7 @@ class Schedule:
         kernels: The signature of each kernel.
     """
 
-    def __init__(self, block: Block, plan: Plan, arguments: int) -> None:
+    def __init__(self, block: Block, plan: MemoryPlan, arguments: int) -> None:
         self.plan = plan
         self.arena_slot, self.scratch_slot, self.slots = arguments + 1, arguments + 2, arguments + 3
         self.kernels: list[Signature] = []
@@ -69,12 +77,12 @@ class Schedule:
         self._words, self._calls = [], []
         return words
 
-    def _place(self, buffer: Buffer, elements: int = 0) -> Place:
+    def _address(self, buffer: Buffer, elements: int = 0) -> Address:
         offset = elements * buffer.dtype.itemsize
         if buffer in self._windows:
             return self._windows[buffer], offset
         if buffer.alias is not None:
-            return self._place(buffer.alias, elements + buffer.start)
+            return self._address(buffer.alias, elements + buffer.start)
         if buffer.argument is not None:
             return buffer.argument + 1, offset
         if buffer.constant is not None:
@@ -84,10 +92,10 @@ class Schedule:
             return self.scratch_slot, self.plan.scratch[buffer] + offset
         return self.arena_slot, self.plan.arena[buffer] + offset
 
-    def _call(self, address: int, chunks: int, arguments: list[Place]) -> None:
+    def _call(self, address: int, chunks: int, arguments: list[Address]) -> None:
         assert len(arguments) <= runtime.MAX_ARGUMENTS
         self._words += [CALL, address, chunks, len(arguments)]
-        self._words += [word for place in arguments for word in place]
+        self._words += [word for argument in arguments for word in argument]
 
     def _block(self, block: Block) -> float:
         return sum(self._step(step) for step in block.steps)
@@ -98,7 +106,7 @@ class Schedule:
             kernel, arguments = signature(step, threaded=not self._in_parallel)
             self.kernels.append(kernel)
             self._calls.append(len(self._words) + 1)
-            self._call(0, 0, [self._place(*argument) for argument in arguments])
+            self._call(0, 0, [self._address(*argument) for argument in arguments])
             return kernel.cost() + _CALL_COST
         if isinstance(step, HostCall):
             self._host_call(step)
@@ -110,8 +118,8 @@ class Schedule:
     def _host_call(self, step: HostCall) -> None:
         # The arguments are the slots in use, so an op may have any number of operands.
         accesses = [x for x in (*step.inputs, *step.outputs) if type(x) is Access]
-        places = [self._place(access.buffer, access.offset) for access in accesses]
-        function = _numpy_caller(step, places)
+        addresses = [self._address(access.buffer, access.offset) for access in accesses]
+        function = _numpy_caller(step, addresses)
         self._kept.append(function)
         self._call(runtime.runtime().python, 1, [(0, id(function))])
 
@@ -128,7 +136,7 @@ class Schedule:
 
     def _test(self, step: Control) -> int:
         assert step.test is not None
-        return self._jump(JUMP_UNLESS, *self._place(step.test.buffer, step.test.offset))
+        return self._jump(JUMP_UNLESS, *self._address(step.test.buffer, step.test.offset))
 
     def _branch(self, step: Control) -> float:
         otherwise = self._test(step)
@@ -176,7 +184,7 @@ class Schedule:
                 self._words += [
                     SET,
                     self.slots,
-                    *self._place(window),
+                    *self._address(window),
                     turn,
                     window.step * window.dtype.itemsize,
                 ]
@@ -184,19 +192,19 @@ class Schedule:
         return self._block(step.blocks[0])
 
 
-def _numpy_caller(step: HostCall, places: list[Place]) -> Callable[[int], None]:
+def _numpy_caller(step: HostCall, addresses: list[Address]) -> Callable[[int], None]:
     """The Python function that the runtime calls for an op with no native code."""
     equation = step.equation
     primitive, word = equation.primitive, ctypes.c_int64.from_address
 
     def call(arguments: int) -> None:
         slots = word(arguments - 16).value
-        addresses = (word(slots + 8 * slot).value + offset for slot, offset in places)
+        pointers = (word(slots + 8 * slot).value + offset for slot, offset in addresses)
         args = [
-            _array_at(next(addresses), x, var).copy() if type(x) is Access else x
+            _array_at(next(pointers), x, var).copy() if type(x) is Access else x
             for x, var in zip(step.inputs, equation.inputs)
         ]
-        with setting(capture=None, scope=None, observer=None), np.errstate(all="ignore"):
+        with suspended(), np.errstate(all="ignore"):
             results = primitive.evaluate(*args, **equation.params)
         for access, var, result in zip(
             step.outputs, equation.outputs, results if primitive.multiple else [results]
@@ -206,7 +214,7 @@ def _numpy_caller(step: HostCall, places: list[Place]) -> Callable[[int], None]:
                     f"{primitive} at {equation.line} gave shape {np.shape(result)}, but "
                     f"{var.shape} when it was captured. A shape cannot depend on the numbers."
                 )
-            _array_at(next(addresses), access, var)[...] = result
+            _array_at(next(pointers), access, var)[...] = result
 
     return call
 

@@ -10,7 +10,13 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 import numpy as np
 
-from pullback.compiler.cpu.elementwise import is_supported
+from pullback.compiler.cpu.elementwise import has_arithmetic
+from pullback.compiler.target import Caches
+
+# For a core with 32 kB of first-level cache and at least 512 kB of second.
+_CACHES = Caches(
+    line=64, near=32 << 10, panel=64 << 10, rows=320 << 10, shared=64 << 10, resident=3 << 20
+)
 
 _lock = threading.Lock()  # LLVM's global context is not thread-safe
 
@@ -30,7 +36,7 @@ if hasattr(os, "register_at_fork"):
 
 @dataclass(frozen=True)
 class Cpu:
-    """An instruction set, with the size and number of its vector registers."""
+    """The `Target`: an instruction set, with the size and number of its vector registers."""
 
     triple: str
     name: str
@@ -42,8 +48,12 @@ class Cpu:
     def cores(self) -> int:
         return min(os.cpu_count() or 1, 64)
 
-    def supports(self, op: str, dtype: np.dtype) -> bool:
-        return is_supported(op, dtype)
+    @property
+    def caches(self) -> Caches:
+        return _CACHES
+
+    def computes(self, dtype: np.dtype) -> bool:
+        return has_arithmetic(dtype)
 
     def lanes(self, dtype: np.dtype) -> int:
         return max(self.vector_bytes // max(dtype.itemsize, 4), 1)

@@ -1,4 +1,4 @@
-"""Stage 4: merge kernels that walk the same points, and drop the stores that nobody reads."""
+"""Merging kernels that walk the same points, and dropping the stores that nobody reads."""
 
 import collections
 import itertools
@@ -21,15 +21,16 @@ from pullback.compiler.loop_ir import (
     substitute,
     walk,
 )
+from pullback.compiler.target import Target
 
-# LLVM's time grows faster than a function's size, so kernels are capped, in expressions.
+# Compile time grows faster than a kernel's size, so kernels are capped, in expressions.
 _MAX_LOOP, _MAX_STRAIGHT = 240, 400
 _NEAR = 12  # steps
 _FIRST = -(1 << 40)  # the position of the first group at the front
 _MAX_UNROLLED = 4  # points
 
 
-def fuse(block: Block) -> None:
+def fuse(block: Block, target: Target) -> None:
     """Fuses the block and those inside it, in place."""
     fuser = _Fuser()
     for step in block.steps:
@@ -37,12 +38,14 @@ def fuse(block: Block) -> None:
             fuser.add_kernel(_unrolled(normalized(step)))
             continue
         for inner in step.blocks if isinstance(step, Control) else []:
-            fuse(inner)
+            fuse(inner, target)
         fuser.append(step)
     steps = [group.step for group in fuser.front + fuser.groups if group.step is not None]
     live = _without_dead_stores(steps, {new for new, _ in block.commits})
     live = [normalized(step) if isinstance(step, Kernel) else step for step in live]
-    block.steps = [in_strips(part) for step in live for part in in_stages(step, block.depth)]
+    block.steps = [
+        in_strips(part, target) for step in live for part in in_stages(step, block.depth)
+    ]
 
 
 def _unrolled(kernel: Kernel) -> Kernel:

@@ -1,8 +1,7 @@
-"""Stage 5: write results where they belong, and lay the temporaries out in one arena."""
+"""Writing results where they belong, and laying the temporaries out in one arena."""
 
 import bisect
 import collections
-from dataclasses import dataclass, field
 
 from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.loop_ir import (
@@ -11,16 +10,16 @@ from pullback.compiler.loop_ir import (
     Buffer,
     Control,
     Kernel,
+    MemoryPlan,
     Step,
     Store,
     load,
     walk,
 )
+from pullback.compiler.target import Target
 
-_ALIGNMENT = 64
 
-
-def resolve_commits(block: Block, protected: frozenset[int] = frozenset()) -> None:
+def resolve_commits(block: Block, target: Target, protected: frozenset[int] = frozenset()) -> None:
     """Lets each committed buffer live in its home where that is safe, and else copies it last.
 
     The arguments at the `protected` positions are written only once nothing can raise.
@@ -43,13 +42,13 @@ def resolve_commits(block: Block, protected: frozenset[int] = frozenset()) -> No
         if new.alias is None and is_safe and not is_early:
             new.alias = home
         else:
-            source, target = (Access(buffer, 0, (1,)) for buffer in (new, home))
-            copies.steps.append(Kernel((new.size,), [Store(target, load(source))]))
+            source, place = (Access(buffer, 0, (1,)) for buffer in (new, home))
+            copies.steps.append(Kernel((new.size,), [Store(place, load(source))]))
             copies.commits.append((home, home))
-    fuse(copies)
+    fuse(copies, target)
     for step in block.steps:
         for inner in step.blocks if isinstance(step, Control) else []:
-            resolve_commits(inner)
+            resolve_commits(inner, target)
     block.steps = [step for step in block.steps if not _copies_to_itself(step)] + copies.steps
     block.commits = []
 
@@ -75,19 +74,11 @@ def _reads_first(step: Step, new: Buffer, old: Buffer, is_first_writer: bool) ->
     return all(not e.args and e.attr[1:] in written for e in loads)
 
 
-@dataclass
-class Plan:
-    """The byte offset of each temporary: in the arena, or in a thread's own scratch space."""
-
-    arena: dict[Buffer, int] = field(default_factory=dict)
-    scratch: dict[Buffer, int] = field(default_factory=dict)
-    arena_bytes: int = 0
-    scratch_bytes: int = 0
-
-
-def plan_memory(block: Block) -> Plan:
-    plan = Plan()
-    plan.arena_bytes = _place(block, plan, plan.arena, _Space(), in_parallel=False)
+def plan_memory(block: Block, target: Target) -> MemoryPlan:
+    plan = MemoryPlan()
+    plan.arena_bytes = _place(
+        block, plan, plan.arena, _Space(target.caches.line), in_parallel=False
+    )
     return plan
 
 
@@ -102,9 +93,15 @@ def _touched(step: Step) -> set[Buffer]:
 class _Space:
     """Hands out the lowest gap that fits, which is also the one most likely to be in the cache."""
 
-    def __init__(self) -> None:
+    def __init__(self, line: int) -> None:
+        self.line = line
         self._gaps: list[tuple[int, int]] = [(0, 1 << 200)]  # (start, end), sorted
         self.peak = 0
+
+    def room_for(self, buffer: Buffer) -> int:
+        """An odd number of cache lines, which keeps equal arrays out of the same cache sets."""
+        lines = -(-max(buffer.size * buffer.dtype.itemsize, 1) // self.line)
+        return (lines | 1) * self.line
 
     def take(self, size: int) -> int:
         i = next(i for i, (start, end) in enumerate(self._gaps) if end - start >= size)
@@ -124,31 +121,24 @@ class _Space:
         gaps.insert(i, (start, end))
 
 
-def _bytes(buffer: Buffer) -> int:
-    size = max(buffer.size * buffer.dtype.itemsize, 1)
-    lines = -(-size // _ALIGNMENT)
-    # An odd number of lines keeps equal arrays from falling into the same cache sets.
-    return (lines | 1) * _ALIGNMENT
-
-
 def _place(
-    block: Block, plan: Plan, offsets: dict[Buffer, int], space: _Space, in_parallel: bool
+    block: Block, plan: MemoryPlan, offsets: dict[Buffer, int], space: _Space, in_parallel: bool
 ) -> int:
     """Gives each buffer of the block room from its first step to its last."""
     touched = [[b for b in _touched(step) if b.depth == block.depth] for step in block.steps]
     last = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
     for i, (step, buffers) in enumerate(zip(block.steps, touched)):
-        for buffer in sorted(buffers, key=_bytes, reverse=True):
+        for buffer in sorted(buffers, key=space.room_for, reverse=True):
             if buffer not in offsets:
-                offsets[buffer] = space.take(_bytes(buffer))
+                offsets[buffer] = space.take(space.room_for(buffer))
         if isinstance(step, Control):
             for inner in step.blocks:
                 if step.kind == "parallel" and not in_parallel:
-                    size = _place(inner, plan, plan.scratch, _Space(), in_parallel=True)
+                    size = _place(inner, plan, plan.scratch, _Space(space.line), in_parallel=True)
                     plan.scratch_bytes = max(plan.scratch_bytes, size)
                 else:
                     _place(inner, plan, offsets, space, in_parallel)
         for buffer in buffers:
             if last[buffer] == i:
-                space.give(offsets[buffer], _bytes(buffer))
+                space.give(offsets[buffer], space.room_for(buffer))
     return space.peak

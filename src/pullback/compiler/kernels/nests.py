@@ -15,6 +15,7 @@ from pullback.compiler.loop_ir import (
     permuted,
     shifted,
 )
+from pullback.compiler.target import Target
 
 _MAX_TURNS = 1 << 15  # of one accumulator
 
@@ -43,7 +44,7 @@ def normalized(kernel: Kernel) -> Kernel:
     return kernel.remapped(tuple(sizes), lambda access: permuted(access, axes))
 
 
-def in_strips(step: Step) -> Step:
+def in_strips(step: Step, target: Target) -> Step:
     """A copy that reads down columns takes a few rows at a time, and so uses up each cache line."""
     if not isinstance(step, Kernel) or step.product or len(step.shape) < 2 or step.size < 1 << 14:
         return step
@@ -52,8 +53,9 @@ def in_strips(step: Step) -> Step:
         return step
     strides = max(used, key=lambda access: access.covers(shape)).strides
     axis = max(range(len(shape)), key=lambda i: abs(strides[i]))
-    rows = 32 if axis == len(shape) - 1 else 8
-    is_down = any(0 < abs(stride) < 16 for stride in strides[:axis]) and abs(strides[axis]) >= 64
+    line = target.caches.line // 4  # in elements of float32
+    rows = 2 * line if axis == len(shape) - 1 else line // 2
+    is_down = any(0 < abs(x) < line for x in strides[:axis]) and abs(strides[axis]) >= 4 * line
     if not is_down or shape[axis] % rows or shape[axis] == rows:
         return step
     box = (shape[axis] // rows, *shape[:axis], rows, *shape[axis + 1 :])

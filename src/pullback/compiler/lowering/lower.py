@@ -1,4 +1,4 @@
-"""Stage 3, graph to loop IR: each equation becomes a lazy array, or steps that store one."""
+"""Graph to loop IR: each equation becomes a lazy array, or steps that store one."""
 
 import collections
 import math
@@ -21,15 +21,14 @@ from pullback.compiler.loop_ir import (
 from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.layouts import Layouts
 from pullback.compiler.lowering.lazy import Lazy
-from pullback.compiler.lowering.rules import RULES, VIEWS, contract, elementwise, is_native
+from pullback.compiler.lowering.rules import RULES, contract, elementwise
 from pullback.compiler.lowering.storage import Storage, layout
-from pullback.compiler.target import Target
+from pullback.compiler.target import Target, is_native
 from pullback.core.ir import Equation, Graph, Var
 
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
 _MAX_PIECES = 32
-_READS_MEMORY = ("contract", "scan", "cond", "while", "windows")
 
 
 def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
@@ -74,13 +73,13 @@ def _commit(storage: Storage, x: Lazy, home: Buffer) -> None:
 def _lower_graph(storage: Storage, graph: Graph, args: Sequence[Lazy]) -> list[Lazy]:
     values = dict(zip(graph.inputs, args))
     for var, array in graph.constants.items():
-        if array.size == 1 and storage.target.supports("const", array.dtype):
+        if array.size == 1 and storage.target.computes(array.dtype):
             values[var] = lazy.whole(var.shape, lazy.const(array.item(), var.dtype))
         else:
             data = np.require(array, requirements=("C", "A"))
             values[var] = _all_of(Buffer(var.size, var.dtype, constant=data), var)
     uses, in_memory = _count_uses(graph)
-    layouts = Layouts(graph, values)
+    layouts = Layouts(graph, values, storage.target)
     for equation in graph.equations:
         operands = [values[x] if type(x) is Var else x for x in equation.inputs]
         for var, x in zip(equation.outputs, _lower_equation(storage, equation, operands, layouts)):
@@ -95,8 +94,8 @@ def _count_uses(graph: Graph) -> tuple[dict[Var, float], set[Var]]:
     uses = collections.defaultdict[Var, float](float, collections.Counter(graph.outputs))
     in_memory = set(graph.outputs)
     for equation in reversed(graph.equations):
-        name, operands = equation.primitive.name, equation.operands
-        if name in VIEWS and name != "windows":
+        primitive, operands = equation.primitive, equation.operands
+        if primitive.view and not primitive.reads_memory:
             x, out = operands[0], equation.outputs[0]
             # Slices that share an array out among them read it only once between them.
             uses[x] += uses[out] * (min(out.size / x.size, 1) if x.size else 1)
@@ -104,7 +103,7 @@ def _count_uses(graph: Graph) -> tuple[dict[Var, float], set[Var]]:
         else:
             for x in set(operands):
                 uses[x] += 1
-            in_memory.update(operands if name in _READS_MEMORY else [])
+            in_memory.update(operands if primitive.reads_memory else [])
     return uses, in_memory
 
 
@@ -145,7 +144,7 @@ def _with_residuals_stored(storage: Storage, args: list[Any]) -> list[Any]:
 def _lower_equation(
     storage: Storage, equation: Equation, args: list[Any], layouts: Layouts
 ) -> list[Lazy]:
-    name, outputs = equation.primitive.name, equation.outputs
+    name, outputs = equation.primitive.lowering or "", equation.outputs
     if name in _CONTROL:
         return _CONTROL[name](storage, equation, args, **equation.params)
     if not any(y.size for y in outputs) and not equation.has_effect and name != "gather":
@@ -154,10 +153,10 @@ def _lower_equation(
     if is_native(equation, storage.target):
         if name == "contract":
             result = contract(storage, equation, *args, order=layouts.of_product(equation))
-        elif name in RULES:
-            result = RULES[name](storage, equation, *args, **equation.params)
-        else:
+        elif name == "elementwise":
             result = elementwise(storage, equation, _with_residuals_stored(storage, args))
+        else:
+            result = RULES[name](storage, equation, *args, **equation.params)
     if result is not None:
         return [result]
     inputs = [storage.access(x) if type(x) is Lazy else x for x in args]

@@ -23,11 +23,10 @@ from pullback.compiler.loop_ir import (
 from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.lazy import Lazy, Piece
 from pullback.compiler.lowering.storage import Storage
+from pullback.compiler.target import Target
 from pullback.core.ir import Equation
 
 _MIN_WORK = 256  # multiplications; less is not worth a tile
-_PANEL_BYTES = 64 << 10  # the most of `b` that one tile reads
-_NEAR_BYTES = 32 << 10  # an operand that spans less is read where it lies
 _OWN_ROWS = 1.5  # how much larger than all partial sums the operands must be
 _TRANSPOSING, _COPYING = 1.0, 0.3  # cycles to pack an element
 
@@ -106,7 +105,7 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
             if problem.b.buffer.depth == storage.depth:  # otherwise it is packed before the loop
                 cycles += b_size * (_COPYING if column.b == 1 else _TRANSPOSING)
             if problem.a.buffer.depth == storage.depth and _is_spread(
-                [x.a for x in problem.summed], problem.summed, rows, dtype
+                storage.target, [x.a for x in problem.summed], problem.summed, rows, dtype
             ):
                 cycles += a_size * _COPYING * 2  # in pieces of less than a vector
             if b_size > problem.b.buffer.size and len(kept) + len(problem.summed) > 3:
@@ -117,10 +116,12 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
     return choices
 
 
-def _is_spread(strides: Sequence[int], summed: list[_Axis], width: int, dtype: np.dtype) -> bool:
+def _is_spread(
+    target: Target, strides: Sequence[int], summed: list[_Axis], width: int, dtype: np.dtype
+) -> bool:
     """Whether a tile's walk through the depth touches far more memory than it uses."""
     span = sum(abs(stride) * x.size for stride, x in zip(strides, summed)) * dtype.itemsize
-    return min(map(abs, strides), default=0) > 4 * width and span > _NEAR_BYTES
+    return min(map(abs, strides), default=0) > 4 * width and span > target.caches.near
 
 
 def _blocked(
@@ -133,7 +134,7 @@ def _blocked(
     """Cuts a deep sum into blocks, for the cache and for accuracy."""
     kept, (outer, *inner) = problem.kept, problem.summed
     dtype, shape = problem.a.buffer.dtype, tuple(x.size for x in problem.kept)
-    limit = _PANEL_BYTES // (choice.columns * dtype.itemsize)
+    limit = storage.target.caches.panel // (choice.columns * dtype.itemsize)
     turn = math.prod(x.size for x in inner)
     cores, results = storage.target.cores, math.prod(shape)
     by_core = storage.depth == 0 and outer.size % cores == 0 and _has_own_rows(problem, cores)
@@ -195,7 +196,7 @@ def _emit(
     a_panel, b_panel = choice.rows * kept[m].a, choice.columns
 
     def is_spread(access: Access, width: int) -> bool:
-        return _is_spread(access.strides[len(kept) :], summed, width, dtype)
+        return _is_spread(storage.target, access.strides[len(kept) :], summed, width, dtype)
 
     b_reuse = math.prod(x.size for x in kept if not x.b)
     is_hoisted = b.buffer.depth < storage.depth

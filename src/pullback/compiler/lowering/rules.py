@@ -1,4 +1,4 @@
-"""How each primitive lowers. A rule that returns None leaves the work to NumPy."""
+"""The rules that primitives name as their `lowering`. Returning None leaves the work to NumPy."""
 
 import functools
 import itertools
@@ -23,51 +23,18 @@ from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.lazy import Lazy
 from pullback.compiler.lowering.products import tiled_product
 from pullback.compiler.lowering.storage import Storage, layout
-from pullback.compiler.target import Target
-from pullback.core.ir import Equation, Shape, Var
+from pullback.compiler.target import operand_dtypes
+from pullback.core.ir import Equation, Shape
 from pullback.ops.axes import inverse_permutation
-from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.shape.slices import Index, Window, along
 
-VIEWS = ("reshape", "transpose", "broadcast", "slice", "windows")
-
 _BOOL = np.dtype(np.bool_)
-_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
-
-
-def is_native(equation: Equation, target: Target) -> bool:
-    """Whether a rule lowers it for this target. A view moves elements of any dtype."""
-    name, arrays = equation.primitive.name, [*equation.operands, *equation.outputs]
-    if name in VIEWS or not all(target.supports("const", x.dtype) for x in arrays):
-        return name in VIEWS
-    if name in RULES or not isinstance(equation.primitive, Elementwise):
-        return name in RULES or name == "contract"
-    dtypes = _operand_dtypes(equation)
-    return bool(dtypes and target.supports(name, dtypes[-1])) and (
-        name == "cast" or not equation.params
-    )
-
-
-def _operand_dtypes(equation: Equation) -> list[np.dtype] | None:
-    """The dtype in which an elementwise op takes each operand; None if no one dtype is exact."""
-    name, inputs, out = equation.primitive.name, equation.inputs, equation.outputs[0].dtype
-    if name == "where":
-        return [_BOOL, out, out]
-    if name not in (*_COMPARISONS, "cast", "isnan", "isinf", "isfinite", "signbit"):
-        return [out] * len(inputs)
-    common = np.result_type(*[x.dtype if type(x) is Var else x for x in inputs])
-    kinds = {x.dtype.kind for x in equation.operands}
-    if common.kind in "iu":  # NumPy compares integers exactly, whatever their types
-        limits = np.iinfo(common)
-        if any(type(x) is int and not limits.min <= x <= limits.max for x in inputs):
-            return None
-    return None if kinds == {"i", "u"} and common.kind == "f" else [common] * len(inputs)
 
 
 def elementwise(storage: Storage, source: Equation, args: Sequence[Any]) -> Lazy:
     """An elementwise equation, with broadcasting. An argument may be a Python scalar."""
-    op, out, dtypes = source.primitive.name, source.outputs[0], _operand_dtypes(source) or []
+    op, out, dtypes = source.primitive.name, source.outputs[0], operand_dtypes(source) or []
     operands = [
         _stretched(storage, x, out.shape)
         if type(x) is Lazy
@@ -278,8 +245,6 @@ RULES: dict[str, Callable[..., Lazy | None]] = {
         [_iota((size,), 0)], dtype, lambda position: lazy.cast(position, dtype)
     ),
     **{name: _reduction(name) for name in COMBINERS},
-    "any": _reduction("max"),
-    "all": _reduction("min"),
     "argmax": _position("max"),
     "argmin": _position("min"),
     "check_index": _check_index,

@@ -7,15 +7,14 @@ work out of the loops. Nothing may differentiate the result.
 
 from dataclasses import replace
 
-from pullback.compiler.passes.motion import Block, ScanMover, hoist_invariants
+from pullback.compiler.passes.builder import GraphBuilder
+from pullback.compiler.passes.motion import ScanMover, hoist_invariants
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.splitting import split_products
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.rules import full_p
 from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.subgraphs import saturated, select, split
-
-_CONTROL = ("scan", "cond", "while")
 
 
 def restructure_loops(graph: Graph) -> Graph:
@@ -53,7 +52,7 @@ def _merge_once(graph: Graph) -> tuple[Graph, bool]:
     for equation in graph.equations:
         inputs = [same.get(x, x) if type(x) is Var else x for x in equation.inputs]
         equation = replace(equation, inputs=inputs)
-        if equation.primitive.name not in _CONTROL:
+        if not equation.is_control:
             equations.append(equation)
             continue
         numbers = [x for x in equation.params.values() if isinstance(x, int)]
@@ -78,9 +77,9 @@ def _union(first: Equation, second: Equation, same: dict[Var, Var]) -> Equation 
     carried = {"scan": first.params.get("n_carry", 0), "while": count, "cond": 0}[name]
     graphs = []
     for a, b in zip(first.subgraphs, second.subgraphs):
-        block = Block()
-        outputs = block.splice(a, a.inputs) + block.splice(b, a.inputs)
-        both = _merged(simplify(block.graph(a.inputs, outputs)))
+        builder = GraphBuilder()
+        outputs = builder.splice(a, a.inputs) + builder.splice(b, a.inputs)
+        both = _merged(simplify(builder.graph(a.inputs, outputs)))
         mine, theirs = split(both.outputs, len(a.outputs))
         if mine[:carried] != theirs[:carried] or (name == "while" and mine != theirs):
             return None
@@ -108,7 +107,7 @@ def _trimmed(graph: Graph, outputs: list[Var]) -> Graph:
     for equation in reversed(graph.equations):
         if needed.isdisjoint(equation.outputs) and not equation.has_effect:
             continue
-        if equation.primitive.name in _CONTROL:
+        if equation.is_control:
             equation = _trim(equation, [y in needed for y in equation.outputs])
         kept.append(equation)
         needed.update(equation.operands)
@@ -159,49 +158,49 @@ def _is_one_step(equation: Equation) -> bool:
 
 
 def _moved(graph: Graph, in_loop: bool) -> Graph:
-    block = Block(constants=dict(graph.constants))
+    builder = GraphBuilder(constants=dict(graph.constants))
     for equation in graph.equations:
         name = equation.primitive.name
-        if name not in _CONTROL:
-            block.equations.append(equation)
+        if not equation.is_control:
+            builder.equations.append(equation)
             continue
         inside = name != "cond" and not _is_one_step(equation)
         graphs = [_moved(g, in_loop or inside) for g in equation.subgraphs]
         equation = _with_subgraphs(equation, [_trimmed(g, g.outputs) for g in graphs])
         if name == "while":
-            block.equations.append(_hoisted_from_while(equation, block))
+            builder.equations.append(_hoisted_from_while(equation, builder))
         elif name == "scan" and equation.params["length"] == 0:
-            _skip(equation, block)
+            _skip(equation, builder)
         elif name == "scan" and inside:
             params = equation.params
             body = split_products(params["body"], params["n_consts"], params["n_carry"])
-            ScanMover(_with_subgraphs(equation, [body]), block).run()
+            ScanMover(_with_subgraphs(equation, [body]), builder).run()
         elif name == "scan" and in_loop:  # the forward pass is in another loop anyway
-            _unroll(equation, block)
+            _unroll(equation, builder)
         else:
-            block.equations.append(equation)
-    return block.graph(graph.inputs, graph.outputs)
+            builder.equations.append(equation)
+    return builder.graph(graph.inputs, graph.outputs)
 
 
-def _skip(scan: Equation, block: Block) -> None:
+def _skip(scan: Equation, builder: GraphBuilder) -> None:
     _, init, _ = split(scan.inputs, scan.params["n_consts"], scan.params["n_carry"])
     empty = [
-        block.emit(full_p, shape=y.shape, dtype=y.dtype, value=y.dtype.type(0).item())
+        builder.emit(full_p, shape=y.shape, dtype=y.dtype, value=y.dtype.type(0).item())
         for y in scan.outputs[len(init) :]
     ]
-    block.define(scan.outputs, init + empty)
+    builder.define(scan.outputs, init + empty)
 
 
-def _unroll(scan: Equation, block: Block) -> None:
+def _unroll(scan: Equation, builder: GraphBuilder) -> None:
     consts, xs = split(scan.inputs, scan.params["n_consts"])
-    rows = [block.emit(reshape_p, x, shape=x.shape[1:]) for x in xs]
-    ys = block.splice(scan.params["body"], consts + rows)
-    block.define(scan.outputs, [block.emit(reshape_p, y, shape=(1, *y.shape)) for y in ys])
+    rows = [builder.emit(reshape_p, x, shape=x.shape[1:]) for x in xs]
+    ys = builder.splice(scan.params["body"], consts + rows)
+    builder.define(scan.outputs, [builder.emit(reshape_p, y, shape=(1, *y.shape)) for y in ys])
 
 
-def _hoisted_from_while(loop: Equation, block: Block) -> Equation:
+def _hoisted_from_while(loop: Equation, builder: GraphBuilder) -> Equation:
     consts = loop.inputs[: loop.params["n_consts"]]
-    pairs = [hoist_invariants(g, consts, block, runs=False) for g in loop.subgraphs]
+    pairs = [hoist_invariants(g, consts, builder, runs=False) for g in loop.subgraphs]
     extra = [x for _, hoisted in pairs for x in hoisted]
     graphs = [replace(g, inputs=extra + g.inputs) for g, _ in pairs]
     loop = _with_subgraphs(loop, graphs, n_consts=len(extra) + len(consts))

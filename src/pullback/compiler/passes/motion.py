@@ -10,73 +10,26 @@ A small matrix product on each turn is slow, and one large product for all turns
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
+from pullback.compiler.passes.builder import GraphBuilder
 from pullback.core.ir import Equation, Graph, Var
-from pullback.core.primitive import PRIMITIVES, Primitive
+from pullback.core.primitive import PRIMITIVES
 from pullback.ops.contract.products import contract_p
-from pullback.ops.elementwise.identity import copy_p
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.rules import full_p
 from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.batching import batched_graph
-from pullback.transforms.control.residuals import CHEAP
 from pullback.transforms.subgraphs import descendants, rewired, split
 
 # New stacks may take this many bytes, or this multiple of those that the loop has already.
 _STACK_BYTES, _GROWTH = 32 << 20, 2
 _SIZEABLE = 64  # elements; a smaller result is as quick to compute inside the loop
 
-_FREE = ("full", "iota", "broadcast", "reshape", "slice", "windows")  # as index arithmetic
-_CANNOT_RAISE = CHEAP | {"contract", "sum", "exp", "log", "sqrt", "tanh", "sigmoid", "sin", "cos"}
-_LINEAR = ("add", "subtract", "negative", "reshape", "transpose", "slice", "embed", "concatenate")
-_SCALING = ("multiply", "chain", "contract")  # linear while one operand is the same on every turn
-
-
-@dataclass
-class Block:
-    """Equations under construction."""
-
-    equations: list[Equation] = field(default_factory=list)
-    constants: dict[Var, np.ndarray] = field(default_factory=dict)
-    source: Equation | None = None  # whose line new equations take
-
-    def emit(self, primitive: Primitive, *inputs: Any, **params: Any) -> Var:
-        (spec,) = primitive.output_specs(inputs, params)
-        return self._append(primitive, list(inputs), params, Var(*spec))
-
-    def define(self, outputs: Iterable[Var], values: Iterable[Var]) -> None:
-        """Makes each of `outputs` another name of a value."""
-        for out, value in zip(outputs, values, strict=True):
-            self._append(copy_p, [value], {}, out)
-
-    def _append(self, primitive: Primitive, inputs: list[Any], params: Any, out: Var) -> Var:
-        line, derivative = (self.source.line, self.source.derivative) if self.source else (None, 0)
-        self.equations.append(
-            Equation(primitive, inputs, params, [out], line, False, bool(derivative))
-        )
-        return out
-
-    def splice(self, graph: Graph, args: Sequence[Var]) -> list[Var]:
-        """Appends a copy of the graph's equations, on these arguments. Returns its outputs."""
-        names = dict(zip(graph.inputs, args))
-        self.constants.update(graph.constants)
-        for equation in graph.equations:
-            inputs = [names.get(x, x) if type(x) is Var else x for x in equation.inputs]
-            outputs = [Var(y.shape, y.dtype, None, y.line) for y in equation.outputs]
-            names.update(zip(equation.outputs, outputs))
-            self.equations.append(replace(equation, inputs=inputs, outputs=outputs))
-        return [names.get(y, y) for y in graph.outputs]
-
-    def graph(self, inputs: list[Var], outputs: list[Var]) -> Graph:
-        return Graph(inputs, self.constants, self.equations, outputs)
-
 
 def hoist_invariants(
-    body: Graph, consts: Sequence[Var], before: Block, runs: bool
+    body: Graph, consts: Sequence[Var], before: GraphBuilder, runs: bool
 ) -> tuple[Graph, list[Var]]:
     """Computes in `before` what depends only on the body's first inputs, which are `consts`.
 
@@ -86,7 +39,7 @@ def hoist_invariants(
     fixed = {*body.inputs[: len(consts)], *body.constants}
     movable = []
     for equation in body.equations:
-        is_safe = not equation.has_effect if runs else equation.primitive.name in _CANNOT_RAISE
+        is_safe = not equation.has_effect if runs else not equation.primitive.can_raise
         if is_safe and fixed.issuperset(equation.operands):
             fixed.update(equation.outputs)
             movable.append(equation)
@@ -94,14 +47,14 @@ def hoist_invariants(
     needed = {*body.outputs, *(x for eq in staying for x in eq.operands)}
     wanted, moved = [], set()
     for equation in reversed(movable):
-        if equation.primitive.name not in _FREE:
+        if equation.primitive.cost:
             wanted += [y for y in equation.outputs if y in needed]
             moved.add(equation)
         elif equation.outputs[0] in needed:
             needed.update(equation.operands)
     piece = Graph(body.inputs[: len(consts)], body.constants, movable).pruned(wanted)
     hoisted = before.splice(piece, consts)
-    inner = Block()
+    inner = GraphBuilder()
     rest = Graph(wanted, body.constants, [eq for eq in body.equations if eq not in moved])
     outputs = inner.splice(rest.pruned(body.outputs), hoisted)
     return inner.graph(body.inputs, outputs), hoisted
@@ -121,15 +74,20 @@ def _is_batchable(equation: Equation) -> bool:
 
 
 class ScanMover:
-    """Rewrites one scan into the block, with what can leave the loop around it."""
+    """Rewrites one scan into the builder, with what can leave the loop around it."""
 
-    def __init__(self, scan: Equation, block: Block) -> None:
-        params, self.scan, self.before, self.after = scan.params, scan, block, Block(source=scan)
-        block.source, self.length = scan, params["length"]
+    def __init__(self, scan: Equation, builder: GraphBuilder) -> None:
+        params, self.scan, self.before, self.after = (
+            scan.params,
+            scan,
+            builder,
+            GraphBuilder(source=scan),
+        )
+        builder.source, self.length = scan, params["length"]
         consts, init, xs = split(scan.inputs, params["n_consts"], params["n_carry"])
-        body, hoisted = hoist_invariants(params["body"], consts, block, runs=True)
+        body, hoisted = hoist_invariants(params["body"], consts, builder, runs=True)
         const_vars, carry_vars, x_vars = split(body.inputs, len(consts), len(init))
-        self.body = Block(body.equations, body.constants, scan)
+        self.body = GraphBuilder(body.equations, body.constants, scan)
         self.consts = dict(zip(hoisted + const_vars, hoisted + consts))  # inner: outer
         self.xs = dict(zip(x_vars, xs))
         self.carry = list(map(_Carry, carry_vars, body.outputs, init, scan.outputs))
@@ -195,12 +153,14 @@ class ScanMover:
         fixed = [x for x in equation.operands if x not in self.varying]
         return equation.primitive is contract_p and len(fixed) == 1 and fixed[0].size >= _SIZEABLE
 
-    def _all_steps(self, block: Block, outputs: list[Var], stacks: dict[Var, Var]) -> list[Var]:
+    def _all_steps(
+        self, builder: GraphBuilder, outputs: list[Var], stacks: dict[Var, Var]
+    ) -> list[Var]:
         """Computes `outputs` for all steps at once, from the consts and these stacks."""
         piece = rewired(self.body.graph([], []), [*self.consts, *stacks], outputs)
         batched = [False] * len(self.consts) + [True] * len(stacks)
         graph, _ = batched_graph(piece, batched, self.length, [True] * len(outputs))
-        return block.splice(graph, [*self.consts.values(), *stacks.values()])
+        return builder.splice(graph, [*self.consts.values(), *stacks.values()])
 
     def _stacked(self, var: Var) -> Var:
         """An outer variable with the value of `var` at each step."""
@@ -259,14 +219,14 @@ class ScanMover:
 
     def _linear_in(self, equation: Equation) -> list[Var]:
         """The operands whose sums over all steps give the sum of the result, if there are such."""
-        name, operands = equation.primitive.name, equation.operands
+        additive, operands = equation.primitive.additive, equation.operands
         varying = [x for x in operands if x in self.varying]
         if any(x.dtype != equation.outputs[0].dtype for x in varying):
             return []
-        if name in _LINEAR and len(varying) == len(equation.inputs):
+        if additive == "together" and len(varying) == len(equation.inputs):
             return varying
         is_outside = all(x in self.varying or x in self.consts for x in operands)
-        return varying if name in _SCALING and len(varying) == 1 and is_outside else []
+        return varying if additive == "each" and len(varying) == 1 and is_outside else []
 
     def _plan(self, var: Var, name: str, others: set[Var], sunk: set[Var]) -> None:
         """Adds to `sunk` the sizeable products or sums in `var`, and the way to them."""

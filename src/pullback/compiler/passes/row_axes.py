@@ -4,7 +4,6 @@ import math
 from typing import Any, NamedTuple
 
 from pullback.core.ir import Equation, Shape, Var
-from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.reduce.reductions import Reduction
 
 SUMMED = -1  # the parts give partial sums of the whole output
@@ -24,7 +23,7 @@ def cuts(equation: Equation) -> list[Cut]:
     name, params, inputs = equation.primitive.name, equation.params, equation.inputs
     shape = equation.outputs[0].shape
     axes = [axis for axis, size in enumerate(shape) if size > 1]
-    if isinstance(equation.primitive, Elementwise) or name in ("broadcast", "full"):
+    if equation.primitive.elementwise or name in ("broadcast", "full"):
         return [Cut(tuple(_aligned(x, axis - len(shape)) for x in inputs), axis) for axis in axes]
     if isinstance(equation.primitive, Reduction):
         reduced = params["axes"]

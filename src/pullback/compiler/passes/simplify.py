@@ -1,4 +1,4 @@
-"""Stage 1, graph to graph: inline composites, fold constants, drop dead and repeated work."""
+"""Graph to graph: inline composites, fold constants, drop dead and repeated work."""
 
 import math
 from collections.abc import Hashable
@@ -6,55 +6,34 @@ from typing import Any
 
 import numpy as np
 
+from pullback.compiler.passes.builder import GraphBuilder
 from pullback.core.ir import Equation, Graph, Var
-from pullback.core.mode import setting
+from pullback.core.mode import suspended
 from pullback.core.primitive import PRIMITIVES
-from pullback.ops.elementwise.family import Elementwise
 from pullback.transforms.tracing import decomposed
 
 _MAX_FOLDED = 1024  # elements; a larger constant is cheaper to compute than to read
-_VIEWS = ("reshape", "transpose", "broadcast", "slice")
 
 
 def simplify(graph: Graph) -> Graph:
     """An equivalent graph, with the same inputs, that is fit for lowering and nothing else."""
-    with setting(capture=None, scope=None, observer=None), np.errstate(all="ignore"):
+    with suspended(), np.errstate(all="ignore"):
         simplifier = _Simplifier()
-        outputs = simplifier.inline(graph.pruned(), graph.inputs)
-    return Graph(graph.inputs, simplifier.constants, simplifier.equations, outputs).pruned()
+        outputs = simplifier.splice(graph.pruned(), graph.inputs)
+    return simplifier.graph(graph.inputs, outputs).pruned()
 
 
-class _Simplifier:
+class _Simplifier(GraphBuilder):
     def __init__(self) -> None:
-        self.equations: list[Equation] = []
-        self.constants: dict[Var, np.ndarray] = {}
+        super().__init__()
         self._makers: dict[Var, Equation] = {}
         self._uniform: dict[Var, Any] = {}  # arrays with one value throughout
         self._seen: dict[Hashable, list[Var]] = {}
         self._decompositions: dict[Hashable, Graph] = {}
 
-    def inline(self, graph: Graph, args: list[Any], caller: Equation | None = None) -> list[Var]:
-        values: dict[Var, Any] = dict(zip(graph.inputs, args))
-        values.update((var, self._constant(array)) for var, array in graph.constants.items())
-        for equation in graph.equations:
-            inputs = [values[x] if type(x) is Var else x for x in equation.inputs]
-            source = caller or equation
-            outputs = [Var(y.shape, y.dtype, None, source.line) for y in equation.outputs]
-            new = Equation(
-                equation.primitive,
-                inputs,
-                equation.params,
-                outputs,
-                source.line,
-                False,
-                source.derivative,
-            )
-            values.update(zip(equation.outputs, self._add(new)))
-        return [values[var] for var in graph.outputs]
-
-    def _add(self, equation: Equation) -> list[Var]:
+    def add(self, equation: Equation) -> list[Var]:
         primitive, inputs = equation.primitive, equation.inputs
-        if primitive.name in ("scan", "cond", "while"):
+        if equation.is_control:
             equation.params = {name: _simplify_inside(x) for name, x in equation.params.items()}
         if equation.has_effect:
             return self._keep(equation)
@@ -78,9 +57,12 @@ class _Simplifier:
         self._makers.update(dict.fromkeys(outputs, equation))
         if name == "full":
             self._uniform[outputs[0]] = equation.params["value"]
-        elif name in _VIEWS and equation.inputs[0] in self._uniform:
+        elif equation.primitive.view and equation.inputs[0] in self._uniform:
             self._uniform[outputs[0]] = self._uniform[equation.inputs[0]]
         return outputs
+
+    def constant(self, var: Var, value: np.ndarray) -> Var:
+        return self._constant(value)
 
     def _constant(self, array: np.ndarray) -> Var:
         key = (
@@ -102,9 +84,7 @@ class _Simplifier:
         out = equation.outputs[0]
         # Filled arrays stay symbolic, and users' functions run on every call.
         limit = min(_MAX_FOLDED, max((x.size for x in operands), default=1))
-        if out.size > limit or not (
-            isinstance(primitive, Elementwise) or primitive.linear or not operands
-        ):
+        if out.size > limit or not (primitive.elementwise or primitive.linear or not operands):
             return None
         args = [self.constants[x] if type(x) is Var else x for x in equation.inputs]
         try:
@@ -120,13 +100,11 @@ class _Simplifier:
         key = (equation.primitive, *kinds, *map(_key, equation.params.values()), *equation.params)
         if key not in self._decompositions:
             self._decompositions[key] = decomposed(equation).pruned()
-        return self.inline(self._decompositions[key], equation.operands, equation)
+        return self.splice(self._decompositions[key], equation.operands, equation)
 
     def _op(self, like: Equation, name: str, *inputs: Any, **params: Any) -> Var:
-        primitive = PRIMITIVES[name]
-        out = Var(*primitive.output_specs(inputs, params)[0], None, like.line)
-        new = Equation(primitive, list(inputs), params, [out], like.line, False, like.derivative)
-        return self._add(new)[0]
+        self.source = like
+        return self.emit(PRIMITIVES[name], *inputs, **params)
 
     def _value(self, x: Any) -> Any:
         return self._uniform.get(x) if type(x) is Var else x
@@ -145,9 +123,7 @@ class _Simplifier:
         def same(y: Any) -> bool:
             return type(y) is Var and y.shape == out.shape and y.dtype == out.dtype
 
-        if name in ("stop_gradient", "copy", "positive", "cast", "reshape", "broadcast") and same(
-            x
-        ):
+        if equation.primitive.identity and same(x):
             return x
         if name == "overwrite":
             return inputs[1]

@@ -8,7 +8,7 @@ import functools
 import itertools
 from collections import defaultdict
 
-from pullback.compiler.passes.motion import Block
+from pullback.compiler.passes.builder import GraphBuilder
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.contract.products import contract_p
@@ -28,35 +28,39 @@ def split_products(body: Graph, n_consts: int, n_carry: int) -> Graph:
         for operand in equation.operands:
             users[operand].append(equation)
 
-    block, replaced = Block(constants=body.constants), set()
+    builder, replaced = GraphBuilder(constants=body.constants), set()
     for equation in body.equations:
         if equation in replaced:
             continue
-        block.source = equation
+        builder.source = equation
         fixed = [x not in varying for x in equation.operands]
         if equation.primitive is contract_p and sum(fixed) == 1:
             side, (out,) = fixed.index(True), equation.outputs
             joined = makers.get(equation.operands[1 - side])
-            if joined and _split_sum(block, equation, side, joined, sequential):
+            if joined and _split_sum(builder, equation, side, joined, sequential):
                 continue
             if out not in body.outputs and _split_result(
-                block, equation, side, users[out], carried
+                builder, equation, side, users[out], carried
             ):
                 replaced.update(users[out])
                 continue
-        block.equations.append(equation)
-    return block.graph(body.inputs, body.outputs)
+        builder.equations.append(equation)
+    return builder.graph(body.inputs, body.outputs)
 
 
-def _partial(block: Block, product: Equation, side: int, x: Var, label: str, part: range) -> Var:
+def _partial(
+    builder: GraphBuilder, product: Equation, side: int, x: Var, label: str, part: range
+) -> Var:
     """The product of `x` with a part of the weights, which are the operand at `side`."""
     weights, labels = product.inputs[side], product.params["labels"]
-    rows = block.emit(slice_p, weights, index=along(weights.shape, labels[side].index(label), part))
-    return block.emit(contract_p, *((x, rows) if side else (rows, x)), labels=labels)
+    rows = builder.emit(
+        slice_p, weights, index=along(weights.shape, labels[side].index(label), part)
+    )
+    return builder.emit(contract_p, *((x, rows) if side else (rows, x)), labels=labels)
 
 
 def _split_sum(
-    block: Block, product: Equation, side: int, joined: Equation, sequential: set[Var]
+    builder: GraphBuilder, product: Equation, side: int, joined: Equation, sequential: set[Var]
 ) -> bool:
     """`[x, h] @ W = x @ W[:n] + h @ W[n:]`, if only some of the parts need the carry."""
     if joined.primitive is not concatenate_p:
@@ -67,15 +71,15 @@ def _split_sum(
         return False
     edges = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in parts), initial=0))
     terms = [
-        _partial(block, product, side, x, label, range(*edge)) for x, edge in zip(parts, edges)
+        _partial(builder, product, side, x, label, range(*edge)) for x, edge in zip(parts, edges)
     ]
-    total = functools.reduce(functools.partial(block.emit, PRIMITIVES["add"]), terms)
-    block.define(product.outputs, [total])
+    total = functools.reduce(functools.partial(builder.emit, PRIMITIVES["add"]), terms)
+    builder.define(product.outputs, [total])
     return True
 
 
 def _split_result(
-    block: Block, product: Equation, side: int, users: list[Equation], carried: set[Var]
+    builder: GraphBuilder, product: Equation, side: int, users: list[Equation], carried: set[Var]
 ) -> bool:
     """`(g @ W)[:, part] = g @ W[:, part]`, if the carry needs only one such part."""
     (out,), labels = product.outputs, product.params["labels"]
@@ -92,6 +96,6 @@ def _split_result(
         if is_cut and label not in labels[1 - side]:
             x = product.inputs[1 - side]
             for user, part in zip(users, parts):
-                block.define(user.outputs, [_partial(block, product, side, x, label, part)])
+                builder.define(user.outputs, [_partial(builder, product, side, x, label, part)])
             return True
     return False

@@ -1,4 +1,4 @@
-"""Stage 2, graph to graph: run a few rows at a time through many equations.
+"""Graph to graph: run a few rows at a time through many equations.
 
 Where a stretch of equations treats the rows of a batch independently, it becomes a parallel loop
 over tiles of rows. The values between the equations then stay in the cache, and the threads meet
@@ -11,17 +11,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pullback.compiler.lowering.rules import VIEWS, is_native
+from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.row_axes import SUMMED, Cut, cuts, params_for_part
-from pullback.compiler.target import Target
+from pullback.compiler.target import Caches, Target, is_native
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import PRIMITIVES
-from pullback.ops.reduce.reductions import Reduction
-from pullback.ops.shape.slices import along
+from pullback.ops.reduce.reductions import Reduction, sum_p
+from pullback.ops.rules import full_p
+from pullback.ops.shape.joining import concatenate_p
+from pullback.ops.shape.reshaping import reshape_p, transpose_p
+from pullback.ops.shape.slices import along, slice_p
+from pullback.transforms.control.scan_rules import scan_p
 
-_TILE_BYTES = 320 << 10  # of the values that a tile makes
-_SHARED_BYTES = 64 << 10  # the most of one operand that every tile reads or adds to
-_MIN_BYTES = 3 << 20  # values that pass between kernels: less is in the cache anyway
 _MIN_ROWS = 24  # of a product, so that its register tiles stay full
 _MAX_EQUATIONS = 4000
 
@@ -35,11 +36,10 @@ def tile_rows(graph: Graph, target: Target) -> Graph:
     the body's first `n_sums` outputs are added up and not stacked.
     """
     for _ in range(3):  # a model may have several batches
-        if sum(map(_made_bytes, graph.equations)) < _MIN_BYTES:
+        if sum(map(_made_bytes, graph.equations)) < target.caches.resident:
             break
-        tiled = _tile_along(
-            graph, _best_cuts([x for x in graph.equations if is_native(x, target)]), target
-        )
+        native = [equation for equation in graph.equations if is_native(equation, target)]
+        tiled = _tile_along(graph, _best_cuts(native, target.caches), target)
         if tiled is None:
             break
         graph = tiled
@@ -58,7 +58,7 @@ def _cut_axes(equation: Equation, cut: Cut) -> list[Axis]:
     return axes if cut.output == SUMMED else [*axes, (equation.outputs[0], cut.output)]
 
 
-def _best_cuts(equations: Sequence[Equation]) -> dict[Equation, Cut]:
+def _best_cuts(equations: Sequence[Equation], caches: Caches) -> dict[Equation, Cut]:
     """The cuts along the one batch that accounts for the most memory."""
     leaders: dict[Axis, Axis] = {}
 
@@ -80,18 +80,18 @@ def _best_cuts(equations: Sequence[Equation]) -> dict[Equation, Cut]:
         {
             equation: found[0]
             for equation, found in batch.items()
-            if len(found) == 1 and _is_light(equation, found[0])
+            if len(found) == 1 and _is_light(equation, found[0], caches)
         }
         for batch in batches.values()
     ]
     return max(usable, key=lambda batch: sum(map(_made_bytes, batch)), default={})
 
 
-def _is_light(equation: Equation, cut: Cut) -> bool:
+def _is_light(equation: Equation, cut: Cut, caches: Caches) -> bool:
     """Large weights do better in one product that passes over them once, unless it dwarfs them."""
     whole = [x for x, axis in zip(equation.inputs, cut.inputs) if axis is None and type(x) is Var]
     whole += equation.outputs if cut.output == SUMMED else []
-    most = max(_SHARED_BYTES, 0 if cut.output == SUMMED else equation.outputs[0].nbytes // 16)
+    most = max(caches.shared, 0 if cut.output == SUMMED else equation.outputs[0].nbytes // 16)
     return equation.primitive.name == "gather" or all(x.nbytes <= most for x in whole)
 
 
@@ -141,7 +141,7 @@ def _tile_along(graph: Graph, chosen: dict[Equation, Cut], target: Target) -> Gr
             equations.append(part)
             continue
         needed = [y for y in part.axes if any(reader not in part.cuts for reader in readers[y])]
-        loop = _Tiler(part, needed).equations(target.cores) if part.cuts else None
+        loop = _Tiler(part, needed).equations(target) if part.cuts else None
         equations += loop or part.cuts
         changed = changed or loop is not None
     return replace(graph, equations=equations).pruned() if changed else None
@@ -151,7 +151,7 @@ class _Tiler:
     """Rewrites one region. Its rows are counted in units that every cut axis is a multiple of."""
 
     def __init__(self, region: _Region, needed: list[Var]) -> None:
-        self.region, self.result = region, list[Equation]()
+        self.region, self.result = region, GraphBuilder()
         makers = {equation.outputs[0]: equation for equation in region.cuts}
         # A view costs nothing to take again outside, and would be a copy as an output.
         self.exported, outside, pending = dict[Var, None](), set[Equation](), list(needed)
@@ -160,7 +160,7 @@ class _Tiler:
                 continue
             inner = makers.get(maker.inputs[0]) if maker.primitive.name == "reshape" else None
             is_copy = inner is not None and inner.primitive.name == "transpose"
-            if maker.primitive.name in (*VIEWS, "full") and not is_copy:
+            if (maker.primitive.view or maker.primitive is full_p) and not is_copy:
                 outside.add(maker)
                 pending += maker.operands
             else:
@@ -180,31 +180,32 @@ class _Tiler:
         sizes = [x.shape[axis] for eq in self.inside for x, axis in _cut_axes(eq, region.cuts[eq])]
         self.units = math.gcd(*sizes)
 
-    def equations(self, cores: int) -> list[Equation] | None:
+    def equations(self, target: Target) -> list[Equation] | None:
         """The region as a loop, or None if that would not pay."""
-        if (
-            self._passed_bytes() - sum(x.nbytes for x in self.stacks) < _MIN_BYTES
-            or self.units < cores
-        ):
+        saved = self._passed_bytes() - sum(x.nbytes for x in self.stacks)
+        if saved < target.caches.resident or self.units < target.cores:
             return None
-        rows, turns, chunks = self._layout(sum(map(_made_bytes, self.inside)), cores)
+        rows, turns, chunks = self._layout(sum(map(_made_bytes, self.inside)), target)
         covered = rows * turns * chunks
         slices = [self._stacked(x, axis, covered, (chunks, turns)) for x, axis in self.sliced]
         outputs = self._loop(slices, rows, turns, chunks)
         sums, stacks = outputs[: len(self.sums)], outputs[len(self.sums) :]
-        totals = [self._op("sum", [y], axes=(0,), keepdims=False) for y in sums]
+        totals = [self.result.emit(sum_p, y, axes=(0,), keepdims=False) for y in sums]
         wholes = [self._unstacked(y, self.region.axes[var]) for y, var in zip(stacks, self.stacks)]
         if covered < self.units:
             rest = [self._rows(x, axis, covered, self.units) for x, axis in self.sliced]
-            values = self._part(self.result, self.whole, rest, self.units - covered)
-            totals = [self._op("add", [y, values[var]]) for y, var in zip(totals, self.sums)]
+            values = self._part(self.result.equations, self.whole, rest, self.units - covered)
+            totals = [
+                self.result.emit(PRIMITIVES["add"], y, values[var])
+                for y, var in zip(totals, self.sums)
+            ]
             wholes = [
-                self._op("concatenate", [y, values[var]], axis=self.region.axes[var])
+                self.result.emit(concatenate_p, y, values[var], axis=self.region.axes[var])
                 for y, var in zip(wholes, self.stacks)
             ]
         for var, y in zip([*self.sums, *self.stacks], [*totals, *wholes]):
-            self.result.append(Equation(PRIMITIVES["reshape"], [y], {"shape": var.shape}, [var]))
-        return self.result + self.views
+            self.result.add(Equation(reshape_p, [y], {"shape": var.shape}, [var]))
+        return self.result.equations + self.views
 
     def _passed_bytes(self) -> int:
         """The size of what one kernel of the region would store for another."""
@@ -212,20 +213,21 @@ class _Tiler:
         passed = set()
         for equation in self.inside:
             name, own = equation.primitive.name, [bases.get(x) for x in equation.operands]
-            bases[equation.outputs[0]] = own[0] if name in VIEWS else equation.outputs[0]
+            bases[equation.outputs[0]] = own[0] if equation.primitive.view else equation.outputs[0]
             if _made_bytes(equation) or name in ("windows", "overlap_add"):
                 # A plain sum fuses with whatever makes its terms.
                 is_last = name == "sum" and equation.outputs[0] in self.exported
                 passed.update([] if is_last else own)
         return sum(x.nbytes for x in passed if x is not None)
 
-    def _layout(self, made: int, cores: int) -> tuple[int, int, int]:
+    def _layout(self, made: int, target: Target) -> tuple[int, int, int]:
         """Units in a tile, tiles in a chunk, and chunks. Each chunk has its own partial sums."""
+        cores, tile_bytes = target.cores, target.caches.rows
         products = [
             (eq, self.region.cuts[eq]) for eq in self.inside if eq.primitive.name == "contract"
         ]
         height = min((_height(equation, cut) for equation, cut in products), default=math.inf)
-        ideal = max(_TILE_BYTES * self.units / max(made, 1), _MIN_ROWS * self.units / height, 1)
+        ideal = max(tile_bytes * self.units / max(made, 1), _MIN_ROWS * self.units / height, 1)
         ideal = min(ideal, max(self.units / (2 * cores), 1))
         partial_bytes = sum(x.nbytes for x in self.sums)
         wanted = max(2 * cores, min(8 * cores, made // (100 * partial_bytes))) if self.sums else 0
@@ -247,28 +249,26 @@ class _Tiler:
                 options.append((penalty, rows, tiles // chunks, chunks))
         return min(options)[1:]
 
-    def _op(
-        self, name: str, inputs: list[Var], into: list[Equation] | None = None, **params: Any
-    ) -> Var:
-        primitive = PRIMITIVES[name]
-        out = Var(*primitive.output_specs(inputs, params)[0])
-        (self.result if into is None else into).append(Equation(primitive, inputs, params, [out]))
-        return out
-
     def _rows(self, x: Var, axis: int, start: int, stop: int) -> Var:
         each = x.shape[axis] // self.units
-        return self._op("slice", [x], index=along(x.shape, axis, range(start * each, stop * each)))
+        return self.result.emit(
+            slice_p, x, index=along(x.shape, axis, range(start * each, stop * each))
+        )
 
     def _stacked(self, x: Var, axis: int, covered: int, lead: tuple[int, int]) -> Var:
         x = self._rows(x, axis, 0, covered)
         shape = (*x.shape[:axis], *lead, x.shape[axis] // math.prod(lead), *x.shape[axis + 1 :])
         order = (axis, axis + 1, *range(axis), *range(axis + 2, len(shape)))
-        return self._op("transpose", [self._op("reshape", [x], shape=shape)], axes=order)
+        return self.result.emit(
+            transpose_p, self.result.emit(reshape_p, x, shape=shape), axes=order
+        )
 
     def _unstacked(self, y: Var, axis: int) -> Var:
-        y = self._op("transpose", [y], axes=(*range(2, axis + 2), 0, 1, *range(axis + 2, y.ndim)))
+        y = self.result.emit(
+            transpose_p, y, axes=(*range(2, axis + 2), 0, 1, *range(axis + 2, y.ndim))
+        )
         shape = (*y.shape[:axis], math.prod(y.shape[axis : axis + 3]), *y.shape[axis + 3 :])
-        return self._op("reshape", [y], shape=shape)
+        return self.result.emit(reshape_p, y, shape=shape)
 
     def _part(
         self, into: list[Equation], whole: Sequence[Var], sliced: Sequence[Var], rows: int
@@ -300,7 +300,7 @@ class _Tiler:
         chunk.outputs = self._scan(
             chunk.equations, tile, chunk.inputs, turns, len(self.sums), False
         )
-        return self._scan(self.result, chunk, [*self.whole, *slices], chunks, 0, True)
+        return self._scan(self.result.equations, chunk, [*self.whole, *slices], chunks, 0, True)
 
     def _scan(
         self,
@@ -315,7 +315,7 @@ class _Tiler:
         outputs += [Var((length, *y.shape), y.dtype) for y in body.outputs[n_sums:]]
         params = {"body": body, "n_consts": len(self.whole), "n_carry": 0, "length": length}
         params |= {"reverse": False, "n_sums": n_sums, "parallel": parallel}
-        into.append(Equation(PRIMITIVES["scan"], inputs, params, outputs, self.inside[0].line))
+        into.append(Equation(scan_p, inputs, params, outputs, self.inside[0].line))
         return outputs
 
 

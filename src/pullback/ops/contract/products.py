@@ -78,6 +78,10 @@ contract_p: Primitive = Primitive(
     vjp=_contract_vjp,
     jvp=lambda tangents, out, args, labels: bilinear_jvp(contract_p, tangents, args, labels=labels),
     batch=_batch_contract,
+    lowering="contract",
+    reads_memory=True,
+    can_raise=False,
+    additive="each",
 )
 
 

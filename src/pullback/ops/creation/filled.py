@@ -25,6 +25,9 @@ iota_p = Primitive(
     "iota",
     lambda size, dtype: np.arange(size, dtype=dtype),
     spec=lambda size, dtype: Spec((size,), dtype),
+    lowering="iota",
+    cost=0,
+    can_raise=False,
 )
 
 

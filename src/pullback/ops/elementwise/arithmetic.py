@@ -5,6 +5,18 @@ from typing import Any
 import numpy as np
 
 from pullback.core.dispatch import FUNCTIONS
+from pullback.core.native import (
+    DIVISION,
+    LIBRARY_CALL,
+    Lanes,
+    Native,
+    on_any,
+    on_bits,
+    on_booleans,
+    on_floats,
+    on_integers,
+    on_numbers,
+)
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor
 from pullback.core.views import Lens, view
@@ -98,62 +110,153 @@ def _share(wins: Any, ties: Any, out: Any) -> Any:
     return like(wins, out) + 0.5 * like(ties, out)
 
 
-add = binary("add", np.add, lambda x, y, out: 1, lambda x, y, out: 1)
-subtract = binary("subtract", np.subtract, lambda x, y, out: 1, lambda x, y, out: -1)
-multiply = binary("multiply", np.multiply, lambda x, y, out: y, lambda x, y, out: x)
+def _unless_nan(x: Lanes, chosen: Lanes) -> Lanes:
+    return x.is_nan().select(x, chosen) if x.dtype.kind == "f" else chosen
+
+
+def _relation(name: str) -> Native:
+    return on_any(lambda m, x, y: x.compare(name, y), compares=True)
+
+
+add = binary(
+    "add",
+    np.add,
+    lambda x, y, out: 1,
+    lambda x, y, out: 1,
+    native=on_any(lambda m, x, y: x + y),
+    additive="together",
+)
+subtract = binary(
+    "subtract",
+    np.subtract,
+    lambda x, y, out: 1,
+    lambda x, y, out: -1,
+    native=on_numbers(lambda m, x, y: x - y),
+    additive="together",
+)
+multiply = binary(
+    "multiply",
+    np.multiply,
+    lambda x, y, out: y,
+    lambda x, y, out: x,
+    native=on_any(lambda m, x, y: x * y),
+    additive="each",
+)
 divide = binary(
     "divide",
     np.divide,
     lambda x, y, out: _reciprocal(y, out),
     lambda x, y, out: -chain(out, _reciprocal(y, out)),
+    native=on_floats(lambda m, x, y: x / y),
+    cost=DIVISION,
 )
-power = binary("power", np.power, _power_by_base, _power_by_exponent, special_case=squared_length)
-floor_divide = binary("floor_divide", np.floor_divide)
-remainder = binary("remainder", np.remainder, lambda x, y, out: 1, lambda x, y, out: -(x // y))
-fmod = binary("fmod", np.fmod, lambda x, y, out: 1, lambda x, y, out: np.rint((out - x) / y))
-gcd, lcm = binary("gcd", np.gcd), binary("lcm", np.lcm)
-reciprocal = unary("reciprocal", np.reciprocal, lambda x, out: -out * out)
-copysign = binary("copysign", np.copysign, lambda x, y, out: np.sign(x) * np.sign(out), None)
+power = binary(
+    "power",
+    np.power,
+    _power_by_base,
+    _power_by_exponent,
+    special_case=squared_length,
+    native=on_floats("power"),
+    cost=LIBRARY_CALL,
+    can_raise=True,
+)
+floor_divide = binary("floor_divide", np.floor_divide, native=on_numbers("floor_divide"), cost=40)
+remainder = binary(
+    "remainder",
+    np.remainder,
+    lambda x, y, out: 1,
+    lambda x, y, out: -(x // y),
+    native=on_numbers("remainder"),
+    cost=40,
+)
+fmod = binary(
+    "fmod",
+    np.fmod,
+    lambda x, y, out: 1,
+    lambda x, y, out: np.rint((out - x) / y),
+    native=on_floats("fmod"),
+    cost=LIBRARY_CALL,
+)
+gcd = binary("gcd", np.gcd)
+lcm = binary("lcm", np.lcm)
+reciprocal = unary(
+    "reciprocal",
+    np.reciprocal,
+    lambda x, out: -out * out,
+    native=on_floats(lambda m, x: x.like(1) / x),
+    cost=DIVISION,
+)
+copysign = binary(
+    "copysign",
+    np.copysign,
+    lambda x, y, out: np.sign(x) * np.sign(out),
+    None,
+    native=on_floats("copysign"),
+)
 nextafter = binary("nextafter", np.nextafter, lambda x, y, out: 1, None)
-negative = unary("negative", np.negative, lambda x, out: -1)
-positive = unary("positive", np.positive, lambda x, out: 1)
-square = unary("square", np.square, lambda x, out: 2 * x, special_case=squared_length)
+negative = unary(
+    "negative",
+    np.negative,
+    lambda x, out: -1,
+    native=on_numbers(lambda m, x: -x),
+    additive="together",
+)
+positive = unary("positive", np.positive, lambda x, out: 1, cost=1, can_raise=False, identity=True)
+square = unary(
+    "square",
+    np.square,
+    lambda x, out: 2 * x,
+    special_case=squared_length,
+    native=on_numbers(lambda m, x: x * x),
+)
 maximum = binary(
     "maximum",
     np.maximum,
     lambda x, y, out: _share(x > y, x == y, out),
     lambda x, y, out: _share(y > x, x == y, out),
+    native=on_any(lambda m, x, y: _unless_nan(x, (x > y).select(x, y))),
 )
 minimum = binary(
     "minimum",
     np.minimum,
     lambda x, y, out: _share(x < y, x == y, out),
     lambda x, y, out: _share(y < x, x == y, out),
+    native=on_any(lambda m, x, y: _unless_nan(x, (x < y).select(x, y))),
 )
 relu = unary(
     "relu",
     lambda x: np.maximum(x, 0),
     lambda x, out: out > 0,
     doc="`maximum(x, 0)`, with derivative 0 at 0.",
+    native=on_numbers(lambda m, x: (x < 0).select(0, x)),
 )
 
-floor, ceil = unary("floor", np.floor), unary("ceil", np.ceil)
-rint, trunc = unary("rint", np.rint), unary("trunc", np.trunc)
+floor = unary("floor", np.floor, native=on_floats("floor"))
+ceil = unary("ceil", np.ceil, native=on_floats("ceil"))
+rint = unary("rint", np.rint, native=on_floats("rint"))
+trunc = unary("trunc", np.trunc, native=on_floats("trunc"))
 
 # These are not holomorphic, so they give both rules. The engine takes the real part of whatever
 # belongs to a real operand or result.
-_sign_p = Elementwise("real_sign", np.sign)
+_sign_p = Elementwise(
+    "real_sign",
+    np.sign,
+    native=on_numbers(lambda m, x: (x > 0).select(1, (x < 0).select(-1, x.equals(0).select(0, x)))),
+)
 abs = absolute = FUNCTIONS["absolute"] = unary(
     "abs",
     np.abs,
     vjp=lambda g, out, args, needs: (chain(g, sign(args[0])),),
     jvp=lambda tangents, out, args: chain(tangents[0], conj(sign(args[0]))),
+    native=on_numbers(lambda m, x: m.fabs(x) if x.dtype.kind == "f" else (x < 0).select(-x, x)),
 )
 _conj = unary(
     "conjugate",
     np.conj,
     vjp=lambda g, out, args, needs: (np.conj(g),),
     jvp=lambda tangents, out, args: np.conj(tangents[0]),
+    cost=1,
+    can_raise=False,
 )
 _imag_p = Elementwise(
     "imag",
@@ -219,23 +322,41 @@ def imag(x: Any, /) -> Tensor:
     return _part(x, _IMAG) if x.dtype.kind == "c" else as_array(zeros_of(x))
 
 
-equal, not_equal = binary("equal", np.equal), binary("not_equal", np.not_equal)
-less, less_equal = binary("less", np.less), binary("less_equal", np.less_equal)
-greater, greater_equal = binary("greater", np.greater), binary("greater_equal", np.greater_equal)
-isnan, isinf = unary("isnan", np.isnan), unary("isinf", np.isinf)
-isfinite, signbit = unary("isfinite", np.isfinite), unary("signbit", np.signbit)
-
-logical_and, logical_or = binary("logical_and", np.logical_and), binary("logical_or", np.logical_or)
-logical_xor, logical_not = (
-    binary("logical_xor", np.logical_xor),
-    unary("logical_not", np.logical_not),
+equal = binary("equal", np.equal, native=_relation("eq"))
+not_equal = binary("not_equal", np.not_equal, native=_relation("ne"))
+less = binary("less", np.less, native=_relation("lt"))
+less_equal = binary("less_equal", np.less_equal, native=_relation("le"))
+greater = binary("greater", np.greater, native=_relation("gt"))
+greater_equal = binary("greater_equal", np.greater_equal, native=_relation("ge"))
+isnan = unary("isnan", np.isnan, native=on_floats(lambda m, x: x.is_nan(), compares=True))
+isinf = unary(
+    "isinf", np.isinf, native=on_floats(lambda m, x: m.fabs(x).equals(np.inf), compares=True)
 )
-bitwise_and, bitwise_or = binary("bitwise_and", np.bitwise_and), binary("bitwise_or", np.bitwise_or)
-bitwise_xor, invert = binary("bitwise_xor", np.bitwise_xor), unary("invert", np.invert)
-left_shift, right_shift = binary("left_shift", np.left_shift), binary("right_shift", np.right_shift)
+isfinite = unary(
+    "isfinite", np.isfinite, native=on_floats(lambda m, x: m.fabs(x) < np.inf, compares=True)
+)
+signbit = unary(
+    "signbit",
+    np.signbit,
+    native=on_floats(lambda m, x: m.copysign(x.like(1), x) < 0, compares=True),
+)
+
+logical_and = binary("logical_and", np.logical_and, native=on_booleans(lambda m, x, y: x & y))
+logical_or = binary("logical_or", np.logical_or, native=on_booleans(lambda m, x, y: x | y))
+logical_xor = binary("logical_xor", np.logical_xor, native=on_booleans(lambda m, x, y: x ^ y))
+logical_not = unary("logical_not", np.logical_not, native=on_booleans(lambda m, x: ~x))
+bitwise_and = binary("bitwise_and", np.bitwise_and, native=on_bits(lambda m, x, y: x & y))
+bitwise_or = binary("bitwise_or", np.bitwise_or, native=on_bits(lambda m, x, y: x | y))
+bitwise_xor = binary("bitwise_xor", np.bitwise_xor, native=on_bits(lambda m, x, y: x ^ y))
+invert = unary("invert", np.invert, native=on_bits(lambda m, x: ~x))
+left_shift = binary("left_shift", np.left_shift, native=on_integers("left_shift"))
+right_shift = binary("right_shift", np.right_shift, native=on_integers("right_shift"))
 
 where_p = Elementwise(
-    "where", np.where, (None, lambda c, x, y, out: c, lambda c, x, y, out: np.logical_not(c))
+    "where",
+    np.where,
+    (None, lambda c, x, y, out: c, lambda c, x, y, out: np.logical_not(c)),
+    native=on_any(lambda m, c, x, y: c.select(x, y)),
 )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.ir import Spec
+from pullback.core.native import Native, on_numbers
 from pullback.core.primitive import PYTHON_SCALARS, Primitive, Rule
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import broadcast_shapes
@@ -24,9 +25,11 @@ class Elementwise(Primitive):
     there is no derivative. The same partial serves both modes. For complex operands it is the
     holomorphic derivative; an op that has none passes its own `vjp` and `jvp`.
     `special_case(*args)` may answer a call in the primitive's place, or return None.
+    `native` is its formula for compiled code (see `core.native`), which costs one addition and
+    cannot raise unless the op says otherwise.
     """
 
-    takes_scalars = True
+    elementwise = True
 
     def __init__(
         self,
@@ -34,6 +37,7 @@ class Elementwise(Primitive):
         evaluate: Rule,
         partials: Sequence[Rule | None] = (),
         special_case: Rule | None = None,
+        native: Native | None = None,
         **rules: Any,
     ) -> None:
         if special_case is not None:  # on the instance, so that no other op pays for it
@@ -41,7 +45,9 @@ class Elementwise(Primitive):
             self.apply = lambda args, params: (
                 usual(args, params) if (out := special_case(*args)) is None else out
             )
-        self.partials = partials
+        self.partials, self.native = partials, native
+        if native is not None:
+            rules = {"lowering": "elementwise", "cost": 1, "can_raise": False, **rules}
         self.has_own_vjp = "vjp" in rules
         if any(partials):
             rules = {"vjp": self._vjp, "jvp": self._jvp, **rules}
@@ -102,7 +108,13 @@ def strong_product(a: Any, b: Any) -> Any:
     return product if norm == norm else np.where((a == 0) | (b == 0), 0, product)
 
 
-chain_p = Elementwise("chain", strong_product, (lambda a, b, out: b, lambda a, b, out: a))
+chain_p = Elementwise(
+    "chain",
+    strong_product,
+    (lambda a, b, out: b, lambda a, b, out: a),
+    native=on_numbers(lambda m, a, b: (a.equals(0) | b.equals(0)).select(0, a * b)),
+    additive="each",
+)
 
 
 def chain(g: Any, slope: Any) -> Any:

@@ -15,8 +15,10 @@ from pullback.ops.shape.reshaping import with_batch_axis
 
 __all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "stop_gradient"]
 
-stop_gradient_p = Elementwise("stop_gradient", lambda x: x)
-copy_p = Elementwise("copy", lambda x: x, (lambda x, out: 1,), linear=True)
+stop_gradient_p = Elementwise("stop_gradient", lambda x: x, cost=1, can_raise=False, identity=True)
+copy_p = Elementwise(
+    "copy", lambda x: x, (lambda x, out: 1,), linear=True, cost=1, can_raise=False, identity=True
+)
 
 # The value of `new` with the history of `old`: what a write through `.data` leaves.
 overwrite_p: Primitive = Elementwise(
@@ -25,6 +27,8 @@ overwrite_p: Primitive = Elementwise(
     (lambda old, new, out: 1, None),
     batch=lambda args, batched: overwrite_p(*with_batch_axis(args, batched)),
     linear=True,
+    cost=1,
+    can_raise=False,
 )
 
 
@@ -33,7 +37,16 @@ def _cast(x: Any, dtype: np.dtype) -> Any:
     return (x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x).astype(dtype)
 
 
-cast_p = Elementwise("cast", _cast, (lambda x, out, dtype: 1,), linear=True)
+cast_p = Elementwise(
+    "cast",
+    _cast,
+    (lambda x, out, dtype: 1,),
+    linear=True,
+    lowering="elementwise",
+    cost=1,
+    can_raise=False,
+    identity=True,
+)
 
 
 def as_array(tensor: Tensor) -> Tensor:

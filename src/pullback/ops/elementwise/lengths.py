@@ -25,6 +25,8 @@ squared_length_p = Elementwise(
     lambda length, exact: length * length,
     (lambda length, exact, out: 2 * length, lambda length, exact, out: length == 0),
     decompose=lambda length, exact: length * length,
+    cost=1,
+    can_raise=False,
 )
 
 

@@ -5,6 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.native import (
+    LIBRARY_CALL,
+    POLYNOMIAL,
+    on_floats,
+)
 from pullback.ops.dtypes import result_type
 from pullback.ops.elementwise.arithmetic import isinf, like, maximum, minimum, square, where
 from pullback.ops.elementwise.family import binary, chain, unary
@@ -52,16 +57,34 @@ def _arcsinh_slope(x: Any, out: Any) -> Any:
     return 1 / (np.sqrt(1 + x * x) if x.dtype.kind == "c" else np.hypot(x, 1))
 
 
-exp = unary("exp", np.exp, lambda x, out: out)
-expm1 = unary("expm1", np.expm1, lambda x, out: np.exp(x))
-log = unary("log", np.log, lambda x, out: 1 / x)
-log1p = unary("log1p", np.log1p, lambda x, out: 1 / (1 + x))
-sqrt = unary("sqrt", np.sqrt, lambda x, out: 0.5 / out)
-sin = unary("sin", np.sin, lambda x, out: np.cos(x))
-cos = unary("cos", np.cos, lambda x, out: -np.sin(x))
-exp2 = unary("exp2", np.exp2, lambda x, out: out * math.log(2))
-log2 = unary("log2", np.log2, lambda x, out: math.log2(math.e) / x)
-log10 = unary("log10", np.log10, lambda x, out: math.log10(math.e) / x)
+exp = unary("exp", np.exp, lambda x, out: out, native=on_floats("exp"), cost=POLYNOMIAL)
+expm1 = unary(
+    "expm1", np.expm1, lambda x, out: np.exp(x), native=on_floats("expm1"), cost=POLYNOMIAL
+)
+log = unary("log", np.log, lambda x, out: 1 / x, native=on_floats("log"), cost=POLYNOMIAL)
+log1p = unary(
+    "log1p", np.log1p, lambda x, out: 1 / (1 + x), native=on_floats("log1p"), cost=POLYNOMIAL
+)
+sqrt = unary("sqrt", np.sqrt, lambda x, out: 0.5 / out, native=on_floats("sqrt"), cost=8)
+sin = unary("sin", np.sin, lambda x, out: np.cos(x), native=on_floats("sin"), cost=40)
+cos = unary("cos", np.cos, lambda x, out: -np.sin(x), native=on_floats("cos"), cost=40)
+exp2 = unary(
+    "exp2", np.exp2, lambda x, out: out * math.log(2), native=on_floats("exp2"), cost=LIBRARY_CALL
+)
+log2 = unary(
+    "log2",
+    np.log2,
+    lambda x, out: math.log2(math.e) / x,
+    native=on_floats("log2"),
+    cost=LIBRARY_CALL,
+)
+log10 = unary(
+    "log10",
+    np.log10,
+    lambda x, out: math.log10(math.e) / x,
+    native=on_floats("log10"),
+    cost=LIBRARY_CALL,
+)
 cbrt = unary("cbrt", np.cbrt, lambda x, out: 1 / (3 * out * out))
 hypot = binary(
     "hypot",
@@ -70,28 +93,61 @@ hypot = binary(
     lambda x, y, out: _over_radius(y, out),
     decompose=_scaled_hypot,
 )
-tan = unary("tan", np.tan, lambda x, out: 1 + out * out)
-arcsin = unary("arcsin", np.arcsin, lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)))
-arccos = unary("arccos", np.arccos, lambda x, out: -1 / np.sqrt((1 - x) * (1 + x)))
-arctan = unary("arctan", np.arctan, lambda x, out: 1 / (1 + x * x))
-arctan2 = binary(
-    "arctan2", np.arctan2, lambda y, x, out: _turning(x, y), lambda y, x, out: -_turning(y, x)
+tan = unary("tan", np.tan, lambda x, out: 1 + out * out, native=on_floats("tan"), cost=LIBRARY_CALL)
+arcsin = unary(
+    "arcsin",
+    np.arcsin,
+    lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)),
+    native=on_floats("arcsin"),
+    cost=LIBRARY_CALL,
 )
-sinh = unary("sinh", np.sinh, lambda x, out: np.cosh(x))
-cosh = unary("cosh", np.cosh, lambda x, out: np.sinh(x))
+arccos = unary(
+    "arccos",
+    np.arccos,
+    lambda x, out: -1 / np.sqrt((1 - x) * (1 + x)),
+    native=on_floats("arccos"),
+    cost=LIBRARY_CALL,
+)
+arctan = unary(
+    "arctan",
+    np.arctan,
+    lambda x, out: 1 / (1 + x * x),
+    native=on_floats("arctan"),
+    cost=LIBRARY_CALL,
+)
+arctan2 = binary(
+    "arctan2",
+    np.arctan2,
+    lambda y, x, out: _turning(x, y),
+    lambda y, x, out: -_turning(y, x),
+    native=on_floats("arctan2"),
+    cost=LIBRARY_CALL,
+)
+sinh = unary(
+    "sinh", np.sinh, lambda x, out: np.cosh(x), native=on_floats("sinh"), cost=LIBRARY_CALL
+)
+cosh = unary(
+    "cosh", np.cosh, lambda x, out: np.sinh(x), native=on_floats("cosh"), cost=LIBRARY_CALL
+)
 arcsinh = unary("arcsinh", np.arcsinh, _arcsinh_slope)
 arccosh = unary("arccosh", np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = unary("arctanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
-tanh = unary("tanh", np.tanh, lambda x, out: 1 - out * out)
+tanh = unary(
+    "tanh", np.tanh, lambda x, out: 1 - out * out, native=on_floats("tanh"), cost=POLYNOMIAL
+)
 sigmoid = unary(
     "sigmoid",
     _sigmoid,
     lambda x, out: out * (1 - out),
     doc="`1 / (1 + exp(-x))`, without overflow.",
+    native=on_floats("sigmoid"),
+    cost=POLYNOMIAL,
 )
 logaddexp = binary(
     "logaddexp",
     np.logaddexp,
     lambda x, y, out: sigmoid(_gap(x, y)),
     lambda x, y, out: sigmoid(_gap(y, x)),
+    native=on_floats("logaddexp"),
+    cost=40,
 )

@@ -32,6 +32,8 @@ check_index_p = Elementwise(
     "check_index",
     _check_index,
     spec=lambda index, size, wrap: Spec(index.shape, np.dtype(np.int64)),
+    lowering="check_index",
+    cost=1,
 )
 
 
@@ -54,6 +56,7 @@ gather_p: Primitive = Primitive(
     vjp=lambda g, out, args, needs: (scatter_add_p(zeros(args[0].shape, g.dtype), g, *args[1:]),),
     jvp=lambda tangents, out, args: gather_p.on(tangents[0], *args[1:]),
     batch=_batch_gather,
+    lowering="gather",
 )
 
 
@@ -69,6 +72,7 @@ def _scatter_primitive(name: str, evaluate: Any, vjp: Any) -> Primitive:
         vjp=vjp,
         jvp=lambda tangents, out, args: primitive.on(*map(or_zeros, tangents[:2], args), *args[2:]),
         batch=batch,
+        lowering=name,
     )
     return primitive
 

@@ -134,14 +134,20 @@ sum_p: Reduction = Reduction(
     ),
     jvp=lambda tangents, out, args, **params: sum_p.on(tangents[0], **params),
     linear=True,
+    lowering="sum",
+    can_raise=False,
 )
-prod_p = Reduction("prod", _by(np.multiply), _products_of_others)
-max_p = Reduction("max", _by(np.maximum), _tie_shares, allows_empty=False)
-min_p = Reduction("min", _by(np.minimum), _tie_shares, allows_empty=False)
-any_p = Reduction("any", _by(np.logical_or))
-all_p = Reduction("all", _by(np.logical_and))
-argmax_p = Reduction("argmax", _position_by(np.argmax), dtype=np.int64, allows_empty=False)
-argmin_p = Reduction("argmin", _position_by(np.argmin), dtype=np.int64, allows_empty=False)
+prod_p = Reduction("prod", _by(np.multiply), _products_of_others, lowering="prod")
+max_p = Reduction("max", _by(np.maximum), _tie_shares, allows_empty=False, lowering="max")
+min_p = Reduction("min", _by(np.minimum), _tie_shares, allows_empty=False, lowering="min")
+any_p = Reduction("any", _by(np.logical_or), lowering="max")
+all_p = Reduction("all", _by(np.logical_and), lowering="min")
+argmax_p = Reduction(
+    "argmax", _position_by(np.argmax), dtype=np.int64, allows_empty=False, lowering="argmax"
+)
+argmin_p = Reduction(
+    "argmin", _position_by(np.argmin), dtype=np.int64, allows_empty=False, lowering="argmin"
+)
 
 
 def _masked(x: Tensor, where: Any, neutral: Any) -> Tensor:

@@ -51,6 +51,10 @@ concatenate_p: Primitive = Primitive(
     ),
     batch=lambda args, batched, axis: concatenate_p(*with_batch_axis(args, batched), axis=axis + 1),
     linear=True,
+    lowering="concatenate",
+    cost=1,
+    can_raise=False,
+    additive="together",
 )
 
 

@@ -34,6 +34,11 @@ reshape_p: Primitive = linear(
     spec=lambda x, shape: Spec(shape, x.dtype),
     transpose=lambda g, x, shape: reshape_p.on(g, shape=x.shape),
     batch=lambda args, _, shape: reshape_p(args[0], shape=(len(args[0]), *shape)),
+    lowering="reshape",
+    view=True,
+    cost=0,
+    additive="together",
+    identity=True,
 )
 transpose_p: Primitive = linear(
     "transpose",
@@ -41,6 +46,10 @@ transpose_p: Primitive = linear(
     spec=lambda x, axes: Spec(tuple(x.shape[axis] for axis in axes), x.dtype),
     transpose=lambda g, x, axes: transpose_p.on(g, axes=inverse_permutation(axes)),
     batch=lambda args, _, axes: transpose_p(args[0], axes=(0, *(axis + 1 for axis in axes))),
+    lowering="transpose",
+    view=True,
+    cost=1,
+    additive="together",
 )
 
 
@@ -65,6 +74,10 @@ broadcast_p: Primitive = linear(
     spec=lambda x, shape: Spec(shape, x.dtype),
     transpose=lambda g, x, shape: g,  # the engine undoes broadcasting
     batch=_batch_broadcast,
+    lowering="broadcast",
+    view=True,
+    cost=0,
+    identity=True,
 )
 
 _RESHAPE = Lens(

@@ -42,6 +42,10 @@ slice_p: Primitive = linear(
     spec=lambda x, index: Spec(sliced_shape(index), x.dtype),
     transpose=lambda g, x, index: embed_p.on(g, index=index, shape=x.shape),
     batch=lambda args, _, index: slice_p(args[0], index=(range(len(args[0])), *index)),
+    lowering="slice",
+    view=True,
+    cost=0,
+    additive="together",
 )
 
 
@@ -60,6 +64,10 @@ embed_p: Primitive = linear(
     batch=lambda args, _, index, shape: embed_p(
         args[0], index=(range(len(args[0])), *index), shape=(len(args[0]), *shape)
     ),
+    lowering="embed",
+    cost=1,
+    can_raise=False,
+    additive="together",
 )
 
 
@@ -92,6 +100,9 @@ update_slice_p: Primitive = Primitive(
     ),
     batch=_batch_update_slice,
     linear=True,
+    lowering="update_slice",
+    cost=1,
+    can_raise=False,
 )
 
 # (size, stride, dilation) for each of the last axes.
@@ -137,6 +148,10 @@ windows_p: Primitive = linear(
     spec=_windows_spec,
     transpose=lambda g, x, window: overlap_add_p.on(g, window=window, shape=x.shape),
     batch=lambda args, _, window: windows_p(args[0], window=window),
+    lowering="windows",
+    view=True,
+    cost=0,
+    reads_memory=True,
 )
 
 # The transpose of `windows`: adds each window into zeros of `shape`, where it came from.
@@ -148,4 +163,5 @@ overlap_add_p: Primitive = linear(
     batch=lambda args, _, window, shape: overlap_add_p(
         args[0], window=window, shape=(len(args[0]), *shape)
     ),
+    lowering="overlap_add",
 )

@@ -40,14 +40,14 @@ def in_double(function: Rule) -> Rule:
 
 
 def special(
-    name: str, *partials: Rule | None, doc: str, real_first: bool = False
+    name: str, *partials: Rule | None, doc: str, real_first: bool = False, **traits: Any
 ) -> Callable[..., Tensor]:
     """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand.
 
     With `real_first` the first operand is an order, which stays real beside a complex argument.
     """
     evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
-    primitive = Elementwise(f"special.{name}", evaluate, partials)
+    primitive = Elementwise(f"special.{name}", evaluate, partials, **traits)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
 
     def function(*args: Any) -> Tensor:

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 import scipy
 
+from pullback.core.native import (
+    POLYNOMIAL,
+    on_floats,
+)
 from pullback.ops.elementwise.family import Elementwise, chain
 from pullback.ops.special.evaluation import in_double, special
 
@@ -48,7 +52,13 @@ _excess_p: Elementwise = Elementwise(
     (lambda x, out: 1 - chain(_mills_p.on(x), out),),
 )
 
-erf = special("erf", lambda x, out: _erf_slope(x), doc="The error function.")
+erf = special(
+    "erf",
+    lambda x, out: _erf_slope(x),
+    doc="The error function.",
+    native=on_floats("erf"),
+    cost=POLYNOMIAL,
+)
 erfc = special("erfc", lambda x, out: -_erf_slope(x), doc="`1 - erf(x)`, accurate for large `x`.")
 erfcx = special(
     "erfcx",

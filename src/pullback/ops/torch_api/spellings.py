@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
-from pullback.core.mode import mode, no_grad
+from pullback.core.mode import no_grad, setting
 from pullback.core.tensor import Tensor
 from pullback.ops.axes import normalize_axis
 from pullback.ops.contract.products import matmul
@@ -40,13 +40,14 @@ class set_grad_enabled:
     """Switches the recording of history, at once; a `with` block switches it back at its end."""
 
     def __init__(self, enabled: bool) -> None:
-        self._before, mode.grad = mode.grad, bool(enabled)
+        self._switched = setting(grad=bool(enabled))
+        self._switched.__enter__()
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        mode.grad = self._before
+        self._switched.__exit__()
 
 
 class device(str):

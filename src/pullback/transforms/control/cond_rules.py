@@ -121,4 +121,6 @@ cond_p: GraphPrimitive = GraphPrimitive(
     jvp=_jvp,
     batch=_batch,
     flow=_flow,
+    lowering="cond",
+    reads_memory=True,
 )

@@ -1,29 +1,23 @@
 """Which values of a loop's forward pass to store for its backward pass, and which to recompute."""
 
 from pullback.core.ir import Equation, Graph, Var
+from pullback.core.native import DIVISION
+from pullback.ops.reduce.reductions import sum_p
+from pullback.ops.shape.slices import slice_p
 from pullback.transforms.subgraphs import descendants
 
-# Primitives that cost about as much as reading their result from memory.
-CHEAP = frozenset({
-    "abs", "add", "broadcast", "cast", "chain", "concatenate", "conjugate", "copy", "divide",
-    "embed", "equal", "full", "greater", "greater_equal", "iota", "less", "less_equal",
-    "logical_and", "logical_not", "logical_or", "maximum", "minimum", "multiply", "negative",
-    "not_equal", "overwrite", "positive", "real_sign", "relu", "reshape", "slice", "square",
-    "squared_length", "stop_gradient", "subtract", "transpose", "update_slice", "where", "windows",
-})  # fmt: skip
-
-_SMALL = 16  # elements: about one vector register
+_SMALL = 16  # elements, which take next to no time or room
 
 
 def _is_worth_keeping(equation: Equation) -> bool:
-    name, largest = equation.primitive.name, max((x.size for x in equation.operands), default=0)
-    if name == "slice":  # rather than all of a large array for a small part of it
+    primitive, largest = equation.primitive, max((x.size for x in equation.operands), default=0)
+    if primitive is slice_p:  # rather than all of a large array for a small part of it
         return largest > 8 * max(equation.outputs[0].size, _SMALL)
-    if name == "power":
+    if primitive.name == "power":
         return type(equation.inputs[1]) is Var or equation.inputs[1] not in (2, 3)
-    if name == "sum":
+    if primitive is sum_p:
         return largest > _SMALL
-    return name not in CHEAP
+    return primitive.cost > DIVISION
 
 
 def residuals(

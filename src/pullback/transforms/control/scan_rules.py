@@ -200,5 +200,13 @@ def _batch(
 
 
 scan_p: GraphPrimitive = GraphPrimitive(
-    "scan", _evaluate, spec=_spec, vjp=_vjp, jvp=_jvp, batch=_batch, flow=loop_flow
+    "scan",
+    _evaluate,
+    spec=_spec,
+    vjp=_vjp,
+    jvp=_jvp,
+    batch=_batch,
+    flow=loop_flow,
+    lowering="scan",
+    reads_memory=True,
 )

@@ -88,4 +88,6 @@ while_p: GraphPrimitive = GraphPrimitive(
     jvp=_jvp,
     batch=_batch,
     flow=_flow,
+    lowering="while",
+    reads_memory=True,
 )
