@@ -15,7 +15,7 @@ from pullback import _moved, autograd
 from pullback._version import __version__ as __version__
 from pullback.compiler.cpu.threads import get_num_threads, set_num_threads
 from pullback.core.errors import CaptureError, GradientError, ShapeError
-from pullback.core.interpreter import allocator as _allocator  # noqa: F401
+from pullback.core.interpreter import allocator as _allocator
 from pullback.core.mode import enable_grad, is_grad_enabled, no_grad
 from pullback.core.tensor import Tensor
 from pullback.core.tree import tree_map
@@ -31,6 +31,8 @@ from pullback.transforms.gradcheck import gradcheck
 from pullback.transforms.jacobians import hessian, jacfwd, jacobian, jacrev
 from pullback.transforms.lifting import map, ravel_tree, reduce, zip_with
 from pullback.transforms.vmap import vmap
+
+_allocator.keep_freed_memory()
 
 if _TYPE_CHECKING:
     from pullback import cuda as cuda

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -14,10 +13,11 @@ from numpy.typing import DTypeLike
 from pullback.core import seam, tape
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
+from pullback.core.interpreter.callers import is_fetched_as_method
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
 from pullback.core.methods.numpy_methods import TensorMethods
-from pullback.core.methods.torch_methods import InPlaceSpellings, refuse_size_call
+from pullback.core.methods.torch_methods import InPlaceSpellings
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.seam import ops
 
@@ -83,7 +83,11 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     @property
     def size(self) -> int:
-        refuse_size_call(sys._getframe(1))
+        if is_fetched_as_method():
+            raise TypeError(
+                "As in NumPy, x.size is the number of elements and is not callable. For PyTorch's "
+                "x.size(0) write x.shape[0], and for x.size() write x.shape."
+            )
         return self._value.size
 
     def __len__(self) -> int:

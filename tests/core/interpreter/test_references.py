@@ -23,7 +23,7 @@ def test_any_other_reference_is_noticed():
 
 WITHOUT_THE_GIL = """
 import sysconfig, weakref
-import numpy as np
+import numpy as np, pytest
 
 sysconfig.get_config_vars()["Py_GIL_DISABLED"] = 1
 import pullback as pb
@@ -45,6 +45,10 @@ for power in range(2, 6):
     result = step()
     assert not any(x._value is ref() for x in (w, w.grad, result) for ref in old)
     assert (result.numpy() == 1 + 0.5**power).all()
+
+total = np.zeros(1)
+with pytest.raises(pb.GradientError):
+    total += w[:1]
 """
 
 

@@ -1,7 +1,18 @@
-"""Makes glibc keep freed memory."""
+"""Makes glibc's `malloc` keep freed memory, which spares an eager step thousands of page faults.
+
+glibc maps each large block afresh and gives it back when it is freed, until it has seen a block of
+that size freed, up to 32 MiB. So one is allocated, and freed untouched. Unlike `mallopt`, that does
+nothing under another allocator, or where the user has set glibc's thresholds.
+"""
+
+import contextlib
+import os
 
 import numpy as np
 
-# glibc gives freed memory back to the system unless it has seen a block of about that size freed.
-# This untouched block spares each eager step thousands of page faults, and costs nothing elsewhere.
-np.empty(31 << 20, np.uint8)
+
+def keep_freed_memory() -> None:
+    """Applies to the whole process, unless `PULLBACK_KEEP_MEMORY` is 0."""
+    if os.environ.get("PULLBACK_KEEP_MEMORY") != "0":
+        with contextlib.suppress(MemoryError):
+            np.empty(31 << 20, np.uint8)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import opcode
 import warnings
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -19,26 +17,6 @@ from pullback.core.seam import ops
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
     from pullback.ops.torch_api.meanings import Selected
-
-# The instruction that fetches an attribute in order to call it, and the flag that it then has.
-_FETCH, _FLAG = (
-    (opcode.opmap["LOAD_METHOD"], 0)
-    if opcode.opmap.get("LOAD_METHOD", 256) < 256
-    else (opcode.opmap["LOAD_ATTR"], 1)
-)
-
-
-def refuse_size_call(caller: FrameType) -> None:
-    """Explains `x.size(0)`, which Python would answer with "'int' object is not callable".
-
-    Returning a callable subclass of int would do too, but NumPy lets those widen float32.
-    """
-    code, at = caller.f_code.co_code, caller.f_lasti
-    if code[at] == _FETCH and code[at + 1] & _FLAG == _FLAG:
-        raise TypeError(
-            "As in NumPy, x.size is the number of elements and is not callable. For PyTorch's "
-            "x.size(0) write x.shape[0], and for x.size() write x.shape."
-        )
 
 
 def repeat(x: Any, repeats: Any, axis: int | None, more: tuple[Any, ...]) -> Tensor:

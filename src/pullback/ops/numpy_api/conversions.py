@@ -1,13 +1,10 @@
 """Where a tensor would end up in an ndarray, and lose its gradient there."""
 
-import dis
 import functools
 import sys
 from collections.abc import Iterator
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any
-
-import numpy as np
 
 from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.mode import mode
@@ -74,41 +71,6 @@ def _scipy_advice() -> str | None:
         f"scipy.{'.'.join(calls[-1])} does that. Compose it from pb.special, pb.linalg and "
         "pb.stats, or wrap it in a pb.Function."
     )
-
-
-# `array += tensor` cannot change the array, but Python goes on with whatever we return. That is
-# right if no other name can see the array. Reference counts tell, and since they differ between
-# versions of Python, the counts to expect are measured.
-
-
-def references(kwargs: dict[str, Any]) -> int:
-    """The reference count of a ufunc's first output."""
-    return sys.getrefcount(kwargs["out"][0])
-
-
-class _Counter:
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-        return references(kwargs)
-
-
-@functools.cache
-def _sole_counts() -> dict[str, Any]:
-    counter: Any = _Counter()
-    local, holder = np.zeros(1), SimpleNamespace(array=np.zeros(1))
-    local += counter
-    holder.array += counter
-    return {"local": local, "other": holder.array, "nameless": np.add(1, counter, out=np.zeros(1))}
-
-
-def can_be_replaced(out: np.ndarray, count: int, caller: FrameType) -> bool:
-    """Whether nobody can tell if a ufunc returns a tensor instead of writing into `out`."""
-    if out.base is not None or not out.flags.writeable:
-        return False
-    names = [dis.opname[code] for code in caller.f_code.co_code[caller.f_lasti :: 2][:16]]
-    running, following, *_ = [name for name in names if name != "CACHE"] + [""]
-    if running != "BINARY_OP":
-        return count <= _sole_counts()["nameless"]
-    return count <= _sole_counts()["local" if following.startswith("STORE_FAST") else "other"]
 
 
 def writing_error() -> Exception:

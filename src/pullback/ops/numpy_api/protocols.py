@@ -10,14 +10,15 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.dispatch import FUNCTIONS, find_symbol
 from pullback.core.errors import ShapeError, user_line
+from pullback.core.interpreter import outputs
 from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
 from pullback.ops.dtypes import can_cast, result_type
 from pullback.ops.elementwise.composed import clip
 from pullback.ops.elementwise.family import UFUNC_METHODS
 from pullback.ops.elementwise.identity import array
-from pullback.ops.numpy_api import conversions, ufuncs
-from pullback.ops.numpy_api.conversions import conversion_error, is_watched
+from pullback.ops.numpy_api import ufuncs
+from pullback.ops.numpy_api.conversions import conversion_error, is_watched, writing_error
 from pullback.ops.numpy_api.subpackages import subpackage
 from pullback.ops.queries import iscomplexobj, isrealobj, ndim, shape, size
 
@@ -74,7 +75,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
     ours = counterpart(ufunc)
     if ours is not None and method == "__call__" and not kwargs:
         return ours(*args)
-    count = conversions.references(kwargs) if "out" in kwargs else 0
+    counts = outputs.count(kwargs) if "out" in kwargs else None
     outs = kwargs.get("out", ())
     operands = (*args, *outs, kwargs.get("where"))
     if find_symbol(operands) is not None:
@@ -83,9 +84,9 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
         return _on_values(ufunc, method, args, kwargs)
     if method != "__call__":
         return UFUNC_METHODS[method](ours, *args, **kwargs)
-    if any(isinstance(out, np.ndarray) for out in outs) and any(map(is_watched, operands)):
-        if len(outs) > 1 or not conversions.can_be_replaced(outs[0], count, sys._getframe(2)):
-            raise conversions.writing_error()
+    if counts and any(isinstance(x, np.ndarray) for x in outs) and any(map(is_watched, operands)):
+        if not outputs.can_be_replaced(outs, counts, sys._getframe(1).f_back):
+            raise writing_error()
         kwargs = {**kwargs, "out": array(outs[0])}
     return ufuncs.call(ours, *args, **kwargs)
 
