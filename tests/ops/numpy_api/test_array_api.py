@@ -102,7 +102,8 @@ def test_inspection():
 
 def test_dlpack_cannot_change_a_tensor():
     x = pb.from_dlpack(strict.asarray([1.0, 2.0]))
-    np.from_dlpack(x)[0] = 9
+    if np.from_dlpack(np.ones(1)).flags.writeable:  # NumPy 2.2.0 makes every import read-only
+        np.from_dlpack(x)[0] = 9
     assert not np.from_dlpack(x, copy=False).flags.writeable
     assert x.tolist() == [1, 2]
 
