@@ -35,7 +35,7 @@ def count(kwargs: dict[str, Any]) -> Counts:
 
 def can_be_replaced(outputs: tuple[Any, ...], counts: Counts, caller: FrameType | None) -> bool:
     """Whether nobody can tell if the ufunc that `caller` runs leaves its output as it is."""
-    if not ARE_COUNTED or caller is None or len(outputs) > 1:
+    if not ARE_COUNTED or caller is None or len(outputs) != 1:
         return False
     array, sole = outputs[0], _sole_counts()
     if array.base is not None or not array.flags.writeable:
