@@ -11,9 +11,8 @@ import json
 import pickle
 from pathlib import Path
 
-from released import stored, surface
-
 import pullback as pb
+from released import stored, surface
 
 
 class Pickler(pickle.Pickler):

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+
 from released.surface import find, parameters, unpickle
 
 ROWS = [

@@ -12,11 +12,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from released import stored
-from released.surface import unpickle
 
 import pullback as pb
 from pullback._moved import MOVED
+from released import stored
+from released.surface import unpickle
 
 HERE = Path(__file__).parent
 PICKLES = {

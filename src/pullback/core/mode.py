@@ -82,7 +82,10 @@ class setting:
 
     def __enter__(self) -> None:
         current = mode.__dict__
-        self._saved.append({name: current[name] for name in self._fields})
+        saved = {}
+        for name in self._fields:  # a comprehension would be a call, before Python 3.12
+            saved[name] = current[name]
+        self._saved.append(saved)
         current.update(self._fields)
 
     def __exit__(self, *exception: object) -> None:

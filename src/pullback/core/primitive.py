@@ -63,6 +63,9 @@ class Primitive:
 
     elementwise = False  # set by that family, whose `evaluate` takes Python scalars as they are
     native: Native | None = None  # that family's formula for native code
+    # For a primitive in the pickle of a static graph, from a release that had none of these.
+    lowering, cost, additive = None, LIBRARY_CALL, None
+    view, identity, can_raise, reads_memory = False, False, True, False
 
     def __init__(
         self,
@@ -108,16 +111,17 @@ class Primitive:
         capture, scope = state["capture"], state["scope"]
         values, parents = [], []
         for x in args:
-            if isinstance(x, Tensor):
-                values.append(x._value if capture is None else capture.read(x))
-                parents.append(x._node)
-                if x._scope is not scope:
-                    scope = _after_reading_from_outside(x, scope)
-            elif type(x) in PYTHON_SCALARS and self.elementwise:
-                values.append(x)
-                parents.append(None)
-            else:
-                return self._apply_to_other_operands(args, params)
+            if not isinstance(x, Tensor):
+                if type(x) in PYTHON_SCALARS and self.elementwise:
+                    values.append(x)
+                    parents.append(None)
+                    continue
+                if (x := self._as_operand(x, args)) is None:
+                    return self._leave_to_symbol(args, params)
+            values.append(x._value if capture is None else capture.read(x))
+            parents.append(x._node)
+            if x._scope is not scope:
+                scope = _after_reading_from_outside(x, scope)
 
         # Is a capture open? Then write the step down. Otherwise take it.
         if capture is not None:
@@ -171,19 +175,17 @@ class Primitive:
 
     # The rare cases of `apply`
 
-    def _apply_to_other_operands(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        """A static graph's node takes the call over. Arrays, lists and the like become tensors."""
-        operands = []
-        for x in args:
-            if isinstance(x, Tensor) or (self.elementwise and type(x) in PYTHON_SCALARS):
-                operands.append(x)
-            elif (symbol := find_symbol(args)) is not None:
-                return symbol.record_call(self, tuple(args), params)
-            elif self.elementwise and type(x) is LiveFloat:
-                operands.append(_like_a_float(x, args))
-            else:
-                operands.append(as_tensor(x))
-        return Primitive.apply(self, operands, params)
+    def _as_operand(self, x: Any, args: Sequence[Any]) -> Tensor | None:
+        """An array, a list or the like as a tensor; None if a symbol is among the operands."""
+        if type(x) is not ndarray and find_symbol(args) is not None:
+            return None
+        return _like_a_float(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
+
+    def _leave_to_symbol(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        """A static graph's node takes the call over."""
+        symbol = find_symbol(args)
+        assert symbol is not None
+        return symbol.record_call(self, tuple(args), params)
 
     def _several_results(
         self, out: Any, values: list[Any], parents: list[Node | None], params: dict[str, Any]
