@@ -20,6 +20,13 @@ def from_scipy(name, *args, **options):
     return row(name, *args, expect=getattr(scipy.linalg, name), **options)
 
 
+def without_failure(function):
+    return lambda a, *args, **options: (
+        function(a, *args, **options),
+        np.zeros(a.shape[:-2], np.int32),
+    )
+
+
 def projectors(xp, vectors):
     """Each column times its own adjoint, which does not depend on its phase."""
     return vectors[..., None, :] * xp.conj(vectors)[..., None, :, :]
@@ -84,6 +91,12 @@ ROWS = [
     row("inv", regular(2, 2, draw=complex_normal)),
     row("cholesky", positive_definite(2, 3, 3)),
     row("cholesky", hermitian(3), upper=True),
+    row("cholesky_ex", positive_definite(2, 3, 3), expect=without_failure(np.linalg.cholesky)),
+    row("cholesky_ex", hermitian(3), upper=True, expect=without_failure(np.linalg.cholesky)),
+    row("inv_ex", regular(2, 3, 3), expect=without_failure(np.linalg.inv)),
+    row("inv_ex", regular(2, 2, draw=complex_normal), expect=without_failure(np.linalg.inv)),
+    row("solve_ex", regular(2, 3, 3), complex_normal(3), expect=without_failure(np.linalg.solve)),
+    row("solve_ex", regular(2, 1, 3, 3), normal(2, 3, 2), expect=without_failure(np.linalg.solve)),
     row("tensorinv", regular(4, 4).map(lambda a: a.reshape(2, 2, 4))),
     row("tensorsolve", regular(4, 4).map(lambda a: a.reshape(4, 2, 2)), normal(4), axes=(1,)),
     row("det", normal(2, 3, 3)),

@@ -6,6 +6,7 @@ It may import `contract` and the families before it.
 from pullback.ops.linalg import (
     determinants,
     eigen,
+    lenient,
     norms,
     orthogonal,
     products,
@@ -14,6 +15,7 @@ from pullback.ops.linalg import (
 )
 from pullback.ops.linalg.determinants import *
 from pullback.ops.linalg.eigen import *
+from pullback.ops.linalg.lenient import *
 from pullback.ops.linalg.norms import *
 from pullback.ops.linalg.orthogonal import *
 from pullback.ops.linalg.products import *
@@ -23,6 +25,7 @@ from pullback.ops.linalg.solving import *
 __all__: list[str] = []
 __all__ += determinants.__all__
 __all__ += eigen.__all__
+__all__ += lenient.__all__
 __all__ += norms.__all__
 __all__ += orthogonal.__all__
 __all__ += products.__all__

@@ -33,7 +33,7 @@ __all__ = [
 _SMALL = 48  # up to this size a call into SciPy's BLAS costs more than the arithmetic it saves
 
 
-def _solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Primitive:
+def solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Primitive:
     """Defines `x = solve(a, b)`, which changes by `solve(a, db - da @ x)`.
 
     `part_read(a, **params)` keeps the elements that the solver reads, and `for_adjoint(**params)`
@@ -85,8 +85,8 @@ def _triangle(a: Any, lower: bool, unit: bool) -> Any:
     return np.tril(a, -int(unit)) if lower else np.triu(a, int(unit))
 
 
-solve_p = _solver("solve", np.linalg.solve, lambda a: a, dict)
-triangular_p = _solver(
+solve_p = solver("solve", np.linalg.solve, lambda a: a, dict)
+triangular_p = solver(
     "solve_triangular",
     _substitute,
     _triangle,
@@ -94,7 +94,8 @@ triangular_p = _solver(
 )
 
 
-def _solve(name: str, primitive: Primitive, a: Tensor, b: Any, **params: Any) -> Tensor:
+def solve_with(name: str, primitive: Primitive, a: Tensor, b: Any, **params: Any) -> Tensor:
+    """Applies a `solver` to a vector or to matrices."""
     a, given = promoted((a, b))
     b = given[:, None] if given.ndim == 1 else given
     if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
@@ -112,7 +113,7 @@ def _solve(name: str, primitive: Primitive, a: Tensor, b: Any, **params: Any) ->
 @public
 def solve(a: Any, b: Any) -> Tensor:
     """The `x` with `a @ x == b`. `b` is one vector if it has one axis, and otherwise matrices."""
-    return _solve("solve", solve_p, matrices(a, "solve", square=True), b)
+    return solve_with("solve", solve_p, matrices(a, "solve", square=True), b)
 
 
 @public
@@ -142,7 +143,7 @@ def solve_triangular(
     if trans not in (0, "N"):
         a, lower = a.mT if trans in (1, "T") else adjoint(a), not lower
     params = {"lower": bool(lower), "unit": bool(unit_diagonal)}
-    return _solve("solve_triangular", triangular_p, a, b, **params)
+    return solve_with("solve_triangular", triangular_p, a, b, **params)
 
 
 def _invert(a: np.ndarray, strict: bool) -> np.ndarray:
