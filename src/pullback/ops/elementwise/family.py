@@ -126,6 +126,7 @@ def chain(g: Any, slope: Any) -> Any:
 
 def _register(function: Any, name: str, doc: str | None) -> None:
     function.__name__ = function.__qualname__ = name.rpartition(".")[2]
+    function.__module__ = "pullback"  # where pickle looks for that name
     function.__doc__ = doc or f"`numpy.{name}`, element by element."
     FUNCTIONS[name] = function
 

@@ -62,7 +62,9 @@ def special(
     function.__doc__ = doc
     parameters = [inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in names]
     vars(function)["__signature__"] = inspect.Signature(parameters)
-    return public(function)
+    hooked = public(function)
+    hooked.__module__ = "pullback.special"  # where pickle looks for its name
+    return hooked
 
 
 def no_derivative(name: str, operand: str) -> Rule:
