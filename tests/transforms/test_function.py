@@ -190,14 +190,14 @@ def test_a_forward_that_refuses_all_examples_says_so():
         return x
 
     with pytest.raises(pb.CaptureError, match=r"example values.*too small"):
-        pb.vmap(function(forward, None))(np.full(2, 200.0))
+        pb.vmap(function(forward, None))(np.full(2, 20.0))
 
 
 def test_a_shape_that_depends_on_the_numbers_cannot_be_captured():
     f = function(lambda ctx, x: x[x > 0], None)
     assert f(X).tolist() == [0.5, 2.0]
     with pytest.raises(pb.CaptureError, match="cannot depend on the numbers"):
-        pb.vmap(f)(X[None])
+        pb.vmap(f)(np.stack([X, -X]))
 
 
 def test_a_static_graph_can_hold_one():

@@ -50,6 +50,8 @@ class Capture:
         grads: Each tensor whose `.grad` was set, with the last gradient that it was given.
         host: The tape of the enclosing `jit`, if there is one.
         watch: Called with each module and optimizer that runs, since its attributes are keys.
+        may_not_run: It is a branch or a `while_loop`'s body, or inside one.
+        real_values: What `transforms.real_values` has worked out, until the capture ends.
     """
 
     def __init__(
@@ -65,6 +67,9 @@ class Capture:
         self.grads: list[tuple[Tensor, Tensor | None]] = []
         self.grads_read: dict[Tensor, Tensor | None] = {}  # as they were before the call
         self.used_numpy_temporary = False
+        self.may_not_run: bool = parent is not None and parent.may_not_run
+        self.real_values: dict[Var, np.ndarray] = {}
+        self._origins: dict[Var, tuple[Any, int | None]] = {}
         self._lifted: dict[int, Var] = {}
         self._operands: list[_Operand] = []
         self._latest_operand: dict[int, _Operand] = {}
@@ -85,14 +90,30 @@ class Capture:
         for tensor, grad in self._old_grads.items():
             self.grads.append((tensor, tensor._grad))
             tensor._grad = grad
+        self.real_values.clear()
+        self._origins.clear()
         self._settle_operands()
         self.graph.inputs.extend(self.closed)
 
-    def input(self, shape: Shape, dtype: Any) -> Var:
-        """Declares the graph's next input."""
+    def input(self, shape: Shape, dtype: Any, source: Any = None, row: int | None = None) -> Var:
+        """Declares the graph's next input. In this call it is an array or a tensor, or its row."""
         var = Var(tuple(shape), np.dtype(dtype), self.graph)
         self.graph.inputs.append(var)
+        self._origins[var] = source, row
         return var
+
+    def origin(self, var: Var) -> tuple[Any, int | None]:
+        """What an input or a constant is in this call, if that is known, and which row of it."""
+        if var in self._origins:
+            return self._origins[var]
+        if var in self.closed:
+            return self.closed[var], None
+        snapshots = (operand.snapshot for operand in self._operands if operand.var is var)
+        return (self.graph.constants[var] if var in self.graph.constants else next(snapshots)), None
+
+    def value_before(self, tensor: Tensor, present: Any) -> Any:
+        """What a tensor held before this capture wrote to it, or else its `present` value."""
+        return self._old_values[tensor][0] if tensor in self._old_values else present
 
     def append(self, equation: Equation) -> None:
         if len(self.graph.equations) >= MAX_EQUATIONS:

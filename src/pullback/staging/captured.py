@@ -99,7 +99,7 @@ def capture(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Captured:
                 names[id(leaf)] = path  # it stays itself, so that `backward` can reach it
             elif isinstance(leaf, Tensor | np.ndarray | np.generic | float | complex):
                 like = leaf if isinstance(leaf, Tensor) else np.asarray(leaf)
-                leaves[i] = wrap(var := recording.input(like.shape, like.dtype))
+                leaves[i] = wrap(var := recording.input(like.shape, like.dtype, like))
                 names[var] = path
         args, kwargs = tree.unflatten(structure, leaves)
         results = [x for x in tree.flatten(f(*args, **kwargs))[0] if is_numeric(x)]

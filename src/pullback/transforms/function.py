@@ -13,7 +13,7 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.capture import same_bits
 from pullback.core.dispatch import dispatched
-from pullback.core.errors import CaptureError, GradientError, user_line
+from pullback.core.errors import CaptureError, GradientError, Line, user_line
 from pullback.core.ir import Spec
 from pullback.core.live import LiveFloat
 from pullback.core.mode import suspended
@@ -22,6 +22,7 @@ from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.rules import or_zeros
 from pullback.transforms.bodies import is_array
 from pullback.transforms.opaque import Opaque, opaque_p
+from pullback.transforms.real_values import real_value
 from pullback.transforms.subgraphs import Flags, select, specs_of, split, spread
 from pullback.transforms.walks import downstream, fit_gradient, history
 
@@ -72,6 +73,15 @@ class Function:
         """A gradient or None for each positional argument, from a tensor for each result."""
         raise GradientError("This Function has no static method backward(ctx, grad).")
 
+    @staticmethod
+    def outputs_like(*args: Any, **kwargs: Any) -> Any:
+        """Optional: arrays with the shapes and dtypes that `forward` returns, arranged alike.
+
+        It gets the arguments of `forward`, with zeros in each array. Without it, `jit`, `vmap`
+        and `scan` run `forward` once more to find the shapes.
+        """
+        return NotImplemented
+
     @classmethod
     @dispatched
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -100,6 +110,8 @@ class _Run:
 
 class _Call:
     """One use of `apply`: the arguments that are not arrays, and the latest run of `forward`."""
+
+    declared_at: Line | None = None  # the line of this use, if `outputs_like` gave its specs
 
     def __init__(self, function: type[Function], args: Any, kwargs: Any) -> None:
         leaves, self.structure = tree.flatten((args, kwargs))
@@ -138,6 +150,11 @@ class _Call:
             fields = [self._saved(x, known) for x in fields]
         if self.specs is None:
             self.specs, self.output_structure = specs_of(outputs), structure
+        elif self.declared_at and specs_of(outputs) != self.specs:
+            raise CaptureError(
+                f"{self.name}.forward, used at {self.declared_at}, returns {_described(outputs)}, "
+                f"but {self.name}.outputs_like declares {_described(self.specs)}. Make them agree."
+            )
         elif specs_of(outputs) != self.specs:
             raise CaptureError(
                 f"{self.name}.forward now returns {_described(outputs)}, but it was captured with "
@@ -147,9 +164,12 @@ class _Call:
         return run
 
     def _saved(self, x: Any, known: list[tuple[Any, np.ndarray]]) -> Any:
-        if not isinstance(x, Tensor | np.ndarray | np.generic) or x.dtype.kind not in "biufc":
-            return x
         if any(x is other for other in self.others):
+            return x
+        if type(x) is float:  # a solver's result, such as `brentq`'s, is an output like any other
+            outputs = range(sum(self.is_operand), len(known))
+            return next((_Saved(i) for i in outputs if known[i][0] is x), x)
+        if not isinstance(x, Tensor | np.ndarray | np.generic) or x.dtype.kind not in "biufc":
             return x
         for position, (handed, original) in enumerate(known):
             if x is handed and same_bits(np.asarray(x), original):
@@ -157,23 +177,48 @@ class _Call:
         return _Saved(None, np.array(x))
 
     def find_specs(self, operands: Sequence[Any]) -> list[Spec]:
+        if self.specs is None:
+            self._ask_for_specs(operands)
+        if self.specs is None:
+            self._run_for_specs(operands)
+        assert self.specs is not None
+        return self.specs
+
+    def _ask_for_specs(self, operands: Sequence[Any]) -> None:
+        zeros = [np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in operands]
+        args, kwargs = self._arguments([self.floats.get(i, x) for i, x in enumerate(zeros)])
+        with suspended(grad=False), np.errstate(all="ignore"):
+            declared = self.function.outputs_like(*args, **kwargs)
+        if declared is NotImplemented:
+            return
+        likes, structure = tree.flatten(declared)
+        if not likes or not all(is_array(x) or isinstance(x, np.generic | float) for x in likes):
+            raise TypeError(
+                f"{self.name}.outputs_like, used at {user_line()}, returned {declared!r}. Return "
+                "an array for each result of forward, such as np.empty(shape, dtype)."
+            )
+        self.specs = specs_of([x if is_array(x) else np.asarray(x) for x in likes])
+        self.output_structure, self.declared_at = structure, user_line()
+
+    def _run_for_specs(self, operands: Sequence[Any]) -> None:
         failure = None
-        for examples in _examples(operands):
-            if self.specs is not None:
-                break
+        real = [real_value(x) for x in operands]
+        for examples in _examples(operands, real):
             examples = [np.array(self.floats.get(i, x)) for i, x in enumerate(examples)]
             try:
                 with np.errstate(all="ignore"):
                     self.forward(examples)
             except Exception as error:
                 failure = failure or error
-        if self.specs is None:
-            raise CaptureError(
-                f"{self.name}.forward, used at {user_line()}, was run on example values to find "
-                f"its shapes, and raised {failure!r}. Let it return NaN for numbers that it "
-                "cannot use, or call it outside jit, vmap and scan."
-            ) from failure
-        return self.specs
+            else:
+                return
+        first = "this call's numbers, then on " if any(x is not None for x in real) else ""
+        raise CaptureError(
+            f"{self.name}.forward, used at {user_line()}, was run on {first}example values to "
+            f"find its shapes, and raised {failure!r}. If it is not meant to run on those, declare "
+            "the shapes in a static method outputs_like(*args), which takes the arguments of "
+            "forward and returns arrays like its results, such as np.empty(x.shape)."
+        ) from failure
 
     def backward(self, needs: Flags, *tensors: Tensor) -> list[Tensor | None]:
         """The needed gradients, from the inputs, the outputs and the outputs' cotangents."""
@@ -261,7 +306,17 @@ def _generic(grads: Sequence[Tensor]) -> list[Tensor]:
     return [wrap(_ramp(g) if g._node else np.zeros(g.shape, g.dtype)) for g in grads]
 
 
-def _examples(operands: Sequence[Any]) -> Iterator[list[np.ndarray]]:
+def _examples(operands: Sequence[Any], real: list[Any]) -> Iterator[list[np.ndarray]]:
+    """Operands to try: the `real` ones that are known, with the rest made up; then all made up."""
+    if all(x is not None for x in real):
+        yield real
+    elif any(x is not None for x in real):
+        for made_up in _made_up(operands):
+            yield [y if x is None else x for x, y in zip(real, made_up)]
+    yield from _made_up(operands)
+
+
+def _made_up(operands: Sequence[Any]) -> Iterator[list[np.ndarray]]:
     """Values that most code accepts: rising, within (0, 1), and positive definite if square."""
 
     def benign(x: Any) -> np.ndarray:

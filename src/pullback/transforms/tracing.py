@@ -1,6 +1,7 @@
 """From a function to a graph, and from a graph back to ordinary ops."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,17 +15,28 @@ from pullback.core.tensor import Tensor, as_tensor, constant, wrap
 
 
 def trace(
-    f: Callable[..., Any], specs: Sequence[Any], sources: Sequence[Tensor] = ()
+    f: Callable[..., Any],
+    specs: Sequence[Any],
+    sources: Sequence[Tensor] = (),
+    *,
+    first_row: int = 0,
+    may_not_run: bool = False,
 ) -> tuple[Capture, tree.Structure]:
     """Captures `f` on one argument for each shape and dtype in `specs`.
 
     Returns the capture, whose graph gives the leaves of the result, and the result's structure.
     The graph's inputs are the arguments and then `capture.closed`. Given the `sources` that the
-    arguments stand for, each requires a gradient if its source does.
+    arguments stand for, each requires a gradient if its source does. A source with one axis more
+    gives its rows in turn, starting with `first_row`.
     """
     parents = [x._node for x in sources] or [None] * len(specs)
+    rows = [first_row if x.ndim > len(spec.shape) else None for x, spec in zip(sources, specs)]
     with Capture() as capture:
-        inputs = [capture.input(spec.shape, spec.dtype) for spec in specs]
+        capture.may_not_run |= may_not_run
+        inputs = [
+            capture.input(spec.shape, spec.dtype, source, row)
+            for spec, source, row in zip_longest(specs, sources, rows)
+        ]
         result = f(*[wrap(var, parent and alias(parent)) for var, parent in zip(inputs, parents)])
         leaves, structure = tree.flatten(result)
         capture.graph.outputs = [capture.read(as_tensor(leaf)) for leaf in leaves]

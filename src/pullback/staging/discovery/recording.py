@@ -194,7 +194,7 @@ class Recording:
         if not is_array_argument(value):
             return value
         array = plain_array(value)
-        self.inputs[position] = capture.input(array.shape, array.dtype)
+        self.inputs[position] = capture.input(array.shape, array.dtype, array)
         tensor = wrap(self.inputs[position])
         return as_array(tensor) if isinstance(value, np.ndarray) else tensor
 

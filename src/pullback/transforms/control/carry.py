@@ -28,11 +28,16 @@ def fitted(x: Any, dtype: np.dtype) -> Tensor:
 
 
 def trace_loop(
-    name: str, step: Callable[..., tuple[Any, Any]], init: Any, xs: Sequence[Tensor] = ()
+    name: str,
+    step: Callable[..., tuple[Any, Any]],
+    init: Any,
+    xs: Sequence[Tensor] = (),
+    **options: Any,
 ) -> tuple[Capture, list[Tensor], tree.Structure]:
     """Captures `step(carry, *rows) -> (carry, y)`, with one row of each of `xs`.
 
-    Returns the capture, the leaves of the initial carry, and the structure of `y`.
+    Returns the capture, the leaves of the initial carry, and the structure of `y`. The
+    options are those of `trace`.
     """
     leaves, structure = tree.flatten(init)
     free = [is_python_number(x) for x in leaves]
@@ -50,7 +55,7 @@ def trace_loop(
     while True:
         tried.append(dtypes)
         specs = [*map(Spec, (x.shape for x in carry), dtypes), *rows]
-        capture, result = trace(flat, specs, [*carry, *xs])
+        capture, result = trace(flat, specs, [*carry, *xs], **options)
         new = capture.graph.outputs[: len(carry)]
         for i, (x, y) in enumerate(zip(carry, new)):
             if x.shape != y.shape:

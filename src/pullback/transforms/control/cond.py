@@ -70,7 +70,10 @@ def captured_cond(
         numbers.append([x.__class__() if is_python_number(x) else None for x in leaves])
         return [as_tensor(x) for x in leaves]
 
-    captures = [trace(functools.partial(flat, f), arrays, arrays)[0] for f in (if_true, if_false)]
+    captures = [
+        trace(functools.partial(flat, f), arrays, arrays, may_not_run=True)[0]
+        for f in (if_true, if_false)
+    ]
     results = zip(*(capture.graph.outputs for capture in captures), *numbers)
     dtypes = [_common_dtype(i, *row) for i, row in enumerate(results)]
     bodies = Bodies("cond", *captures)

@@ -52,7 +52,8 @@ def scan(
                 raise TypeError("The body of scan must return a pair (carry, y); y may be None.")
             return result[0], result[1]
 
-        capture, carry, y_structure = trace_loop("scan", step, init, arrays)
+        first_row = -1 if reverse else 0
+        capture, carry, y_structure = trace_loop("scan", step, init, arrays, first_row=first_row)
         bodies = Bodies("scan", capture)
         results = scan_p(
             *bodies.consts,

@@ -73,9 +73,13 @@ def _in_python(test: Any, body: Any, init: Any, max_steps: int | None) -> list[T
 
 def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
     structure = tree.flatten(init)[1]
-    stepping, carry, _ = trace_loop("while_loop", lambda value: (body(value), None), init)
+    stepping, carry, _ = trace_loop(
+        "while_loop", lambda value: (body(value), None), init, may_not_run=True
+    )
     testing, _ = trace(
-        lambda *leaves: as_predicate(test(tree.unflatten(structure, leaves)), "while_loop"), carry
+        lambda *leaves: as_predicate(test(tree.unflatten(structure, leaves)), "while_loop"),
+        carry,
+        carry,
     )
     if testing.changes:
         raise CaptureError(
