@@ -17,6 +17,7 @@ from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.native import LIBRARY_CALL, Native
 from pullback.core.tape import MultiNode, Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.unknown import Unknown
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
 
@@ -176,16 +177,18 @@ class Primitive:
     # The rare cases of `apply`
 
     def _as_operand(self, x: Any, args: Sequence[Any]) -> Tensor | None:
-        """An array, a list or the like as a tensor; None if a symbol is among the operands."""
-        if type(x) is not ndarray and find_symbol(args) is not None:
+        """An array, a list or the like as a tensor; None if it is for a static graph to handle."""
+        if type(x) is not ndarray and (
+            find_symbol(args) is not None or (self.elementwise and isinstance(x, Unknown))
+        ):
             return None
         return _like_a_float(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
 
     def _leave_to_symbol(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        """A static graph's node takes the call over."""
-        symbol = find_symbol(args)
-        assert symbol is not None
-        return symbol.record_call(self, tuple(args), params)
+        """A static graph's node takes the call over. Its unknown size acts as a Python number."""
+        if (symbol := find_symbol(args)) is not None:
+            return symbol.record_call(self, tuple(args), params)
+        return self.apply([x.placeholder() if isinstance(x, Unknown) else x for x in args], params)
 
     def _several_results(
         self, out: Any, values: list[Any], parents: list[Node | None], params: dict[str, Any]

@@ -20,6 +20,7 @@ from pullback.core.methods.numpy_methods import TensorMethods
 from pullback.core.methods.torch_methods import InPlaceSpellings
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.seam import ops
+from pullback.core.unknown import Unknown
 
 
 class Tensor(TensorMethods, InPlaceSpellings):
@@ -354,6 +355,7 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     else:
         if capture is not None and type(data) not in (bool, int, float, complex):
             capture.used_numpy_temporary = True
+            data = data.placeholder() if isinstance(data, Unknown) else data
         array = _numeric(np.array(data, dtype), data)
         tensor = constant(array.astype(array.dtype.newbyteorder("="), copy=False))
     return tensor if dtype is None or tensor.dtype == dtype else ops.astype(tensor, dtype)

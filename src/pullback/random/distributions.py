@@ -30,7 +30,7 @@ def _shape(size: Size, *parameters: Any) -> Shape:
 
 def _prepare(size: Size, dtype: DTypeLike | None, *parameters: Any) -> tuple[Any, ...]:
     """The draw's shape and dtype, followed by its parameters in that dtype."""
-    values = [x if type(x) is int or _is_float(x) else as_tensor(x) for x in parameters]
+    values = [x if x.__class__ is int or _is_float(x) else as_tensor(x) for x in parameters]
     if dtype is None:
         dtype = np.result_type(*(x.dtype for x in values if isinstance(x, Tensor)), 0.0)
     values = [as_tensor(x, dtype) if isinstance(x, Tensor) else x for x in values]

@@ -14,6 +14,7 @@ import numpy as np
 from pullback.core.ir import Shape
 from pullback.core.mode import Scope, mode, suspended
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
+from pullback.ops.axes import has_negative
 from pullback.random.threefry import random_bits_p
 
 _MAX_SIZE = 2**32 - 1  # an element's index is one word of the counter
@@ -75,7 +76,7 @@ class BitSource:
         self._draws._rebind(value_of(draws), None)
 
     def _bits(self, shape: Shape, dtype: type[np.unsignedinteger]) -> Tensor:
-        if min(shape, default=0) < 0 or math.prod(shape) > _MAX_SIZE:
+        if has_negative(shape) or math.prod(shape) > _MAX_SIZE:
             raise ValueError(f"A draw has from 0 to {_MAX_SIZE} elements, not shape {shape}.")
         return random_bits_p(self._key, self._advance(), shape=shape, dtype=np.dtype(dtype))
 

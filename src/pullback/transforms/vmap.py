@@ -12,6 +12,7 @@ from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Graph, Spec
 from pullback.core.tensor import Tensor
+from pullback.core.unknown import as_int
 from pullback.ops.axes import normalize_axis
 from pullback.ops.shape.reshaping import transpose_p
 from pullback.transforms.batching import run_batched, widened
@@ -126,10 +127,10 @@ def _spread_axes(axes: Any, structure: tree.Structure, what: str) -> list[int | 
 
 
 def _common_size(mapped: list[Tensor], axis_size: int | None) -> int:
-    sizes = [len(x) for x in mapped] + ([] if axis_size is None else [operator.index(axis_size)])
+    sizes = [x.shape[0] for x in mapped] + ([] if axis_size is None else [as_int(axis_size)])
     if not sizes:
         raise ValueError("vmap needs at least one mapped array, or axis_size.")
-    if len(set(sizes)) > 1:
+    if sizes.count(sizes[0]) < len(sizes):
         raise ShapeError(f"vmap needs mapped axes of one size, but they have sizes {sizes}.")
     return sizes[0]
 

@@ -13,7 +13,7 @@ from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
 from pullback.ops.axes import normalize_axis
 from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.index.writing import update
-from pullback.ops.shape.slices import along, slice_p
+from pullback.ops.shape.slices import along, slice_p, stretch
 
 
 def deliver(result: Tensor, input: Any, inplace: bool) -> Tensor:
@@ -171,7 +171,7 @@ def split_evenly(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:
     size, left_over = divmod(x.shape[axis], count)
     if left_over:
         raise ShapeError(f"Axis {axis} of {x.shape} does not split into {count} equal parts.")
-    parts = (range(i * size, (i + 1) * size) for i in range(count))
+    parts = (stretch(i * size, (i + 1) * size) for i in range(count))
     return [slice_p(x, index=along(x.shape, axis, part)) for part in parts]
 
 

@@ -69,11 +69,13 @@ def embedding(
     weight = as_tensor(weight)
     if weight.ndim != 2:
         raise ShapeError(f"An embedding table is a matrix, not of shape {weight.shape}.")
-    index = check_index_p(indices(input, "An embedding's indices"), size=len(weight), wrap=False)
+    index = check_index_p(
+        indices(input, "An embedding's indices"), size=weight.shape[0], wrap=False
+    )
     rows = gather_p(weight, index)
     if padding_idx is None:
         return rows
-    is_padding = with_last_axis(index == padding_row(padding_idx, len(weight)))
+    is_padding = with_last_axis(index == padding_row(padding_idx, weight.shape[0]))
     return ops.where(is_padding, rows.detach(), rows)
 
 

@@ -216,5 +216,5 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     with np.errstate(divide="ignore"):
         losses = _weigh(ops.exp(y), y - x) if log_target else _weigh(y, ops.log(y) - x)
     if check_choice("reduction", reduction, *REDUCTIONS, "batchmean") == "batchmean":
-        return ops.sum(losses) / (len(x) if x.ndim else 1)
+        return ops.sum(losses) / (x.shape[0] if x.ndim else 1)
     return _reduced(losses, reduction)

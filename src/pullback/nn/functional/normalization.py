@@ -15,7 +15,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import Sizes, cast_like, check_shape, floating
 from pullback.nn.functional.probabilities import total
 from pullback.nn.parameter import assign
-from pullback.ops.axes import Axes, as_ints
+from pullback.ops.axes import Axes, as_ints, broadcast_shapes
 from pullback.ops.elementwise.family import chain
 from pullback.ops.reduce.reductions import reduced_shape
 from pullback.ops.shape.reshaping import reshape_p
@@ -151,7 +151,7 @@ def group_norm(
     x = _input(input, weight)
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ShapeError(f"The channels of {x.shape} do not split into {num_groups} groups.")
-    groups = reshape_p(x, shape=(len(x), num_groups, math.prod(x.shape[1:]) // num_groups))
+    groups = reshape_p(x, shape=(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
     scores = reshape_p(_standardized(groups, (2,), eps)[0], shape=x.shape)
     return _affine(scores, weight, bias, x.shape[1:2], x.ndim - 2)
 
@@ -225,6 +225,6 @@ def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> 
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`."""
     x1, x2 = floating(x1), floating(x2)
-    shape = np.broadcast_shapes(x1.shape, x2.shape)
+    shape = broadcast_shapes(x1.shape, x2.shape)
     a, b = (normalize(ops.broadcast_to(x, shape), 2, dim, eps) for x in (x1, x2))
     return ops.sum(a * b, dim)

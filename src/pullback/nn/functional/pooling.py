@@ -10,9 +10,10 @@ from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, constant
+from pullback.core.unknown import Unknown
 from pullback.nn.arguments import Sizes, floating, per_axis, refuse
 from pullback.nn.functional.convolution import make_window, span
-from pullback.nn.functional.resizing import Margins, padded, take
+from pullback.nn.functional.resizing import Margins, padded, resized, take
 from pullback.nn.functional.windows import max_pool_p, sum_pool_p
 from pullback.ops.shape.slices import Window
 
@@ -75,6 +76,8 @@ def _avg_pool(
     sums = sum_pool_p(padded(x, margins), window=window)
     if divisor_override is not None:
         return sums / per_axis(divisor_override, 1, "divisor_override")[0]
+    if any(isinstance(size, Unknown) for size in x.shape[-rank:]):
+        return sums  # dividing changes no shape
     counts = []
     for axis, (size, step, _), (amount, _) in zip(range(-rank, 0), window, margins):
         starts, edge = np.arange(sums.shape[axis]) * step - amount, amount * count_include_pad
@@ -85,6 +88,8 @@ def _avg_pool(
 
 def _adapt_axis(x: Tensor, axis: int, count: int, largest: bool) -> Tensor:
     """Pools one axis into `count` bins, which may overlap and differ in length."""
+    if isinstance(x.shape[axis], Unknown) or isinstance(count, Unknown):
+        return resized(x, axis, count)
     length, bins = x.shape[axis], np.arange(count)[:, None]
     starts, stops = bins * length // count, -(-(bins + 1) * length // count)
     width, rest = int((stops - starts).max()), x.ndim - axis - 1
@@ -106,7 +111,7 @@ def _adaptive_pool(rank: int, input: Any, output_size: OutputSize, largest: bool
         pairs = zip(output_size, x.shape[-rank:])
         output_size = [old if new is None else new for new, old in pairs]
     counts = per_axis(output_size, rank, "output_size")  # pyright: ignore[reportArgumentType]
-    if not largest and max(counts) == 1:
+    if not largest and all(count == 1 for count in counts):
         return ops.mean(x, axis=tuple(range(-rank, 0)), keepdims=True)
     for axis, count in reversed(list(enumerate(counts, x.ndim - rank))):
         x = _adapt_axis(x, axis, count, largest)

@@ -10,9 +10,12 @@ from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.core.unknown import Unknown
 from pullback.nn.arguments import Sizes, check_choice, floating, per_axis
 from pullback.ops.axes import as_ints
-from pullback.ops.shape.slices import embed_p, slice_p, update_slice_p
+from pullback.ops.creation.filled import iota
+from pullback.ops.index.taking import positions_from
+from pullback.ops.shape.slices import embed_p, slice_p, stretch, update_slice_p
 
 # How much to add before and after each of the last axes. A negative amount is cut off.
 Margins = Sequence[tuple[int, int]]
@@ -25,31 +28,42 @@ def take(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
     return x[(*(slice(None),) * axis, constant(places))]
 
 
+def resized(x: Tensor, axis: int, size: int) -> Tensor:
+    """What stands for `x` resampled along an axis of unknown size, where only shapes count."""
+    return x[(*(slice(None),) * axis, iota(size))]
+
+
 def padded(x: Tensor, margins: Margins, mode: str = "constant", value: Any = 0) -> Tensor:
     """`x` with these margins, or `x` itself if they are all zero."""
     margins = [(0, 0)] * (x.ndim - len(margins)) + list(margins)
-    kept = tuple(range(max(-a, 0), n - max(-b, 0)) for n, (a, b) in zip(x.shape, margins))
-    if any(part.stop < part.start for part in kept):
+    ends = [(max(-a, 0), n - max(-b, 0)) for n, (a, b) in zip(x.shape, margins)]
+    if any(stop < start for start, stop in ends):
         raise ShapeError(f"Padding of {margins} cuts off more than there is of {x.shape}.")
     if mode != "constant":
         for axis, margin in enumerate(margins):
-            x = take(x, _sources(x.shape[axis], *margin, mode), axis) if any(margin) else x
+            x = _copy_margin(x, axis, *margin, mode) if any(margin) else x
         return x
     shape = tuple(a + n + b for n, (a, b) in zip(x.shape, margins))
-    if tuple(map(len, kept)) != x.shape:
-        x = slice_p(x, index=kept)
+    if tuple([stop - start for start, stop in ends]) != x.shape:
+        x = slice_p(x, index=tuple([stretch(*pair) for pair in ends]))
     if x.shape == shape:
         return x
-    index = tuple(range(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(x.shape, margins))
+    index = tuple(stretch(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(x.shape, margins))
     if type(value) in (int, float) and value == 0:
         return embed_p(x, index=index, shape=shape)
     return update_slice_p(ops.full(shape, value, x.dtype), x, index=index)
 
 
-def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:
-    """Where each element of a padded axis comes from."""
+def _copy_margin(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
+    size = x.shape[axis]
     if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
         raise ShapeError(f"An axis of {size} is too short to {mode}-pad by {(before, after)}.")
+    places = positions_from(lambda: _sources(size, before, after, mode), before + size + after)
+    return x[(*(slice(None),) * axis, places)]
+
+
+def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:
+    """Where each element of a padded axis comes from."""
     places = np.arange(-before, size + after)
     if mode == "replicate":
         return np.clip(places, 0, size - 1)
@@ -87,6 +101,12 @@ def _blend(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
     return take(x, below, axis) * constant(1 - share) + take(x, above, axis) * constant(share)
 
 
+def _scaled(size: int, factor: float) -> int:
+    """`floor(size * factor)`. In whole numbers where that is exact, as an unknown size needs."""
+    times, over = factor.as_integer_ratio()
+    return size * times // over if over <= 1024 else math.floor(size * factor)
+
+
 @dispatched
 def interpolate(
     input: Any,
@@ -111,13 +131,15 @@ def interpolate(
         steps = [old / new for old, new in zip(lengths, sizes)]
     elif size is None and scale_factor is not None:
         factors = np.broadcast_to(np.asarray(scale_factor, float), len(lengths)).tolist()
-        scaled = [math.floor(old * factor) for old, factor in zip(lengths, factors)]
+        scaled = list(map(_scaled, lengths, factors))
         sizes, steps = per_axis(scaled, len(lengths), "The new size"), [1 / f for f in factors]
     else:
         raise ValueError("interpolate takes either size or scale_factor.")
 
     for axis, (old, new, step) in enumerate(zip(lengths, sizes, steps), 2):
-        if mode == "nearest":  # float32 rounds the places as PyTorch does
+        if isinstance(old, Unknown) or isinstance(new, Unknown):
+            x = resized(x, axis, new)
+        elif mode == "nearest":  # float32 rounds the places as PyTorch does
             places = np.arange(new, dtype=np.float32) * np.float32(step)
             x = take(x, np.minimum(places.astype(np.int64), old - 1), axis)
         elif align_corners:

@@ -124,7 +124,9 @@ class MultiheadAttention(Module):
             raise ShapeError(f"The projected query, key and value do not fit: {shapes}.")
         q, k, v = map(self._to_heads, projected)
         if q.shape[:-2] != k.shape[:-2]:
-            raise ShapeError(f"The query and the key have batches of {len(q)} and {len(k)}.")
+            raise ShapeError(
+                f"The query and the key have batches of {q.shape[0]} and {k.shape[0]}."
+            )
         bias = self._bias(q, k.shape[-2], attn_mask, key_padding_mask)
         weights = F.dropout(attention_weights(q, k, bias, is_causal), self.dropout, self.training)
         result = self.out_proj(self._from_heads(weights @ v))

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import Undecided
 from pullback.ops.axes import as_ints, normalize_axes, normalize_axis
 from pullback.ops.contract.products import contract_p, matmul
 from pullback.ops.elementwise.arithmetic import conj
@@ -73,7 +74,8 @@ def _parse(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, 
     labels = [term.replace("...", batch[len(batch) - n :]) for term, n in zip(terms, spare)]
     sizes: dict[str, int] = {}
     for term, axes, shape in zip(terms, labels, shapes):
-        if len(axes) != len(shape) or len(set(zip(axes, shape))) != len(set(axes)):
+        own = dict(zip(axes, shape))
+        if len(axes) != len(shape) or tuple(map(own.get, axes)) != shape:
             raise ShapeError(f"einsum cannot label an operand of shape {shape} with {term!r}.")
         for label, size in zip(axes, shape):
             if sizes.get(label, 1) == 1:
@@ -139,7 +141,13 @@ def einsum(*operands: Any, dtype: DTypeLike | None = None, optimize: Any = True)
     named = isinstance(operands[0], str)
     subscripts, arrays = (operands[0], operands[1:]) if named else _as_subscripts(operands)
     arrays = promoted(arrays, dtype)
-    labels, output, sizes = _parse(subscripts, tuple(x.shape for x in arrays))
+    shapes = tuple(x.shape for x in arrays)
+    try:
+        labels, output, sizes = _parse(subscripts, shapes)
+    except Undecided as undecided:  # an unknown size cannot be a key, and any order gives one shape
+        undecided.dismiss()
+        labels, output, sizes = _parse.__wrapped__(subscripts, shapes)
+        optimize = optimize if isinstance(optimize, list | tuple) else [range(len(arrays))]
     terms = [_plain(x, axes, sizes) for x, axes in zip(arrays, labels)]
     if isinstance(optimize, list | tuple):
         path = [step for step in optimize if step != "einsum_path"]
@@ -253,9 +261,10 @@ def cross(
     """The cross product of vectors of 3 elements. For two of 2 elements, its one component."""
     if axis is not None:
         axisa = axisb = axisc = axis
-    u, v = list(moveaxis(a, axisa, 0)), list(moveaxis(b, axisb, 0))
-    if not {len(u), len(v)} <= {2, 3}:
-        raise ShapeError(f"cross needs vectors of 3 elements, not {len(u)} and {len(v)}.")
+    a, b = moveaxis(a, axisa, 0), moveaxis(b, axisb, 0)
+    if a.shape[0] not in (2, 3) or b.shape[0] not in (2, 3):
+        raise ShapeError(f"cross needs vectors of 3 elements, not {a.shape[0]} and {b.shape[0]}.")
+    u, v = list(a), list(b)
     if len(u) == len(v) == 2:
         return u[0] * v[1] - u[1] * v[0]
     u, v = [*u, 0][:3], [*v, 0][:3]

@@ -11,6 +11,7 @@ from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
+from pullback.core.unknown import Undecided
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.operands import promoted
 from pullback.ops.registry import public
@@ -109,7 +110,11 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Labels, Shape, Shape]:
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for broadcasting batches."""
     a, b = promoted((x1, x2))
-    labels, a_shape, b_shape = _matmul_plan(a.shape, b.shape)
+    try:
+        labels, a_shape, b_shape = _matmul_plan(a.shape, b.shape)
+    except Undecided as undecided:  # an unknown size cannot be a key
+        undecided.dismiss()
+        labels, a_shape, b_shape = _matmul_plan.__wrapped__(a.shape, b.shape)
     a = a if a.shape == a_shape else reshape_p(a, shape=a_shape)
     b = b if b.shape == b_shape else reshape_p(b, shape=b_shape)
     return contract_p(a, b, labels=labels)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import Unknown
 from pullback.ops.axes import normalize_axis
 from pullback.ops.creation.grids import arange, linspace
 from pullback.ops.dtypes import result_type
@@ -13,7 +14,7 @@ from pullback.ops.elementwise.identity import array
 from pullback.ops.registry import public
 from pullback.ops.shape.arranging import atleast_1d
 from pullback.ops.shape.joining import column_stack, concatenate, stack
-from pullback.ops.shape.reshaping import moveaxis
+from pullback.ops.shape.reshaping import broadcast_to, moveaxis
 
 __all__ = ["apply_along_axis", "block", "c_", "r_"]
 
@@ -47,8 +48,12 @@ def apply_along_axis(
     x = as_tensor(arr)
     axis, rows = normalize_axis(axis, x.ndim), moveaxis(x, axis, -1)
     lead = rows.shape[:-1]
-    results = stack([func1d(rows[index], *args, **kwargs) for index in np.ndindex(lead)])
-    results = results.reshape(lead + results.shape[1:])
+    if any(isinstance(size, Unknown) for size in lead):  # one row shows the shape of all
+        first = as_tensor(func1d(rows[(0,) * len(lead)], *args, **kwargs))
+        results = broadcast_to(first, lead + first.shape)
+    else:
+        results = stack([func1d(rows[index], *args, **kwargs) for index in np.ndindex(lead)])
+        results = results.reshape(lead + results.shape[1:])
     made = range(len(lead), results.ndim)
     return moveaxis(results, made, range(axis, axis + len(made))).copy()
 

@@ -1,6 +1,5 @@
 """Making ranges, grids and patterned matrices."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,8 @@ from numpy.typing import DTypeLike
 from pullback.core.errors import GradientError
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
-from pullback.ops.axes import as_ints
+from pullback.core.unknown import Unknown, as_int
+from pullback.ops.axes import as_ints, has_negative
 from pullback.ops.creation.filled import full_like, iota
 from pullback.ops.dtypes import check_device, result_type
 from pullback.ops.elementwise.arithmetic import floor, power
@@ -20,6 +20,7 @@ from pullback.ops.registry import public
 from pullback.ops.shape.arranging import broadcast_arrays
 from pullback.ops.shape.joining import concatenate, stack
 from pullback.ops.shape.reshaping import moveaxis, reshape
+from pullback.ops.shape.slices import Stretch
 
 __all__ = [
     "arange", "diag_indices", "eye", "geomspace", "identity", "indices", "linspace", "logspace",
@@ -49,8 +50,11 @@ def arange(
     check_device(device)
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = map(_number, (start, stop, 1 if step is None else step))
-    if all(type(x) is int for x in (start, stop, step)) and (start, step) == (0, 1):
-        return iota(max(stop, 0), np.int64 if dtype is None else dtype)
+    if all(x.__class__ is int for x in (start, stop, step)):
+        if (start, step) == (0, 1):
+            return iota(max(stop, 0), np.int64 if dtype is None else dtype)
+        if step and any(isinstance(x, Unknown) for x in (start, stop, step)):
+            return astype(start + step * iota(Stretch(start, stop, step).length), dtype or np.int64)
     return constant(np.arange(start, stop, step, dtype=dtype))
 
 
@@ -68,7 +72,7 @@ def linspace(
 ) -> Any:
     """`num` evenly spaced numbers. It is differentiable in `start` and `stop`."""
     check_device(device)
-    if (num := operator.index(num)) < 0:
+    if (num := as_int(num)) < 0:
         raise ValueError(f"linspace cannot make {num} numbers.")
     start, stop = broadcast_arrays(*_inexact_ends(start, stop))
     gaps = num - 1 if endpoint else num
@@ -127,7 +131,7 @@ def geomspace(
 def _diagonal_numbers(rows: int, columns: int | None) -> Tensor:
     """For each element of a matrix, which diagonal it is on."""
     sizes = as_ints((rows, rows if columns is None else columns))
-    if min(sizes) < 0:
+    if has_negative(sizes):
         raise ValueError(f"A shape cannot have a negative size: {sizes}.")
     return iota(sizes[1]) - iota(sizes[0])[:, None]
 

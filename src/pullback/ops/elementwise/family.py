@@ -84,7 +84,7 @@ class Elementwise(Primitive):
     def _batch(self, args: Any, batched: Any, **params: Any) -> Any:
         rank = max(getattr(x, "ndim", 0) - flag for x, flag in zip(args, batched))
         aligned = [
-            reshape(x, (len(x), *(1,) * (rank + 1 - x.ndim), *x.shape[1:])) if flag else x
+            reshape(x, (x.shape[0], *(1,) * (rank + 1 - x.ndim), *x.shape[1:])) if flag else x
             for x, flag in zip(args, batched)
         ]
         return self(*aligned, **params)

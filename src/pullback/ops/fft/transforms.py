@@ -1,6 +1,5 @@
 """Discrete Fourier transforms. Three linear primitives along one axis make up all of them."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import as_int
 from pullback.ops.axes import as_ints, normalize_axis
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.arithmetic import conj, where
@@ -17,7 +17,7 @@ from pullback.ops.elementwise.identity import astype, copy
 from pullback.ops.operands import inexact
 from pullback.ops.registry import public
 from pullback.ops.rules import linear
-from pullback.ops.shape.slices import along, embed_p, slice_p
+from pullback.ops.shape.slices import along, embed_p, slice_p, stretch
 
 __all__ = [
     "fft", "fft2", "fftn", "hfft", "ifft", "ifft2", "ifftn", "ihfft", "irfft", "irfft2", "irfftn",
@@ -91,9 +91,9 @@ def _norm(norm: str | None) -> str:
 
 
 def _points(n: int) -> int:
-    if operator.index(n) < 1:
+    if as_int(n) < 1:
         raise ShapeError(f"A Fourier transform needs at least one point, not {n}.")
-    return operator.index(n)
+    return as_int(n)
 
 
 def _fitted(a: Any, n: int | None, axis: int, least: type) -> tuple[Tensor, int]:
@@ -102,7 +102,7 @@ def _fitted(a: Any, n: int | None, axis: int, least: type) -> tuple[Tensor, int]
     a, axis = as_tensor(a, np.result_type(a.dtype, least)), normalize_axis(axis, a.ndim)
     size = a.shape[axis]
     n = _points(size if n is None else n)
-    index = along(a.shape, axis, range(min(n, size)))
+    index = along(a.shape, axis, stretch(0, min(n, size)))
     if n > size:
         return embed_p(a, index=index, shape=_with_size(a.shape, axis, n)), axis
     return (slice_p(a, index=index) if n < size else a), axis

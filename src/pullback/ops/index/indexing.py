@@ -1,6 +1,5 @@
 """NumPy's indexing, reduced to a slice, a transpose and a gather or scatter."""
 
-import operator
 import warnings
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import Undecided, Unknown, as_int
 from pullback.ops.axes import broadcast_shapes, inverse_permutation
 from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.identity import copy
@@ -20,13 +20,24 @@ from pullback.ops.index.gathers import gather_p, scatter_add_p, scatter_p
 from pullback.ops.index.writing import write
 from pullback.ops.queries import isscalar
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p, transpose_p
-from pullback.ops.shape.slices import Index, numpy_index, slice_p, sliced_shape, update_slice_p
+from pullback.ops.shape.slices import (
+    Index,
+    numpy_index,
+    slice_p,
+    sliced_shape,
+    stretch,
+    stretch_of,
+    update_slice_p,
+)
 
 _SLICE = views.Lens(
     lambda x, index: slice_p(x, index=index),
     lambda whole, new, index: update_slice_p(whole, new, index=index),
     lambda x, index: x[numpy_index(index)],
 )
+
+
+_REST: list[Any] = [...]
 
 
 class _Selection(NamedTuple):
@@ -42,8 +53,8 @@ def _as_part(part: Any) -> Any:
     """One entry of an index as None, Ellipsis, a slice, an int, a mask or an integer tensor."""
     if part is None or part is ... or type(part) in (int, slice):
         return part
-    if isinstance(part, np.integer):
-        return operator.index(part)
+    if isinstance(part, np.integer | Unknown) and not isinstance(part, float):
+        return as_int(part)
     if isinstance(part, np.ndarray | bool | np.bool_) and np.asarray(part).dtype == np.bool_:
         return np.asarray(part)
     if isinstance(part, list | tuple) and all(not isinstance(x, Tensor) for x in part):
@@ -79,23 +90,27 @@ def _select(shape: Shape, index: Any) -> _Selection:
     arrays: dict[int, Tensor] = {}
     advanced: list[tuple[int, int]] = []  # (place in the index, axis after the basic part)
     axis = kept = 0
-    for place, part in enumerate(parts if ellipses else [*parts, ...]):
-        if type(part) is int:
+    for place, part in enumerate(parts if ellipses else parts + _REST):
+        if part.__class__ is int:  # an unknown size's class is int too
             if not -shape[axis] <= part < shape[axis]:
                 raise IndexError(
                     f"index {part} is out of bounds for axis {axis} with size {shape[axis]}"
                 )
             advanced.append((place, kept))
-            basic.append(part % shape[axis])
+            basic.append(part + shape[axis] if part < 0 else part)
             axis += 1
             continue
         if part is None:
             entries = [None]
         elif type(part) is slice:
-            entries = [range(*part.indices(shape[axis]))]
+            try:
+                entries = [range(*part.indices(shape[axis]))]
+            except Undecided as undecided:
+                undecided.dismiss()
+                entries = [stretch_of(part, shape[axis])]
         else:
             sizes = shape[axis : axis + (spare if part is ... else _axes_taken(part))]
-            entries = [range(size) for size in sizes]
+            entries = _whole(sizes)
             if part is not ...:
                 advanced.append((place, kept))
                 entries = entries or [None]  # a 0-d mask selects from a new axis
@@ -107,6 +122,14 @@ def _select(shape: Shape, index: Any) -> _Selection:
     return _Selection(
         tuple(basic), arrays, advanced[0][1] if adjacent else 0, not (kept or ellipses)
     )
+
+
+def _whole(sizes: Shape) -> list[Any]:
+    try:
+        return list(map(range, sizes))
+    except Undecided as undecided:
+        undecided.dismiss()
+        return [stretch(0, size) for size in sizes]
 
 
 def _index_arrays(part: Any, sizes: Shape) -> list[Tensor]:
@@ -143,7 +166,7 @@ def _permuted(x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 
 def _is_whole(x: Tensor, index: Index) -> bool:
-    return index == tuple(map(range, x.shape))
+    return index == tuple(_whole(x.shape))
 
 
 @dispatched

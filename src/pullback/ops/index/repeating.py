@@ -1,9 +1,11 @@
 """Rolling and repeating."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import Axes, as_ints, normalize_axis
 from pullback.ops.creation.filled import zeros
@@ -28,8 +30,9 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Tensor:
         length = a.shape[normalize_axis(axis, a.ndim)]
         return take(a, (arange(length) - shift) % max(length, 1), axis)
     a = a.copy()
-    for step, along in np.broadcast(as_ints(shift), as_ints(axis)):
-        cut = -int(step) % max(a.shape[normalize_axis(along, a.ndim)], 1)
+    shifts = as_ints(shift)
+    for which, along in np.broadcast(range(len(shifts)), as_ints(axis)):
+        cut = -shifts[which] % max(a.shape[normalize_axis(along, a.ndim)], 1)
         a = concatenate([section(a, along, cut), section(a, along, 0, cut)], along)
     return a
 
@@ -49,13 +52,15 @@ def tile(A: Any, reps: Any) -> Tensor:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element or slice repeated: all as often, or each by its own count."""
     x, axis = with_axis(a, axis)
-    counts = known(repeats, "repeat")
-    if counts.size != 1:
-        positions = np.repeat(
-            np.arange(x.shape[axis]), counts.astype(np.int64, casting="same_kind")
-        )
-        return take(x, constant(positions), axis)
-    (count,), before, after = as_ints(counts.item()), x.shape[:axis], x.shape[axis + 1 :]
+    if not isinstance(repeats, int):
+        counts = known(repeats, "repeat")
+        if counts.size != 1:
+            if x.shape[axis] != counts.size:
+                raise ShapeError(f"repeat got {counts.size} counts for axis {axis} of {x.shape}.")
+            each = counts.astype(np.int64, casting="same_kind")
+            return take(x, constant(np.repeat(np.arange(counts.size), each)), axis)
+        repeats = counts.item()
+    (count,), before, after = as_ints(repeats), x.shape[:axis], x.shape[axis + 1 :]
     copies = broadcast_to(expand_dims(x, axis + 1), (*before, x.shape[axis], count, *after))
     return reshape(copies, (*before, x.shape[axis] * count, *after), copy=True)
 
@@ -63,7 +68,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Tensor:
 @public
 def resize(a: Any, new_shape: Any) -> Tensor:
     """The elements in another shape, cut short or repeated to fill it."""
-    flat, count = ravel(a), int(np.prod(as_ints(new_shape)))
+    flat, count = ravel(a), math.prod(as_ints(new_shape))
     if flat.size == 0:
         return zeros(new_shape, flat.dtype)
     return reshape(tile(flat, -(-count // flat.size))[:count], new_shape, copy=True)

@@ -23,7 +23,7 @@ from pullback.ops.registry import public
 from pullback.ops.shape.arranging import broadcast_arrays, with_axis
 from pullback.ops.shape.joining import concatenate, stack
 from pullback.ops.shape.reshaping import broadcast_to, moveaxis, ravel, reshape, reshape_p
-from pullback.ops.shape.slices import along, embed_p, slice_p
+from pullback.ops.shape.slices import along, embed_p, slice_p, stretch
 
 __all__ = [
     "choose", "compress", "copyto", "delete", "diag", "diagflat", "diagonal", "extract",
@@ -168,7 +168,11 @@ def _diagonal_range(rows: int, columns: int, offset: int) -> range:
     """Where a diagonal lies in the flattened matrix."""
     count = min(rows + min(offset, 0), columns - max(offset, 0))
     start = offset if offset >= 0 else -offset * columns
-    return range(start, start + (count - 1) * (columns + 1) + 1, columns + 1) or range(0)
+    return (
+        stretch(start, start + (count - 1) * (columns + 1) + 1, columns + 1)
+        if count > 0
+        else range(0)
+    )
 
 
 def _read_diagonal(a: Tensor, place: tuple[int, ...]) -> Tensor:
@@ -207,7 +211,7 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
 def diagflat(v: Any, k: int = 0) -> Tensor:
     """The square matrix with the flattened `v` on diagonal `k`."""
     v = ravel(v)
-    size = len(v) + abs(k)
+    size = v.shape[0] + abs(k)
     flat = embed_p(v, index=(_diagonal_range(size, size, k),), shape=(size * size,))
     return reshape_p(flat, shape=(size, size))
 

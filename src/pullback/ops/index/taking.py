@@ -1,11 +1,13 @@
 """Taking elements by their positions along one axis."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pullback.core.errors import ShapeError
-from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.core.unknown import Undecided
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.composed import clip
 from pullback.ops.registry import public
@@ -31,6 +33,15 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
     """The elements or slices at these positions along an axis."""
     x, axis = with_axis(a, axis)
     return x[(slice(None),) * axis + (positions_by_mode(indices, x.shape[axis], mode),)]
+
+
+def positions_from(compute: Callable[[], np.ndarray], count: int) -> Tensor:
+    """The `count` positions that NumPy computes from a size. If that is unknown, any will do."""
+    try:
+        return constant(compute())
+    except Undecided as undecided:
+        undecided.dismiss()
+        return iota(count)
 
 
 def index_along(x: Tensor, indices: Any, axis: int) -> tuple[Tensor, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import Unknown
 from pullback.ops.elementwise.arithmetic import conj, where
 from pullback.ops.elementwise.identity import astype, stop_gradient
 from pullback.ops.linalg.matrices import adjoint, from_lower, matrices, matrix_primitive, stacked
@@ -76,7 +77,10 @@ def _rounding_cutoff(a: Tensor) -> float:
 def _pinv(a: Tensor, cutoff: Any) -> Tensor:
     if a.shape[-2] < a.shape[-1]:
         return _pinv(a.mT, cutoff).mT
-    negligible = isinstance(cutoff, float) and cutoff <= max(_NUMPY_CUTOFF, _rounding_cutoff(a))
+    rounding = _rounding_cutoff(a)
+    negligible = isinstance(rounding, Unknown) or (  # either way gives the same shape
+        isinstance(cutoff, float) and cutoff <= max(_NUMPY_CUTOFF, rounding)
+    )
     cutoff = stop_gradient(as_tensor(cutoff, np.finfo(a.dtype).dtype))
     cutoff = broadcast_to(cutoff, a.shape[:-2])[..., None, None]
     return _pinv_p(a if negligible else a - a @ _discarded_p(a, cutoff), cutoff)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from pullback.core.primitive import PYTHON_SCALARS
-from pullback.core.tensor import Tensor, as_tensor, constant
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
 from pullback.ops.creation.grids import linspace
 from pullback.ops.elementwise.arithmetic import rint
-from pullback.ops.index.taking import take
+from pullback.ops.index.taking import positions_from, take
 from pullback.ops.operands import known
 from pullback.ops.reduce import reductions
 from pullback.ops.reduce.statistics import median
@@ -17,7 +17,7 @@ from pullback.ops.registry import public
 from pullback.ops.shape.arranging import flip, section
 from pullback.ops.shape.joining import concatenate
 from pullback.ops.shape.reshaping import broadcast_to
-from pullback.ops.shape.slices import embed_p
+from pullback.ops.shape.slices import embed_p, stretch
 
 __all__ = ["pad"]
 
@@ -45,6 +45,11 @@ def _widths(pad_width: Any, ndim: int) -> list[list[int]]:
     if widths.size and (widths.dtype.kind not in "iu" or widths.min() < 0):
         raise ValueError(f"pad needs widths that are whole and not negative, not {pad_width}.")
     return np.broadcast_to(widths, (ndim, 2)).tolist() if ndim else []
+
+
+def _sources(size: int, pair: list[int], mode: Any) -> Tensor:
+    """Where each element of an axis with a copied border comes from."""
+    return positions_from(lambda: np.pad(np.arange(size), pair, mode), size + sum(pair))
 
 
 def _border(x: Tensor, axis: int, side: int, width: int, mode: str, setting: Any) -> Tensor:
@@ -80,7 +85,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Te
         raise TypeError(f"pad does not support {', '.join(sorted(unknown))} in mode {mode!r}.")
     widths, setting = _widths(pad_width, x.ndim), next(iter(kwargs.values()), 0)
     if mode in ("constant", "empty") and type(setting) in PYTHON_SCALARS and setting == 0:
-        index = tuple(range(before, before + n) for n, (before, _) in zip(x.shape, widths))
+        index = tuple(stretch(before, before + n) for n, (before, _) in zip(x.shape, widths))
         shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths))
         return embed_p(x, index=index, shape=shape)
     if mode in _STATISTICS:
@@ -92,8 +97,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Te
         if not any(pair):
             continue
         if mode in _COPYING:
-            sources = np.pad(np.arange(x.shape[axis]), pair, mode)  # pyright: ignore[reportArgumentType, reportCallIssue]
-            x = take(x, constant(sources), axis)
+            x = take(x, _sources(x.shape[axis], pair, mode), axis)
         else:
             ends = [_border(x, axis, i, pair[i], mode, settings[axis][i]) for i in (0, 1)]
             x = concatenate([ends[0], x, ends[1]], axis)

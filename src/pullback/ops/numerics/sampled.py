@@ -154,7 +154,7 @@ def interp(
         knots, values = (knots % period)[order], values[order]
         knots = concatenate([knots[-1:] - period, knots, knots[:1] + period])
         values = concatenate([values[-1:], values, values[:1]])
-    high = clip(searchsorted(knots, x, "right"), 1, len(knots) - 1)
+    high = clip(searchsorted(knots, x, "right"), 1, knots.shape[0] - 1)
     low = maximum(high - 1, 0)
     start, width = knots[low], knots[high] - knots[low]
     outside = less(x, knots[0]), greater(x, knots[-1])
@@ -187,11 +187,11 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Tensor:
     short, long = sorted(promoted(atleast_1d(v, a)), key=len)
     if short.ndim != 1 or long.ndim != 1 or not short.size:
         raise ShapeError(f"convolve needs two vectors, not {long.shape} and {short.shape}.")
-    reach = len(short) - 1
+    reach = short.shape[0] - 1
     widths = {"full": (reach, reach), "same": (reach - reach // 2, reach // 2), "valid": (0, 0)}
     if mode not in widths:
         raise ValueError(f"mode is 'full', 'same' or 'valid', not {mode!r}.")
-    return windows_p(pad(long, widths[mode]), window=((len(short), 1, 1),)) @ short[::-1]
+    return windows_p(pad(long, widths[mode]), window=((short.shape[0], 1, 1),)) @ short[::-1]
 
 
 @public

@@ -17,13 +17,13 @@ from pullback.ops.registry import public
 from pullback.ops.rules import linear, same_spec
 from pullback.ops.shape.arranging import atleast_1d, section, with_axis
 from pullback.ops.shape.joining import concatenate
-from pullback.ops.shape.slices import along, slice_p
+from pullback.ops.shape.slices import along, slice_p, stretch
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
 
 
 def _reversed(x: Any, axis: int) -> Any:
-    return slice_p.on(x, index=along(x.shape, axis, range(x.shape[axis])[::-1]))
+    return slice_p.on(x, index=along(x.shape, axis, stretch(x.shape[axis] - 1, -1, -1)))
 
 
 cumsum_p: Primitive = linear(
@@ -74,11 +74,11 @@ cumprod_p: Primitive = Primitive(
 
 def running(combine: Callable[[Tensor, Tensor], Tensor], x: Tensor, axis: int) -> Tensor:
     """The running results of an associative function, in log(n) steps over the whole array."""
-    reach, x = 1, x.copy()
-    while reach < x.shape[axis]:
+    x = x.copy()
+    for step in range(max(x.shape[axis] - 1, 0).bit_length()):
+        reach = 1 << step
         later = combine(section(x, axis, 0, -reach), section(x, axis, reach))
         x = concatenate([section(x, axis, 0, reach), later], axis)
-        reach *= 2
     return x
 
 

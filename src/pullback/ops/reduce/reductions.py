@@ -58,7 +58,7 @@ class Reduction(Primitive):
         return self(x, axes=tuple(sorted(normalize_axes(axis, x.ndim))), keepdims=bool(keepdims))
 
     def _spec(self, x: Any, axes: tuple[int, ...], keepdims: bool) -> Spec:
-        if not self.allows_empty and builtins.any(x.shape[axis] == 0 for axis in axes):
+        if not self.allows_empty and math.prod([x.shape[axis] for axis in axes]) == 0:
             raise ShapeError(f"{self.name} has no value over an empty axis of {x.shape}.")
         return Spec(reduced_shape(x.shape, axes, keepdims), np.dtype(self.dtype or x.dtype))
 

@@ -18,7 +18,7 @@ from pullback.ops.registry import public
 from pullback.ops.rules import or_zeros
 from pullback.ops.shape.arranging import _with_new_axes, atleast_1d, atleast_2d, atleast_3d
 from pullback.ops.shape.reshaping import ravel, reshape_p, with_batch_axis
-from pullback.ops.shape.slices import along, slice_p
+from pullback.ops.shape.slices import along, slice_p, stretch
 
 __all__ = ["append", "column_stack", "concatenate", "dstack", "hstack", "stack", "vstack"]
 
@@ -36,7 +36,7 @@ def _concatenate_spec(*parts: Any, axis: int) -> Spec:
 def _concatenate_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> list[Any]:
     edges = itertools.pairwise(itertools.accumulate((x.shape[axis] for x in args), initial=0))
     return [
-        slice_p.on(g, index=along(g.shape, axis, range(*edge))) if needed else None
+        slice_p.on(g, index=along(g.shape, axis, stretch(*edge))) if needed else None
         for edge, needed in zip(edges, needs)
     ]
 

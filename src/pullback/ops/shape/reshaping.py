@@ -16,6 +16,7 @@ from pullback.ops.axes import (
     ShapeLike,
     as_ints,
     broadcast_shapes,
+    has_negative,
     inverse_permutation,
     normalize_axes,
     normalize_axis,
@@ -33,7 +34,7 @@ reshape_p: Primitive = linear(
     lambda x, shape: x.reshape(shape),
     spec=lambda x, shape: Spec(shape, x.dtype),
     transpose=lambda g, x, shape: reshape_p.on(g, shape=x.shape),
-    batch=lambda args, _, shape: reshape_p(args[0], shape=(len(args[0]), *shape)),
+    batch=lambda args, _, shape: reshape_p(args[0], shape=(args[0].shape[0], *shape)),
     lowering="reshape",
     view=True,
     cost=0,
@@ -55,8 +56,8 @@ transpose_p: Primitive = linear(
 
 def _batch_broadcast(args: Any, _: Any, shape: Shape) -> Tensor:
     (x,) = args
-    x = reshape_p(x, shape=(len(x), *(1,) * (len(shape) + 1 - x.ndim), *x.shape[1:]))
-    return broadcast_p(x, shape=(len(x), *shape))
+    x = reshape_p(x, shape=(x.shape[0], *(1,) * (len(shape) + 1 - x.ndim), *x.shape[1:]))
+    return broadcast_p(x, shape=(x.shape[0], *shape))
 
 
 def _broadcast(x: Any, shape: Shape) -> np.ndarray:
@@ -103,7 +104,7 @@ def reshape(x: Any, /, shape: ShapeLike, order: str = "C", *, copy: bool | None 
     known = math.prod(size for size in sizes if size != -1)
     if sizes.count(-1) == 1 and known > 0:
         sizes = tuple([x.size // known if size == -1 else size for size in sizes])
-    if math.prod(sizes) != x.size or min(sizes, default=0) < 0:
+    if math.prod(sizes) != x.size or has_negative(sizes):
         raise ShapeError(
             f"reshape cannot turn {x.shape}, with {x.size} elements, into {as_ints(shape)}."
         )
@@ -174,12 +175,12 @@ def moveaxis(x: Any, source: int | Sequence[int], destination: int | Sequence[in
 def broadcast_to(x: Any, /, shape: ShapeLike) -> Tensor:
     """`x` repeated to this shape, by NumPy's broadcasting rules."""
     x, sizes = as_tensor(x), as_ints(shape)
-    if broadcast_shapes(x.shape, sizes, name="broadcast_to") != sizes or min(sizes, default=0) < 0:
+    if broadcast_shapes(x.shape, sizes, name="broadcast_to") != sizes or has_negative(sizes):
         raise ShapeError(f"broadcast_to cannot stretch {x.shape} to {sizes}.")
     return broadcast_p(x, shape=sizes)
 
 
 def with_batch_axis(args: Sequence[Any], batched: Sequence[bool]) -> list[Tensor]:
     """For a batching rule: all operands with the batch on axis 0, repeated where they had none."""
-    size = next(len(x) for x, flag in zip(args, batched) if flag)
+    size = next(x.shape[0] for x, flag in zip(args, batched) if flag)
     return [x if flag else broadcast_to(x, (size, *x.shape)) for x, flag in zip(args, batched)]

@@ -1,7 +1,7 @@
 """The primitives behind basic indexing, padding and sliding windows.
 
 An `Index` is a basic index spelled out: an int or a range for each axis, all within bounds, and
-None for each new axis.
+None for each new axis. Where a size is unknown, a `Stretch` stands for the range.
 """
 
 import functools
@@ -12,19 +12,68 @@ import numpy as np
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
+from pullback.core.unknown import Undecided, as_int
 from pullback.ops.rules import linear, or_zeros, same_spec, zeros_of
 from pullback.ops.shape.reshaping import with_batch_axis
 
 Index = tuple[int | range | None, ...]
 
 
+class Stretch:
+    """A range with an unknown end. It has a length, but cannot be evaluated."""
+
+    def __init__(self, start: int, stop: int, step: int) -> None:
+        reach = stop - start if step > 0 else start - stop
+        self.length = 0 if reach < 0 else (reach + abs(step) - 1) // abs(step)
+        self._ends = start, stop, step
+
+    def __hash__(self) -> int:
+        """Raises `Undecided`, and so stops `numpy_index`."""
+        return hash(self._ends)
+
+
+def stretch(start: int, stop: int, step: int = 1) -> Any:
+    """`range(start, stop, step)`, also for unknown sizes."""
+    try:
+        return range(start, stop, step)
+    except Undecided as undecided:
+        undecided.dismiss()
+        return Stretch(start, stop, step)
+
+
+def stretch_of(part: slice, size: int) -> Any:
+    """`range(size)[part]`, also for unknown sizes."""
+    step = 1 if part.step is None else as_int(part.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    first, last = (0, size) if step > 0 else (-1, size - 1)
+
+    def clamped(end: Any, default: int) -> int:
+        if end is None:
+            return default
+        return max(end + size, first) if (end := as_int(end)) < 0 else min(end, last)
+
+    start, stop = (first, last) if step > 0 else (last, first)
+    return stretch(clamped(part.start, start), clamped(part.stop, stop), step)
+
+
 def along(shape: Shape, axis: int, part: int | range) -> Index:
     """The index that takes `part` of one axis and all of the others."""
-    return tuple([part if i == axis else range(size) for i, size in enumerate(shape)])
+    try:
+        return tuple([part if i == axis else range(size) for i, size in enumerate(shape)])
+    except Undecided as undecided:
+        undecided.dismiss()
+        return tuple([part if i == axis else stretch(0, size) for i, size in enumerate(shape)])
 
 
-def sliced_shape(index: Index) -> Shape:
-    return tuple([1 if i is None else len(i) for i in index if not isinstance(i, int)])
+def sliced_shape(index: Any) -> Shape:
+    return tuple(
+        [
+            len(i) if type(i) is range else 1 if i is None else i.length
+            for i in index
+            if not isinstance(i, int)
+        ]
+    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -41,7 +90,7 @@ slice_p: Primitive = linear(
     lambda x, index: x[numpy_index(index)],
     spec=lambda x, index: Spec(sliced_shape(index), x.dtype),
     transpose=lambda g, x, index: embed_p.on(g, index=index, shape=x.shape),
-    batch=lambda args, _, index: slice_p(args[0], index=(range(len(args[0])), *index)),
+    batch=lambda args, _, index: slice_p(args[0], index=(stretch(0, args[0].shape[0]), *index)),
     lowering="slice",
     view=True,
     cost=0,
@@ -62,7 +111,7 @@ embed_p: Primitive = linear(
     spec=lambda x, index, shape: Spec(shape, x.dtype),
     transpose=lambda g, x, index, shape: slice_p.on(g, index=index),
     batch=lambda args, _, index, shape: embed_p(
-        args[0], index=(range(len(args[0])), *index), shape=(len(args[0]), *shape)
+        args[0], index=(stretch(0, args[0].shape[0]), *index), shape=(args[0].shape[0], *shape)
     ),
     lowering="embed",
     cost=1,
@@ -86,7 +135,7 @@ def _update_slice_vjp(g: Any, out: Any, args: Any, needs: Any, index: Index) -> 
 
 def _batch_update_slice(args: Any, batched: Any, index: Index) -> Any:
     x, part = with_batch_axis(args, batched)
-    return update_slice_p(x, part, index=(range(len(x)), *index))
+    return update_slice_p(x, part, index=(stretch(0, x.shape[0]), *index))
 
 
 # The first operand with the second, of the slice's shape and the same dtype, at `index`.
@@ -111,12 +160,11 @@ Window = tuple[tuple[int, int, int], ...]
 
 def _windows_spec(x: Any, window: Window) -> Spec:
     lead = len(x.shape) - len(window)
-    counts = [
-        (length - (size - 1) * dilation - 1) // stride + 1
-        for length, (size, stride, dilation) in zip(x.shape[lead:], window)
-    ]
-    sizes = tuple(size for size, _, _ in window)
-    if lead < 0 or min(counts) < 1:
+    sizes, counts = tuple(size for size, _, _ in window), []
+    for length, (size, stride, dilation) in zip(x.shape[lead:], window):
+        if (room := length - (size - 1) * dilation - 1) >= 0:
+            counts.append(room // stride + 1)
+    if len(counts) < len(window):
         raise ShapeError(f"A window of {sizes} does not fit in {x.shape}.")
     return Spec((*x.shape[:lead], *counts, *sizes), x.dtype)
 
@@ -161,7 +209,7 @@ overlap_add_p: Primitive = linear(
     spec=lambda x, window, shape: Spec(shape, x.dtype),
     transpose=lambda g, x, window, shape: windows_p.on(g, window=window),
     batch=lambda args, _, window, shape: overlap_add_p(
-        args[0], window=window, shape=(len(args[0]), *shape)
+        args[0], window=window, shape=(args[0].shape[0], *shape)
     ),
     lowering="overlap_add",
 )

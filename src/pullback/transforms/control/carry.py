@@ -18,7 +18,7 @@ from pullback.transforms.tracing import trace
 
 def is_python_number(x: Any) -> bool:
     """Whether `x` takes its dtype from what it meets, as a Python number does in NumPy."""
-    return type(x) in PYTHON_SCALARS or type(x) is LiveFloat
+    return x.__class__ in PYTHON_SCALARS
 
 
 def fitted(x: Any, dtype: np.dtype) -> Tensor:

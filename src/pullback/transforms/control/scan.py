@@ -1,6 +1,5 @@
 """`scan`: a loop over the rows of arrays, captured once however long it runs."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.unknown import as_int
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.control.carry import trace_loop
@@ -77,9 +77,9 @@ def _length(arrays: list[Tensor], length: int | None) -> int:
             "scan needs arrays with rows, not single numbers. A list counts as a tree of several "
             "arrays: write np.array(xs) for one."
         )
-    lengths = [len(x) for x in arrays] + ([] if length is None else [operator.index(length)])
+    lengths = [x.shape[0] for x in arrays] + ([] if length is None else [as_int(length)])
     if not lengths:
         raise ValueError("scan needs xs or length.")
-    if len(set(lengths)) > 1 or lengths[0] < 0:
+    if lengths.count(lengths[0]) < len(lengths) or lengths[0] < 0:
         raise ShapeError(f"scan needs one length that is not negative, but it got {lengths}.")
     return lengths[0]
