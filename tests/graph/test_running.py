@@ -1,5 +1,6 @@
 """Feeds, fetches and updates."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -179,3 +180,11 @@ def test_intermediates_are_freed(megabytes):
     arena = executor._last.compiled._last_program.arena_bytes
     assert data.nbytes + peak + arena <= 4 * data.nbytes
     assert_allclose(result[-8:], expected, rtol=1e-5)
+
+
+def test_an_executor_that_has_run_can_be_pickled():
+    x = graph.placeholder(float, (None,))
+    executor = graph.Executor(x @ x)
+    executor.run({x: [1]})
+    x, executor = pickle.loads(pickle.dumps((x, executor)))
+    assert executor.run({x: [1, 2]}) == 5

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.views import View
-from pullback.graph.inference import Known, PartialShape, fits
-from pullback.graph.node import Gradients, Node, Update, Variable, label
-from pullback.graph.recording import node_of_tensor
+from pullback.graph.known import Known, PartialShape, fits
+from pullback.graph.node import Node, label, node_of_tensor
+from pullback.graph.origins import Gradients, Update, Variable
 
 
 def placeholder(

@@ -9,16 +9,18 @@ import numpy as np
 
 from pullback import ops
 from pullback.core import tape, tree
-from pullback.core.errors import Line, user_line
+from pullback.core.errors import CaptureError, Line, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of, wrap
 from pullback.graph.building import check_seed, check_update
-from pullback.graph.node import Call, Gradients, Node, Update, Variable, ancestry, label
+from pullback.graph.known import Outcome
+from pullback.graph.node import Node, ancestry, label
+from pullback.graph.origins import Call, Gradients, Update, Variable
 from pullback.transforms.walks import downstream, history, pull_back
 
 
-class Plan:
+class Portion:
     """The part of a graph that some fetches and updates need, given which nodes are fed.
 
     Attributes:
@@ -33,15 +35,15 @@ class Plan:
         needed = set(nodes)
         self.fetches = fetches
         self.fed = [node for node in offered if node in needed]
-        self.steps = [node for node in nodes if node not in given]
-        if missing := [node for node in self.steps if node._origin is None]:
+        self.nodes = [node for node in nodes if node not in given]
+        if missing := [node for node in self.nodes if node._origin is None]:
             raise ValueError(f"This run needs a feed for the {' and '.join(map(label, missing))}.")
         self.variables = {
-            node: node._origin.tensor for node in self.steps if type(node._origin) is Variable
+            node: node._origin.tensor for node in self.nodes if type(node._origin) is Variable
         }
         self.wanted: dict[int, list[Node]] = defaultdict(list)  # the xs of each `gradients` call
         self.last_walk = None
-        for node in self.steps:
+        for node in self.nodes:
             if type(node._origin) is Gradients:
                 self.wanted[id(node._origin)].append(node.inputs[-1])
                 self.last_walk = node._origin
@@ -49,7 +51,7 @@ class Plan:
         self._check_updates()
 
     def _check_updates(self) -> None:
-        updates = [(node, node._origin) for node in self.steps if type(node._origin) is Update]
+        updates = [(node, node._origin) for node in self.nodes if type(node._origin) is Update]
         counts = Counter(update.tensor for _, update in updates)
         for node, update in updates:
             if not update.adds and counts[update.tensor] > 1:
@@ -60,15 +62,17 @@ class Plan:
 
     def evaluate(self, *feeds: Any) -> list[Tensor]:
         """The value of each fetch. It also makes the updates."""
-        with setting(grad=True):
-            run = _Run(self)
-            with _differentiable([t for x, t in self.variables.items() if x in self.sources]):
-                run.compute(feeds)
-            mode.grad = False
+        run, sources = _Run(self), [t for x, t in self.variables.items() if x in self.sources]
+        with setting(grad=True), _differentiable(sources):
+            run.compute(feeds)
+        with setting(grad=False):
             results = [run.result(node) for node in self.fetches]
             for tensor, value in run.updates.items():
                 tensor.data = value
         return results
+
+
+Plan = Portion  # its name in pickles of executors
 
 
 @contextlib.contextmanager
@@ -87,21 +91,21 @@ def _differentiable(tensors: Sequence[Tensor]) -> Iterator[None]:
 class _Run:
     """The values of one evaluation."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+    def __init__(self, portion: Portion) -> None:
+        self.portion = portion
         self.values: dict[Node, Any] = {}
         self.shared: dict[int, Any] = {}  # the results of each call that has several
         self.updates: dict[Tensor, Tensor] = {}
 
     def compute(self, feeds: Sequence[Any]) -> None:
-        plan, values = self.plan, self.values
-        for node, feed in zip(plan.fed, feeds, strict=True):
-            values[node] = _source(feed) if node in plan.sources else as_tensor(feed)
-        for node, tensor in plan.variables.items():  # read first, before a module changes any
-            needs_cast = node in plan.sources and tensor._node is None
+        portion, values = self.portion, self.values
+        for node, feed in zip(portion.fed, feeds, strict=True):
+            values[node] = _source(feed) if node in portion.sources else as_tensor(feed)
+        for node, tensor in portion.variables.items():  # read first, before a module changes any
+            needs_cast = node in portion.sources and tensor._node is None
             values[node] = _source(tensor) if needs_cast else _handle(tensor)
         equations, here = mode.capture.graph.equations if mode.capture else [], user_line()
-        for node in plan.steps:
+        for node in portion.nodes:
             if node in values:
                 continue
             start, first_order = len(equations), tape.next_order()
@@ -110,14 +114,14 @@ class _Run:
             except Exception as error:
                 error.add_note(f"This happened in the graph's {label(node)}.")
                 raise
-            values[node] = _source(value) if node in plan.sources else value
+            values[node] = _source(value) if node in portion.sources else value
             _credit(equations[start:], here, node._line)
             if mode.observer is not None and isinstance(value, Tensor):
                 _credit(history([value._node], first_order), here, node._line)
 
     def result(self, node: Node) -> Tensor:
         # Integers that this run differentiates have become floats on the way.
-        is_exact = node.dtype is not None and node.dtype.kind in "biu"
+        is_exact = self.portion.sources and node.dtype is not None and node.dtype.kind in "biu"
         return ops.stop_gradient(as_tensor(self.values[node], node.dtype if is_exact else None))
 
     def _value(self, node: Node) -> Any:
@@ -128,7 +132,6 @@ class _Run:
             if id(origin) not in self.shared:
                 self.shared[id(origin)] = tree.flatten(self._call(origin, node))[0]
             return self.shared[id(origin)][node._index]
-        mode.grad = True
         if type(origin) is Gradients:
             if id(origin) not in self.shared:
                 self.shared[id(origin)] = self._walk(origin)
@@ -140,13 +143,16 @@ class _Run:
 
     def _call(self, call: Call, node: Node) -> Any:
         operands = [self.values[x] for x in node.inputs]
-        mode.grad = call.tracked
-        if isinstance(call.function, Primitive):
+        if call.tracked and call.outcome is None and isinstance(call.function, Primitive):
             return call.apply(operands)
-        return call.apply(map(_handle, operands))  # a module may write to its argument
+        with setting(grad=call.tracked):
+            result = call.apply(map(_handle, operands))  # a module may write to its argument
+        if call.outcome is not None:
+            _confirm(call.outcome, result)
+        return result
 
     def _walk(self, call: Gradients) -> dict[Node, Tensor]:
-        xs = {x: self.values[x] for x in self.plan.wanted[id(call)]}
+        xs = {x: self.values[x] for x in self.portion.wanted[id(call)]}
         seeds = []
         with setting(differentiating=True):
             for output, given in zip(call.ys, call.seeds):
@@ -158,7 +164,7 @@ class _Run:
         oldest = min(source.order for source in sources)
         nodes = downstream(history((root for root, _ in seeds), oldest), sources)
         # Only a later walk could differentiate this one.
-        found = pull_back(nodes, seeds, sources, create_graph=call is not self.plan.last_walk)
+        found = pull_back(nodes, seeds, sources, create_graph=call is not self.portion.last_walk)
         return {x: found[t._node] if t._node in found else ops.zeros_like(t) for x, t in xs.items()}
 
     def _update(self, update: Update, old: Tensor, value: Any) -> Tensor:
@@ -171,6 +177,25 @@ class _Run:
         new = as_tensor(old, tensor.dtype) + value
         self.updates[tensor] = self.updates[tensor] + value if tensor in self.updates else new
         return new
+
+
+def _confirm(outcome: Outcome, result: Any) -> None:
+    """Raises unless a call's result has the form for which its nodes were made."""
+    if outcome.structure is None and outcome.leaves[0].shape is None:
+        return
+    leaves, structure = tree.flatten(result)
+    if structure != outcome.structure:
+        now, then = tree.describe(structure), tree.describe(outcome.structure)
+    else:
+        shapes = zip(leaves, [known.shape for known in outcome.leaves if outcome.is_presumed])
+        ranks = [(np.ndim(x), len(shape)) for x, shape in shapes if shape is not None]
+        if not (wrong := [pair for pair in ranks if pair[0] != pair[1]]):
+            return
+        now, then = (f"an array of {rank} axes" for rank in wrong[0])
+    raise CaptureError(
+        f"A call returns {now} in this run, but it returned {then} when the graph was built. Give "
+        "its placeholders the sizes that this depends on, or build the node again."
+    )
 
 
 def _handle(value: Any) -> Any:

@@ -1,213 +1,121 @@
 """What a call will return, before any data exists.
 
-No op has a rule for unknown sizes. Instead the call is captured with stand-ins for whatever is
-unknown, several times, and what all the results agree on is known. A run depends on none of
-this: it captures the calls again with the shapes that were fed.
+`cases` covers every value of the unknown sizes. The ranks and the dtypes are finite sets, so here
+each of them gets its turn. A run captures the calls again, with the arrays that were fed.
 """
 
 import itertools
-import math
-import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from pullback.core import tree
-from pullback.core.dispatch import Symbol
-from pullback.core.errors import CaptureError
-from pullback.core.mode import setting
-from pullback.core.tensor import Tensor, wrap
-from pullback.staging.rehearsal import rehearsal
+from pullback.core.errors import ShapeError
+from pullback.graph.cases import Function, Refusal, over_all_sizes
+from pullback.graph.known import UNKNOWN, Known, Outcome, agreed, fits
 
-PartialShape = tuple[int | None, ...] | None
+__all__ = ["Known", "fits", "infer", "infer_elementwise"]  # pickles find `Known` here
 
-_STAND_INS = (53, 59, 61, 67, 71)  # rare as real sizes, and roomy enough for most windows
-_DTYPES = tuple(map(np.dtype, (np.float64, np.int64, np.bool_)))
-_OTHER_DTYPES = tuple(map(np.dtype, (np.float32, np.int64, np.complex64)))
-_RANKS = (2, 1, 3, 4, 0)
-_SMALL_STAND_INS = (7,)  # for trying ranks, where no size is learnt anyway
-_MAX_TRIALS = 1024
+_KINDS = tuple(map(np.dtype, (np.float64, np.int64, np.bool_)))
+_DTYPES = tuple(dict.fromkeys([*_KINDS, *map(np.dtype, "fFDeGgbhiBHIQ")]))
+_MAX_MIXED = 4  # operands of unknown dtype, for trying each mix of kinds
+_LOW_RANKS, _HIGH_RANKS = (2, 1, 3, 4, 0), range(5, 65)  # NumPy has at most 64 axes
+_MAX_CASES, _MAX_BRIEF_CASES = 256, 3
 
 
-class Known(NamedTuple):
-    """What is known of an array. None stands for an unknown size, rank or dtype."""
+def infer(function: Function, operands: Sequence[Known], is_op: bool) -> Outcome:
+    """What `function` returns for such operands. It raises only if no operands could satisfy it.
 
-    shape: PartialShape = None
-    dtype: np.dtype | None = None
-
-
-class Outcome(NamedTuple):
-    """A call's result: a `Known` for each array, and any other leaf as it is."""
-
-    structure: tree.Structure
-    leaves: list[Any]
-
-
-UNKNOWN = Outcome(None, [Known()])
-
-
-def fits(shape: PartialShape, other: PartialShape) -> bool:
-    """Whether one array could have both shapes."""
-    if shape is None or other is None:
-        return True
-    sizes = zip(shape, other)
-    return len(shape) == len(other) and all(a == b or None in (a, b) for a, b in sizes)
-
-
-def infer(function: Callable[[list[Tensor]], Any], operands: Sequence[Known]) -> Outcome:
-    """What `function` returns for such operands. It raises if no operands could satisfy it."""
+    Args:
+        function: Takes a tensor for each operand.
+        operands: What is known of them.
+        is_op: It is one of Pullback's own functions. Their shapes depend on no dtype, and their
+            dtypes on no high rank. A module, though, might embed integers and keep floats.
+    """
     with warnings.catch_warnings(action="ignore"):
-        if all(x.shape is not None for x in operands):
-            return _Trials(function, operands, _STAND_INS, _MAX_TRIALS).outcome()
-        return _for_any_rank(function, operands)
+        if any(x.shape is None for x in operands):
+            return _over_all_ranks(function, operands, is_op)
+        result = _over_all_dtypes(function, operands, is_op)
+    if isinstance(result, Refusal):
+        raise result.error
+    return result
 
 
-def _for_any_rank(function: Callable[[list[Tensor]], Any], operands: Sequence[Known]) -> Outcome:
-    """Without a rank, all that can be told is how many results there are, and which are 0-d."""
-    outcomes = []
-    for rank in _RANKS:
-        ranked = [Known((None,) * rank, x.dtype) if x.shape is None else x for x in operands]
-        try:
-            outcome = _Trials(function, ranked, _SMALL_STAND_INS, _MAX_TRIALS // 16).outcome()
-        except Exception:  # another rank may suit the function
-            continue
-        if outcome is not UNKNOWN:
-            outcomes.append(outcome)
-        if len(outcomes) == 3:
+def infer_elementwise(function: Function, operands: Sequence[Known]) -> Outcome:
+    """`infer` for a function of scalars, whose result's dtype depends on no shape."""
+    if all(x.shape is not None for x in operands):
+        return infer(function, operands, True)
+    ranked = [Known(x.shape or (), x.dtype) for x in operands]
+    return infer(function, ranked, True).without_shapes()
+
+
+def _over_all_ranks(function: Function, operands: Sequence[Known], is_op: bool) -> Outcome:
+    """Several unknown ranks have too many combinations, so then only the structure is found."""
+
+    def of_rank(rank: int) -> list[Known]:
+        return [Known((None,) * rank, x.dtype) if x.shape is None else x for x in operands]
+
+    is_countable = sum(x.shape is None for x in operands) == 1
+    outcomes: list[Outcome] = []
+    for rank in itertools.chain(_LOW_RANKS, _HIGH_RANKS if is_countable else ()):
+        if rank in _HIGH_RANKS and not (outcomes and _claims(outcomes[0], dtypes=not is_op)):
             break
-    if not outcomes:
-        return UNKNOWN
-    structure, leaves = _agreed(outcomes)
-    is_scalar = [len(outcomes) == 3 and type(x) is Known and x.shape == () for x in leaves]
-    dtypes = [x.dtype if type(x) is Known else None for x in leaves]
-    return Outcome(structure, [Known(() if s else None, d) for s, d in zip(is_scalar, dtypes)])
+        briefly = rank in _HIGH_RANKS or bool(outcomes and not _claims(outcomes[0]))
+        result = _over_all_dtypes(function, of_rank(rank), is_op or not is_countable, briefly)
+        if isinstance(result, Refusal):
+            continue
+        if result.is_presumed or not is_countable:
+            result = result.without_shapes().without_dtypes()
+        outcomes = [agreed([*outcomes, result])]
+        if outcomes[0].structure is None and not _claims(outcomes[0]):
+            break
+    return outcomes[0] if outcomes else UNKNOWN
 
 
-class _Trials:
-    """Captures of one function. A guess holds a value for each unknown size, then each dtype."""
-
-    def __init__(
-        self,
-        function: Callable[[list[Tensor]], Any],
-        operands: Sequence[Known],
-        stand_ins: Sequence[int],
-        limit: int,
-    ) -> None:
-        self.function, self.operands, self.limit = function, operands, limit
-        sizes = [size for x in operands for size in x.shape or ()]
-        self.size_count = sizes.count(None)
-        self.dtype_count = sum(x.dtype is None for x in operands)
-        self.stand_in = next((n for n in stand_ins if n not in sizes), stand_ins[0])
-        self.likely_sizes = {1, *(size for size in sizes if size)}
-
-    def outcome(self) -> Outcome:
-        guess = self._uniform(self.stand_in)
-        first = self._try(guess)
-        if isinstance(first, Exception):
-            if not guess:
-                raise first
-            found = self._search(first)
-            if found is None:
-                return UNKNOWN
-            guess, first = found
-        others = map(self._try, self._variations(guess))
-        agreed = _agreed([first, *(x for x in others if not isinstance(x, Exception))])
-        if not guess or agreed is UNKNOWN:
-            return agreed
-        # A plain value would be built into the graph, and no number of trials makes that safe.
-        return agreed._replace(leaves=[x if type(x) is Known else Known() for x in agreed.leaves])
-
-    def _uniform(self, size: int) -> tuple[Any, ...]:
-        return (size,) * self.size_count + (_DTYPES[0],) * self.dtype_count
-
-    def _try(self, guess: Sequence[Any]) -> Outcome | Exception:
-        sizes, dtypes = iter(guess), iter(guess[self.size_count :])
-        try:
-            with setting(capture=None, scope=None), rehearsal() as capture:
-                inputs = [
-                    capture.input(
-                        tuple([next(sizes) if n is None else n for n in x.shape or ()]),
-                        next(dtypes) if x.dtype is None else x.dtype,
-                    )
-                    for x in self.operands
-                ]
-                leaves, structure = tree.flatten(self.function([wrap(x) for x in inputs]))
-                return Outcome(structure, [_described(leaf) for leaf in leaves])
-        except Exception as error:
-            return error
-
-    def _search(self, error: Exception) -> tuple[tuple[Any, ...], Outcome] | None:
-        """Looks for sizes and dtypes that the function accepts, since the stand-ins failed."""
-        self.likely_sizes |= _named_sizes(error) - {self.stand_in}
-        sizes = [self.stand_in, *sorted(self.likely_sizes)]
-        choices = [sizes] * self.size_count + [_DTYPES] * self.dtype_count
-        for count, guess in enumerate(itertools.product(*choices)):
-            if count == self.limit:
-                return None
-            if not isinstance(result := self._try(guess), Exception):
-                return guess, result
-        # A complaint that changes with the stand-in is about the unknown size, which may yet fit.
-        other, complaint = (
-            self._try(self._uniform(2 * self.stand_in)),
-            _masked(error, self.stand_in),
-        )
-        if not isinstance(other, Exception) or _masked(other, 2 * self.stand_in) != complaint:
-            return None
-        if self.size_count and error.args == (str(error),):
-            error.args = (complaint,)
-        raise error
-
-    def _variations(self, guess: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-        """Other guesses. Equal sizes change together too, since they may have to stay equal."""
-        sizes, dtypes = guess[: self.size_count], guess[self.size_count :]
-        places = range(len(sizes))
-        groups = {tuple(i for i in places if sizes[i] == size) for size in sizes}
-        for group in groups | {tuple(places)} - {()} | {(i,) for i in places[:8]}:
-            yield (*(2 * n if i in group else n for i, n in enumerate(sizes)), *dtypes)
-            for other in sorted(self.likely_sizes)[: 1 if self.stand_in in sizes else 4]:
-                yield (*(other if i in group else n for i, n in enumerate(sizes)), *dtypes)
-        for dtype in _OTHER_DTYPES if dtypes else ():
-            yield (*sizes, *(dtype if old == _DTYPES[0] else old for old in dtypes))
+def _claims(outcome: Outcome, *, shapes: bool = True, dtypes: bool = True) -> bool:
+    """Whether it says anything of these, which another case could contradict."""
+    return any(
+        (shapes and x.shape is not None) or (dtypes and x.dtype is not None) for x in outcome.leaves
+    )
 
 
-def _named_sizes(error: Exception) -> set[int]:
-    """The numbers in a message and the products of its shapes. One may be what was wanted."""
-    text = re.sub(r"\S+:\d+", "", str(error))  # a file and line is no size
-    groups = re.findall(r"\([\d, ]+\)", text) + re.findall(r"\b\d+\b", text)
-    sizes = {math.prod(map(int, re.findall(r"\d+", group))) for group in groups}
-    return {size for size in sizes if 0 < size < 1_000_000}
+def _over_all_dtypes(
+    function: Function, operands: Sequence[Known], is_op: bool, briefly: bool = False
+) -> Outcome | Refusal:
+    """`briefly` stops at the first dtypes that the function takes, as for the high ranks."""
+    count = sum(x.dtype is None for x in operands)
+    is_countable = count <= (2 if is_op else 1)
+    outcomes: list[Outcome] = []
+    refusals: list[Refusal] = []
+    for dtypes in map(iter, _dtype_choices(count, is_countable)):
+        typed = [Known(x.shape, next(dtypes)) if x.dtype is None else x for x in operands]
+        limit = _MAX_BRIEF_CASES if briefly else _MAX_CASES
+        result = over_all_sizes(function, typed, limit, is_first=not outcomes)
+        if isinstance(result, Refusal):
+            refusals.append(result)
+            if briefly and isinstance(result.error, ShapeError):
+                break
+            continue
+        if not count:
+            return result
+        outcomes = [agreed([*outcomes, result if is_countable else result.without_dtypes()])]
+        if briefly or not _claims(outcomes[0], shapes=not is_op):
+            break
+    if outcomes:
+        return outcomes[0].without_sizes() if count > _MAX_MIXED and not is_op else outcomes[0]
+    # A mix that was left out may be the one that suits, but it would mend no shape.
+    certain = [x for x in refusals if is_countable or isinstance(x.error, ShapeError)]
+    return max(certain, key=_tells_more) if certain else UNKNOWN
 
 
-def _masked(error: Exception, stand_in: int) -> str:
-    """The message with None for the stand-in, in the shapes that it quotes."""
-    return re.sub(rf"(?<=[( ]){stand_in}(?=[,)])", "None", str(error))
+def _tells_more(refusal: Refusal) -> tuple[bool, int]:
+    return isinstance(refusal.error, ShapeError), refusal.progress
 
 
-def _described(leaf: Any) -> Any:
-    if isinstance(leaf, Symbol):
-        raise CaptureError(
-            "A recorded call uses a graph node that is not among its arguments. Pass the node in."
-        )
-    return Known(leaf.shape, leaf.dtype) if isinstance(leaf, Tensor | np.ndarray) else leaf
-
-
-def _agreed(outcomes: Sequence[Outcome]) -> Outcome:
-    structure = outcomes[0].structure
-    if any(outcome.structure != structure for outcome in outcomes):
-        return UNKNOWN
-    return Outcome(structure, [_agreed_leaf(row) for row in zip(*(x.leaves for x in outcomes))])
-
-
-def _agreed_leaf(row: Sequence[Any]) -> Any:
-    if not all(type(x) is Known for x in row):
-        return row[0] if len(row) == 1 else Known()
-    shapes, dtype = [x.shape for x in row], _if_equal([x.dtype for x in row])
-    if None in shapes or len(set(map(len, shapes))) > 1:
-        return Known(None, dtype)
-    return Known(tuple(map(_if_equal, zip(*shapes))), dtype)
-
-
-def _if_equal(values: Sequence[Any]) -> Any:
-    return values[0] if len(set(values)) == 1 else None
+def _dtype_choices(count: int, is_countable: bool) -> Iterator[tuple[Any, ...]]:
+    """Dtypes for `count` operands: all alike, then each mix of kinds, then maybe every mix."""
+    alike = [(dtype,) * count for dtype in _DTYPES]
+    mixed = itertools.islice(itertools.product(_KINDS, repeat=count), len(_KINDS) ** _MAX_MIXED)
+    every = itertools.product(_DTYPES, repeat=count) if is_countable else ()
+    return iter(dict.fromkeys([*alike, *mixed, *every]))

@@ -1,73 +1,37 @@
-"""A static graph's node: a call that was written down instead of made."""
+"""A static graph's node, which is a call that was written down, and how calls make new nodes."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
+import weakref
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from pullback import ops
-from pullback.core import tree
-from pullback.core.dispatch import Symbol
-from pullback.core.errors import Line, user_line
+from pullback.core import tape, tree
+from pullback.core.dispatch import FUNCTIONS, Symbol
+from pullback.core.errors import GradientError, Line, user_line
 from pullback.core.methods.numpy_methods import ArrayMethods
+from pullback.core.mode import FROM_PARAMETERS, enable_grad, mode
+from pullback.core.primitive import PYTHON_SCALARS
+from pullback.core.tensor import Tensor
+from pullback.core.views import View
+from pullback.graph.known import Known, Outcome, PartialShape
+from pullback.graph.origins import Call, Gradients, Origin, Update, Variable
+from pullback.graph.outcomes import outcome_of
+from pullback.graph.printing import formula
 from pullback.printing.text import printable
+from pullback.transforms.walks import history
 
-if TYPE_CHECKING:
-    from pullback.core.tensor import Tensor
-    from pullback.graph.inference import Known, PartialShape
+# Pickles find the origins here.
+__all__ = ["Call", "Gradients", "Node", "Update", "Variable", "ancestry", "label", "node_of_tensor"]
 
 _next_order = itertools.count().__next__
-
-
-class Call(NamedTuple):
-    """`function(*args, **kwargs)`, with nodes among the leaves of its arguments."""
-
-    function: Callable[..., Any]
-    leaves: Sequence[Any]
-    structure: tree.Structure  # of `(args, kwargs)`; None if the leaves are the arguments
-    tracked: bool  # whether gradients were on
-
-    def arguments(self, leaves: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-        return (leaves, {}) if self.structure is None else tree.unflatten(self.structure, leaves)
-
-    def apply(self, operands: Iterable[Any]) -> Any:
-        """Makes the call, with these operands in place of the nodes."""
-        operands = iter(operands)
-        args, kwargs = self.arguments(
-            [next(operands) if type(x) is Node else x for x in self.leaves]
-        )
-        return self.function(*args, **kwargs)
-
-
-class Gradients(NamedTuple):
-    """One call of `gradients`. All its nodes share one backward walk."""
-
-    ys: Sequence[Node]
-    xs: Sequence[Node]
-    seeds: Sequence[Node | None]
-
-
-class Update(NamedTuple):
-    """A write to a variable at the end of a run."""
-
-    tensor: Tensor
-    adds: bool
-
-
-class Variable(NamedTuple):
-    """A value that lasts from one run to the next."""
-
-    tensor: Tensor
-    is_shared: bool  # modules and other code read the tensor directly
-
-
-# What a node stands for. An array is a constant, and None a placeholder.
-Origin = Call | Gradients | Update | Variable | np.ndarray | None
 
 
 class Node(Symbol, ArrayMethods):
@@ -138,8 +102,6 @@ class Node(Symbol, ArrayMethods):
     def record_call(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        from pullback.graph.recording import record
-
         return record(function, args, kwargs)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -170,8 +132,6 @@ class Node(Symbol, ArrayMethods):
     __array__ = __bool__ = __float__ = __int__ = __index__ = _no_numbers
 
     def __str__(self) -> str:
-        from pullback.graph.printing import formula
-
         return formula(self)
 
     def __repr__(self) -> str:
@@ -195,3 +155,109 @@ def ancestry(roots: Iterable[Node], stop: Container[Node] = ()) -> list[Node]:
                 seen.add(parent)
                 pending.append(parent)
     return sorted(seen, key=operator.attrgetter("_order"))
+
+
+_PLAIN = PYTHON_SCALARS | {Node}
+# By the id of the tensor, which its node keeps alive.
+_variables: weakref.WeakValueDictionary[int, Node] = weakref.WeakValueDictionary()
+
+
+def record(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """What `function(*args, **kwargs)` would return, with a node for each array."""
+    if mode.scope is not None:
+        raise TypeError(
+            f"A graph node is used inside a transform or a recorded call, at {user_line()}. Those "
+            "work on tensors. Pass the node as an argument of the module, pb.scan or pb.cond that "
+            "needs it, and write graph.gradients for pb.grad."
+        )
+    if not kwargs and _PLAIN.issuperset(map(type, args)):
+        leaves, structure = args, None
+    else:
+        leaves, structure = tree.flatten((args, kwargs))
+        leaves = [_kept(leaf) for leaf in leaves]
+    call = Call(function, leaves, structure, mode.grad)
+    inputs = tuple([x for x in leaves if type(x) is Node])
+    outcome = outcome_of(call, inputs)
+    if outcome.is_presumed or outcome.structure is not None:
+        call = call._replace(
+            outcome=Outcome(outcome.structure, outcome.arrays(), outcome.is_presumed)
+        )
+    op = _op_name(function, args)
+    if not outcome.leaves or kwargs.get("out") is not None or _returns_nothing(op):
+        raise TypeError(
+            "This call works by writing, but a graph node never changes and is not written into "
+            "an array. Write pb.where, or graph.assign."
+        )
+    results = [
+        Node(op, call, inputs, leaf, index=None if outcome.structure is None else i)
+        if type(leaf) is Known
+        else leaf
+        for i, leaf in enumerate(outcome.leaves)
+    ]
+    return results[0] if outcome.structure is None else tree.unflatten(outcome.structure, results)
+
+
+@functools.cache
+def _returns_nothing(op: str) -> bool:
+    """For when the shapes are too little known to capture the call."""
+    return op in FUNCTIONS and getattr(FUNCTIONS[op], "__annotations__", {}).get("return", "") in (
+        None,
+        "None",
+    )
+
+
+def _kept(leaf: Any) -> Any:
+    if isinstance(leaf, Tensor):
+        return node_of_tensor(leaf)
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf  # its owner may refill it
+
+
+def _op_name(function: Any, args: Sequence[Any]) -> str:
+    name = getattr(function, "__name__", type(function).__name__)
+    if name not in ("__call__", "apply"):
+        return name
+    owner = getattr(function, "__self__", args[0])  # a module, or a Function
+    return getattr(owner, "__name__", type(owner).__name__)
+
+
+def node_of_tensor(tensor: Tensor) -> Node:
+    """The node that reads this tensor in each run, or that computes it anew from its leaves."""
+    if not tensor.is_leaf:
+        return _from_history(tensor)
+    base = tensor._view.base if type(tensor) is View else tensor
+    if type(base) is Tensor and base._node is None and base._scope is FROM_PARAMETERS:
+        raise _would_not_follow()
+    node = _variables.get(id(tensor))
+    if node is None or (node.shape, node.dtype) != (tensor.shape, tensor.dtype):
+        known = Known(tensor.shape, tensor.dtype)
+        node = _variables[id(tensor)] = Node("variable", Variable(tensor, True), (), known)
+    return node
+
+
+def _from_history(tensor: Tensor) -> Node:
+    """Records again what was computed eagerly from parameters, such as `pb.sum(w**2)`."""
+    nodes: dict[tape.Node | None, Any] = {}
+    for step in history([tensor._node]):
+        if step.is_leaf and step.owner and (owner := step.owner()) is not None:
+            nodes[step] = node_of_tensor(owner)
+        elif type(step) is tape.Pick:
+            nodes[step] = nodes[step.parents[0]][step.index]
+        elif step.primitive is not None and step.args is not None:
+            args = tuple([nodes.get(parent, x) for parent, x in zip(step.parents, step.args)])
+            if not _PLAIN.issuperset(map(type, args)):
+                break  # an array with no history may have come from a parameter, as a mask does
+            with enable_grad():
+                nodes[step] = record(step.primitive, args, step.params)
+        else:
+            break
+    else:
+        return nodes[tensor._node]
+    raise _would_not_follow()
+
+
+def _would_not_follow() -> GradientError:
+    return GradientError(
+        f"A tensor that was computed from parameters enters a graph at {user_line()}, and would "
+        "not follow their updates. Compute it from graph.variable(parameter), or write "
+        "t.detach() to freeze its present value."
+    )

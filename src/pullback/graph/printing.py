@@ -1,9 +1,15 @@
 """A node as a formula."""
 
-from typing import Any
+from __future__ import annotations
 
-from pullback.graph.node import Call, Gradients, Node
+from typing import TYPE_CHECKING, Any
+
+from pullback.core.dispatch import Symbol
+from pullback.graph.origins import Call, Gradients
 from pullback.printing.text import ATOM, Phrase, as_deep_as_fits, literal, phrase, printable
+
+if TYPE_CHECKING:
+    from pullback.graph.node import Node
 
 _WIDTH = 100
 _MAX_ITEMS = 8
@@ -18,8 +24,10 @@ def _phrase(value: Any, depth: int) -> Phrase:
     if isinstance(value, list | tuple):
         text = ", ".join(x.text for x in _phrases(value, depth))
         return Phrase(f"[{text}]" if type(value) is list else f"({text}{',' * (len(value) == 1)})")
-    if type(value) is not Node:
-        return literal(value)
+    return _node_phrase(value, depth) if isinstance(value, Symbol) else literal(value)
+
+
+def _node_phrase(value: Any, depth: int) -> Phrase:
     origin = value._origin
     if not value.inputs:
         unnamed_constant = value.op == "constant" and value._name is None

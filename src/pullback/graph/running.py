@@ -11,9 +11,10 @@ from pullback.core.errors import ShapeError
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.graph.building import as_node
-from pullback.graph.evaluation import Plan
-from pullback.graph.inference import fits
-from pullback.graph.node import Node, Variable, label
+from pullback.graph.evaluation import Portion
+from pullback.graph.known import fits
+from pullback.graph.node import Node, label
+from pullback.graph.origins import Variable
 from pullback.staging.function import jit
 from pullback.staging.mutex import Mutex
 
@@ -38,8 +39,13 @@ class Executor:
         self._given = leaves  # a session knows them by their ids
         self._fetches = [as_node(leaf) for leaf in leaves]
         self._updates = [as_node(leaf) for leaf in extras]
-        self._steps: dict[tuple[int, ...], _Step] = {}
-        self._last: _Step | None = None
+        self._runners: dict[tuple[int, ...], _Runner] = {}
+        self._last: _Runner | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Runners are found by the ids of nodes, which a copy does not keep."""
+        kept = {name: state[name] for name in ("_structure", "_given", "_fetches", "_updates")}
+        vars(self).update(kept, _runners={}, _last=None)
 
     def run(self, feed_dict: Mapping[Node, Any] | None = None) -> Any:
         """A new ndarray for each fetch, nested as the fetches are.
@@ -50,12 +56,14 @@ class Executor:
         """
         feeds = {} if feed_dict is None else feed_dict
         key = tuple(map(id, feeds))  # `==` on nodes would make more nodes
-        step = self._steps.get(key)
-        if step is None:
-            # Threads must agree on one step, since it is there that their updates take turns.
-            step = self._steps.setdefault(key, _Step(self._fetches, self._updates, list(feeds)))
-        self._last = step
-        results = step.compiled(*[feed.prepare(feeds[feed.node]) for feed in step.feeds])
+        runner = self._runners.get(key)
+        if runner is None:
+            # Threads must agree on one runner, since it is there that their updates take turns.
+            runner = self._runners.setdefault(
+                key, _Runner(self._fetches, self._updates, list(feeds))
+            )
+        self._last = runner
+        results = runner.compiled(*[feed.prepare(feeds[feed.node]) for feed in runner.feeds])
         if mode.observer is None and mode.capture is None:  # then each has a buffer of its own
             return tree.unflatten(self._structure, [getattr(x, "_value", x) for x in results])
         return tree.unflatten(self._structure, map(np.array, results))
@@ -67,7 +75,7 @@ class Executor:
         return self._last.compiled.explain()
 
 
-class _Step:
+class _Runner:
     """The compiled function for one set of fed nodes."""
 
     def __init__(
@@ -78,10 +86,13 @@ class _Step:
                 raise TypeError(f"A feed_dict's key is a graph node, not a {type(node).__name__}.")
             if type(node._origin) is Variable and node._origin.is_shared:
                 raise TypeError("A parameter cannot be fed. Change it with graph.assign.")
-        plan = Plan(fetches, updates, offered)
+        portion = Portion(fetches, updates, offered)
         self.offered = offered  # it is known by their ids
-        self.feeds = [_Feed(node) for node in plan.fed]
-        self.compiled = jit(plan.evaluate)
+        self.feeds = [_Feed(node) for node in portion.fed]
+        self.compiled = jit(portion.evaluate)
+
+
+_Step = _Runner  # its name in pickles of executors
 
 
 class _Feed:

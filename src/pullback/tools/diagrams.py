@@ -12,7 +12,8 @@ from pullback.core import tape
 from pullback.core.ir import Graph, Var
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor
-from pullback.graph.node import Call, Gradients, Node, ancestry
+from pullback.graph.node import Node, ancestry
+from pullback.graph.origins import Call, Gradients
 from pullback.printing.text import Phrase, counted, literal, phrase, type_text
 from pullback.transforms.walks import history
 
