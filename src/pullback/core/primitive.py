@@ -179,7 +179,7 @@ class Primitive:
     def _as_operand(self, x: Any, args: Sequence[Any]) -> Tensor | None:
         """An array, a list or the like as a tensor; None if it is for a static graph to handle."""
         if type(x) is not ndarray and (
-            find_symbol(args) is not None or (self.elementwise and isinstance(x, Unknown))
+            find_symbol(args) is not None or (self.elementwise and issubclass(type(x), Unknown))
         ):
             return None
         return _like_a_float(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)

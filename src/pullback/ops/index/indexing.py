@@ -101,7 +101,7 @@ def _select(shape: Shape, index: Any) -> _Selection:
             axis += 1
             continue
         if part is None:
-            entries = [None]
+            entries: list[Any] = [None]
         elif type(part) is slice:
             try:
                 entries = [range(*part.indices(shape[axis]))]
@@ -116,7 +116,7 @@ def _select(shape: Shape, index: Any) -> _Selection:
                 entries = entries or [None]  # a 0-d mask selects from a new axis
                 arrays.update(enumerate(_index_arrays(part, sizes), kept))
         basic += entries
-        axis += sum(entry is not None for entry in entries)
+        axis += len(entries) - entries.count(None)
         kept += len(entries)
     adjacent = bool(advanced) and advanced[-1][0] - advanced[0][0] == len(advanced) - 1
     return _Selection(
