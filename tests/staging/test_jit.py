@@ -165,6 +165,7 @@ def test_gradients_accumulate():
     assert accumulate._compilations == 2
 
 
+@pytest.mark.filterwarnings("ignore:An ndarray argument is written")
 def test_writes_reach_a_tensor_argument_and_not_an_array():
     @pb.jit
     def bump(x):

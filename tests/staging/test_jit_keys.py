@@ -54,7 +54,6 @@ def hooked():
         scaled,
         lambda x: sum([scaled(y) for y in [x]]),
         pb.grad(scaled),
-        pb.grad(lambda x: Scale.apply(x)),
         functools.partial(lambda g, x: g(x), scaled),
         lambda x, g=pb.jit(scaled): g(x),  # noqa: B008
         Scaler().forward,
@@ -68,6 +67,14 @@ def test_a_global_is_a_key_however_it_is_reached(f, monkeypatch):
         monkeypatch.setitem(globals(), "SCALE", scale)
         assert compiled(ONE).item() == scale
     assert compiled._compilations == 2
+
+
+def test_what_a_functions_backward_reads_needs_no_key(monkeypatch):
+    compiled = pb.jit(pb.grad(lambda x: Scale.apply(x)))
+    for scale in (2, 3, 2, 3):
+        monkeypatch.setitem(globals(), "SCALE", scale)
+        assert compiled(ONE).item() == scale
+    assert compiled._compilations == 1
 
 
 class Slotted:

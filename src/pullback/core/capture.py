@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from pullback.core import writers
 from pullback.core.errors import CaptureError
 from pullback.core.ir import Equation, Graph, Shape, Var
 from pullback.core.live import HostTape, LiveFloat
@@ -50,6 +52,7 @@ class Capture:
         grads: Each tensor whose `.grad` was set, with the last gradient that it was given.
         host: The tape of the enclosing `jit`, if there is one.
         watch: Called with each module and optimizer that runs, since its attributes are keys.
+        arrays_read: For each NumPy operand in turn, the `id` of the array that owns its memory.
         may_not_run: It is a branch or a `while_loop`'s body, or inside one.
         real_values: What `transforms.real_values` has worked out, until the capture ends.
     """
@@ -66,7 +69,7 @@ class Capture:
         self.changes: list[Change] = []
         self.grads: list[tuple[Tensor, Tensor | None]] = []
         self.grads_read: dict[Tensor, Tensor | None] = {}  # as they were before the call
-        self.used_numpy_temporary = False
+        self.arrays_read: list[int] = [] if parent is None else parent.arrays_read
         self.may_not_run: bool = parent is not None and parent.may_not_run
         self.real_values: dict[Var, np.ndarray] = {}
         self._origins: dict[Var, tuple[Any, int | None]] = {}
@@ -79,6 +82,7 @@ class Capture:
     def __enter__(self) -> Capture:
         self._open = setting(capture=self, scope=mode.scope or Scope())
         self._open.__enter__()
+        writers.captures[self] = threading.get_ident()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -90,6 +94,7 @@ class Capture:
         for tensor, grad in self._old_grads.items():
             self.grads.append((tensor, tensor._grad))
             tensor._grad = grad
+        del writers.captures[self]
         self.real_values.clear()
         self._origins.clear()
         self._settle_operands()
@@ -143,12 +148,11 @@ class Capture:
         return self._lift(tensor, value.shape, value.dtype)
 
     def read_float(self, number: LiveFloat) -> Var:
-        if number.tape is not self.host:
-            float(number)  # raises: it belongs to a call that has ended
-        return self._lift(number, (), np.dtype(np.float64))
+        return self._lift(number, (), np.dtype(number.__class__))
 
     def read_array(self, array: np.ndarray) -> Var:
         """The variable that holds a NumPy operand, which its owner may refill at any time."""
+        self.arrays_read.append(id(memory_of(array)))
         known = self._latest_operand.get(id(array))
         if known and known.array() is array and same_bits(array, known.snapshot):
             return known.var
@@ -194,13 +198,17 @@ class Capture:
         for array, operand in zip(arrays, self._operands):
             if array is None or id(array) in refilled:
                 self.graph.constants[operand.var] = operand.snapshot
-                self.used_numpy_temporary = True
             else:
                 self.closed[operand.var] = array
         self._operands.clear()
         self._latest_operand.clear()
-        if self.parent is not None and self.used_numpy_temporary:
-            self.parent.used_numpy_temporary = True
+
+
+def memory_of(array: np.ndarray) -> np.ndarray:
+    """The array that owns what this one shows."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def same_bits(array: np.ndarray, snapshot: np.ndarray) -> bool:

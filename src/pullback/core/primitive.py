@@ -182,7 +182,9 @@ class Primitive:
             find_symbol(args) is not None or (self.elementwise and issubclass(type(x), Unknown))
         ):
             return None
-        return _like_a_float(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
+        return (
+            _like_a_number(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
+        )
 
     def _leave_to_symbol(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
         """A static graph's node takes the call over. Its unknown size acts as a Python number."""
@@ -235,8 +237,10 @@ def _after_reading_from_outside(x: Tensor, scope: Scope | None) -> Scope | None:
     return scope
 
 
-def _like_a_float(number: LiveFloat, operands: Sequence[Any]) -> Tensor:
-    """The number in the dtype that a Python float would take beside these operands."""
+def _like_a_number(number: LiveFloat, operands: Sequence[Any]) -> Tensor:
+    """The number in the dtype that a Python number would take beside these operands."""
     dtypes = [x.dtype for x in operands if hasattr(x, "dtype")]
-    dtype = np.result_type(*dtypes, 0.0)
+    dtype = np.result_type(*dtypes, number.__class__())
+    if dtype.kind in "iu" and dtype != np.int64:  # NumPy would refuse it if it did not fit
+        return as_tensor(number.fixed(), dtype)
     return wrap(value_of(as_tensor(number))).astype(dtype)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pullback.core import seam, tape
+from pullback.core import seam, tape, writers
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
 from pullback.core.interpreter.callers import is_fetched_as_method
@@ -219,9 +219,9 @@ class Tensor(TensorMethods, InPlaceSpellings):
                 f"{need} needs a tensor's numbers at {user_line()}, but inside jit, vmap, scan, "
                 f"cond and while_loop they are not known yet. {advice}"
             )
-        if type(value) is Var:
+        if type(value) is Var and type(value := writers.outside_captures(self)) is Var:
             raise value.escaped()
-        return value
+        return writers.settled(value)
 
     def numpy(self) -> np.ndarray:
         """The value as a read-only array that never changes. It drops the history."""
@@ -347,15 +347,16 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     if isinstance(data, Tensor):
         tensor = data
     elif type(data) is LiveFloat:
-        tensor = wrap(capture.read_float(data)) if capture else as_tensor(float(data))
+        tensor = (
+            wrap(capture.read_float(data)) if capture and data.is_open else as_tensor(data.fixed())
+        )
     elif isinstance(data, list | tuple) and _holds_tensor(data):
         tensor = ops.stack(data)
     elif capture is not None and isinstance(data, np.ndarray) and data.dtype.isnative:
         tensor = wrap(capture.read_array(_numeric(data, data)))
     else:
-        if capture is not None and type(data) not in (bool, int, float, complex):
-            capture.used_numpy_temporary = True
-            data = data.placeholder() if isinstance(data, Unknown) else data
+        if capture is not None and isinstance(data, Unknown):
+            data = data.placeholder()
         array = _numeric(np.array(data, dtype), data)
         tensor = constant(array.astype(array.dtype.newbyteorder("="), copy=False))
     return tensor if dtype is None or tensor.dtype == dtype else ops.astype(tensor, dtype)

@@ -73,7 +73,7 @@ def check_device(device: Any) -> None:
 
 def _described(x: Any) -> Any:
     """What NumPy's promotion needs to know of `x`."""
-    return x.dtype if isinstance(x, Tensor) else 0.0 if type(x) is LiveFloat else x
+    return x.dtype if isinstance(x, Tensor) else x.__class__() if type(x) is LiveFloat else x
 
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 
 
@@ -13,8 +12,6 @@ def known(x: Any, what: str) -> np.ndarray:
     """The numbers of an argument that decides a shape, and so cannot come from a capture."""
     if isinstance(x, Tensor):
         return x._numbers(what, "The shape of the result depends on them.")
-    if mode.capture is not None and isinstance(x, np.ndarray):
-        mode.capture.used_numpy_temporary = True  # the graph holds for these numbers only
     return np.asarray(x)
 
 

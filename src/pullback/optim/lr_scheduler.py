@@ -69,7 +69,7 @@ class LRScheduler:
         """Moves to the next rate. Call it after the optimizer's step."""
         host_effect(self._undoably)
 
-    def _undoably(self, *args: Any) -> Undo:
+    def _undoably(self, undos: list[Undo], *args: Any) -> None:
         dicts = [*self.optimizer.param_groups, *map(vars, self._family())]
         before = [dict(entries) for entries in dicts]
 
@@ -77,13 +77,9 @@ class LRScheduler:
             for entries, old in zip(dicts, before):
                 dict.update(entries, old)
 
-        try:
-            with suspended():
-                self._advance(*args)
-        except BaseException:
-            undo()
-            raise
-        return undo
+        undos.append(undo)
+        with suspended():
+            self._advance(*args)
 
     def _family(self) -> list["LRScheduler"]:
         return [self, *(member for part in self._schedulers for member in part._family())]

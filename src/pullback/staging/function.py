@@ -6,27 +6,32 @@ import functools
 import sys
 import warnings
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pullback.core.errors import CaptureError
+from pullback.core.errors import CaptureError, user_line
 from pullback.core.mode import mode
-from pullback.staging.launch.runtime import Miss
+from pullback.staging.holding import held_prints, release
+from pullback.staging.launch.runtime import DUE, Miss
 from pullback.staging.mutex import Mutex
 
 if TYPE_CHECKING:
     from pullback.compiler.program import Program
+    from pullback.staging.discovery.recording import Recording
     from pullback.staging.launch.launcher import Variant
 
 MAX_VARIANTS = 64
 RECOMPILES_BEFORE_WARNING = 10
+_CHANGES_OF_A_COUNTER = 2  # a number that changes only once is being set up
 
 # A capture puts variables in tensors that other functions may share, so only one runs at a time.
 _CAPTURING = Mutex()
 _FIRST_CALL = Miss("it had not been called", is_expected=True)
+_CHANGES_AN_ARRAY = Miss("it changes an array that it reads")
 
 
 def _no_variant(args: Any, kwargs: Any) -> Miss:
@@ -55,6 +60,8 @@ class Compiled:
         self._compilations = 0
         self._surprises = 0
         self._expects_replacements = False
+        self._changes: Counter[Any] = Counter()  # in how many captures each number was changed
+        self._warned: dict[Any, Any] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if mode.capture is not None or mode.observer is not None:
@@ -68,33 +75,77 @@ class Compiled:
         return call_eagerly(self.__wrapped__, args, kwargs)
 
     def _call_other(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if type(result := self._search(args, kwargs)) is not Miss:
-            return result
-        for _ in range(3):  # another thread may change a key between the capture and the launch
+        """The latest variant does not apply: finds another, audits one, or compiles a new one."""
+        result, attempts = self._search(args, kwargs), 0
+        while type(result) is Miss:
+            if attempts == 3:  # another thread may change a key between the capture and the launch
+                raise CaptureError(
+                    f"{self._name} cannot be compiled: on every call, {result.reason}."
+                )
             with _CAPTURING.lock, self._mutex.lock:
                 # Another thread may have compiled this variant, or had its tensors in a capture.
-                if type(result := self._search(args, kwargs)) is Miss:
-                    result = self._compile(args, kwargs, result).launch(args, kwargs)
-            if type(result) is not Miss:
-                return result
-        raise CaptureError(f"{self._name} cannot be compiled: on every call, {result.reason}.")
+                if type(result := self._search(args, kwargs)) is not Miss:
+                    break
+                if result.token:
+                    variant = self._audit(result.token, args, kwargs)
+                else:
+                    variant = self._compile(self._record(args, kwargs), result)
+                result = (variant.launch if variant else self._call_uncompiled)(args, kwargs)
+            attempts += result is not DUE
+        return result
 
     def _search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The result of the variant that applies, or else the nearest miss."""
+        """The answer of the variant that applies, or else the nearest miss."""
         nearest = _FIRST_CALL
         for token, variant in reversed(self._variants.copy().items()):
             result = variant.launch(args, kwargs)
-            if type(result) is not Miss:
+            if type(result) is not Miss or result is DUE:
                 self._promote(token, variant)
-                return result
+                return result._replace(token=token) if result is DUE else result
             if result.depth > nearest.depth:
                 nearest = result
         return nearest
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], miss: Miss) -> Variant:
+    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
         from pullback.staging.discovery.recording import Recording
+
+        counters = {x for x, count in self._changes.items() if count >= _CHANGES_OF_A_COUNTER}
+        return Recording(self.__wrapped__, args, kwargs, counters)
+
+    def _audit(self, token: object, args: Any, kwargs: Any) -> Variant | None:
+        """The variant, if a fresh capture agrees with it, or else a new one."""
+        if (variant := self._variants.get(token)) is None:  # another thread is reordering them
+            return self._compile(self._record(args, kwargs), DUE)
+        audit = variant.audit
+        if not audit.is_repeatable:
+            self._forget(token)
+            return self._compile(self._record(args, kwargs), _CHANGES_AN_ARRAY)
+        if not audit.can_be_skipped:
+            with held_prints() as prints:
+                call = self._record(args, kwargs)
+            if line := call.watcher.failure is None and audit.difference(call):
+                release(prints)
+                self._forget(token)
+                if not audit.is_on_trial:
+                    self._warn(
+                        f"was stale: a value at {line} has changed in a way that jit cannot "
+                        "watch, as a file or the clock does. It is compiled again. Pass that "
+                        "value in."
+                    )
+                return self._compile(call, Miss(f"a value at {line} had changed", is_expected=True))
+            call.effects.take_back_side_effects()
+        audit.postpone()
+        return variant
+
+    def _compile(self, call: Recording, miss: Miss) -> Variant | None:
+        """A variant for the recording, or None if it does not show all that the call read."""
         from pullback.staging.launch.launcher import build
 
+        if call.watcher.failure is not None:
+            call.effects.take_back_side_effects()
+            self._warn(f"runs uncompiled, since {call.watcher.failure}.")
+            return None
+        self._count_changes(call)
         token, owner = object(), weakref.ref(self)
 
         def forget(_: object) -> None:
@@ -102,24 +153,37 @@ class Compiled:
                 compiled._forget(token)
 
         self._expects_replacements |= miss.is_replacement
-        call = Recording(self.__wrapped__, args, kwargs, self._expects_replacements)
         if miss is _FIRST_CALL and self._compilations:
             miss = Miss("an object among its arguments is another one")
-        variant = build(call, self._mutex, forget, miss.reason if self._compilations else None)
+        reason = miss.reason if self._compilations else None
+        variant = build(call, self._mutex, forget, reason, self._expects_replacements)
         self._compilations += 1
         self._promote(token, variant)
         for oldest in list(self._variants)[:-MAX_VARIANTS]:
             self._forget(oldest)
         self._surprises += not miss.is_expected
         if self._surprises == RECOMPILES_BEFORE_WARNING and not miss.is_expected:
-            warnings.warn(
-                f"{self._name} has been compiled {self._compilations} times, this time because "
-                f"{miss.reason}. Pass what varies as an array or a float, and pad arrays to a "
-                "few shapes.",
-                RuntimeWarning,
-                stacklevel=4,
+            self._warn(
+                f"has been compiled {self._compilations} times, this time because {miss.reason}. "
+                "Pass what varies as an array or a float, and pad arrays to a few shapes."
             )
         return variant
+
+    def _count_changes(self, call: Recording) -> None:
+        """A number that keeps changing becomes an input. For an array, nothing can be done."""
+        self._changes.update(call.effects.counters.keys())
+        for identity, counter in call.effects.counters.items():
+            line = getattr(counter, "counts_at", None)
+            if line is not None and self._changes[identity] > _CHANGES_OF_A_COUNTER:
+                call.effects.take_back_side_effects()
+                raise CaptureError(
+                    f"Each call adds to the NumPy array {counter.label} at {line}, and computes "
+                    "with it, so each would have to be compiled anew. Make it a tensor."
+                )
+
+    def _warn(self, what: str) -> None:
+        line = user_line()
+        warnings.warn_explicit(f"{self._name} {what}", RuntimeWarning, *line, registry=self._warned)
 
     def _promote(self, token: object, variant: Variant) -> None:
         self._variants.pop(token, None)
@@ -189,7 +253,7 @@ def jit(function: Callable[..., Any]) -> Compiled:
     The function runs once on stand-ins for each kind of input, and what it did to tensors is
     repeated natively from then on: its results, and its writes to parameters, gradients, optimizer
     state and the random generator. Arrays, float arguments and hyperparameters may differ on each
-    call. Shapes, dtypes, other arguments and the Python values that it names select a variant.
+    call. Shapes, dtypes, other arguments and the Python values that it reads select a variant.
     Other side effects, such as `print`, happen only when a variant is compiled.
 
     Example:

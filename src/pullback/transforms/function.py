@@ -127,6 +127,10 @@ class _Call:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def plain_arguments(self) -> list[Any]:
+        return self.others
+
     def _arguments(self, operands: Sequence[Any]) -> tuple[Any, Any]:
         return tree.unflatten(self.structure, spread(operands, self.is_operand, self.others))
 

@@ -19,6 +19,7 @@ from pullback.transforms.batching import run_batched, widened
 from pullback.transforms.bodies import Bodies, is_array, on_arrays
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.subgraphs import Flags, select, split
 from pullback.transforms.tracing import trace
 
@@ -50,7 +51,8 @@ def vmap(
             batched = [axis is not None for axis in axes]
             size = _common_size(select(arrays, batched), axis_size)
             specs = [Spec(x.shape[flag:], x.dtype) for x, flag in zip(arrays, batched)]
-            capture, structure = trace(of_arrays, specs, arrays)
+            with warning_of_draws("vmap", f):
+                capture, structure = trace(of_arrays, specs, arrays)
             results, flags = _run(Bodies("vmap", capture), arrays, batched, size)
             axes = _spread_axes(out_axes, structure, "out_axes")
             if any(flag and axis is None for flag, axis in zip(flags, axes)):

@@ -53,7 +53,7 @@ def _as_part(part: Any) -> Any:
     """One entry of an index as None, Ellipsis, a slice, an int, a mask or an integer tensor."""
     if part is None or part is ... or type(part) in (int, slice):
         return part
-    if isinstance(part, np.integer | Unknown) and not isinstance(part, float):
+    if isinstance(part, np.integer | Unknown | int) and not isinstance(part, float | bool):
         return as_int(part)
     if isinstance(part, np.ndarray | bool | np.bool_) and np.asarray(part).dtype == np.bool_:
         return np.asarray(part)

@@ -130,7 +130,7 @@ def _on_values(function: Any, method: str, args: Any, kwargs: dict[str, Any]) ->
         )
 
     def unwrap(x: Any) -> Any:
-        return x.numpy() if isinstance(x, Tensor) else float(x) if type(x) is LiveFloat else x
+        return x.numpy() if isinstance(x, Tensor) else x.fixed() if type(x) is LiveFloat else x
 
     if method == "at" and isinstance(args[0], Tensor):  # NumPy's would ignore the read-only flag
         target = np.array(args[0])

@@ -1,40 +1,86 @@
-"""Tells the user's code, which `jit` looks into, from that of installed libraries."""
+"""Whose code is watched, and what may be assumed of the code that is not."""
 
+import builtins
+import enum
+import functools
 import os
 import site
 import sys
 import sysconfig
-from types import FrameType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from pullback.staging.discovery.objects import package_of
 
+class Author(enum.Enum):
+    USER = enum.auto()
+    LIBRARY = enum.auto()  # watched too, but its caches and its iterators are its own affair
+    STANDARD = enum.auto()  # like a library, unless it is Pullback that calls it
+    PULLBACK = enum.auto()  # tells the capture by itself what it reads
+    UNWATCHED = enum.auto()  # may read all that it is given: C, NumPy, most of the standard library
+    OUTPUT = enum.auto()  # talks to people or to other threads, and holds nothing of the result
+
+
+WATCHED = (Author.USER, Author.LIBRARY, Author.STANDARD)
+
+_IMMUTABLE = 1 << 8  # a flag of classes
 _INSTALLED = (
-    *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")),
+    *(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib")),
     *(path + os.sep for path in (*site.getsitepackages(), site.getusersitepackages())),
-    "<frozen",
 )
-_NEVER_THE_USERS = ("pullback", "numpy", "scipy", "builtins")
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+_BY_PACKAGE = {
+    # The parts of the standard library that hold users' state or pass their calls on.
+    **dict.fromkeys((
+        "argparse", "collections", "configparser", "contextlib", "copy", "dataclasses", "enum",
+        "functools", "logging", "os", "types", "weakref", "_collections_abc", "_weakrefset",
+    ), Author.STANDARD),
+    **dict.fromkeys((
+        "llvmlite", "numpy", "opt_einsum", "pandas", "scipy", "xarray",
+    ), Author.UNWATCHED),
+    **dict.fromkeys((
+        "asyncio", "bdb", "concurrent", "matplotlib", "multiprocessing", "pdb", "pprint", "queue",
+        "rich", "socket", "subprocess", "threading", "tqdm", "traceback", "unittest", "warnings",
+        "_queue", "_socket", "_thread", "_warnings",
+    ), Author.OUTPUT),
+}  # fmt: skip
 
 
-class User:
-    """The author of a compiled function, whose own package may be installed like any other."""
+@functools.lru_cache(maxsize=4096)
+def author(module: str, file: str) -> Author:
+    """Who wrote the module of this name. Without a file, it is written in C."""
+    package = module.partition(".")[0]
+    if package == "pullback":
+        return Author.PULLBACK
+    if not file or file.endswith((".so", ".pyd")) or module.startswith("namedtuple_"):
+        return Author.OUTPUT if _BY_PACKAGE.get(package) is Author.OUTPUT else Author.UNWATCHED
+    if package == "__main__" or not file.startswith((*_INSTALLED, *_STANDARD_LIBRARY)):
+        return Author.USER
+    return _BY_PACKAGE.get(
+        package, Author.LIBRARY if file.startswith(_INSTALLED) else Author.UNWATCHED
+    )
 
-    def __init__(self, function: Any) -> None:
-        self._package = package_of(function)
 
-    def wrote(self, thing: FunctionType | FrameType | ModuleType | type) -> bool:
-        if isinstance(thing, type):
-            module = sys.modules.get(thing.__module__)
-            return module is None or self.wrote(module)
-        if isinstance(thing, ModuleType):
-            names = vars(thing)
-            file = names.get("__file__") or ("<frozen" if names.get("__spec__") else "")
-        elif isinstance(thing, FrameType):
-            names, file = thing.f_globals, thing.f_code.co_filename
-        else:
-            names, file = thing.__globals__, thing.__code__.co_filename
-        package = (names.get("__name__") or "").partition(".")[0]
-        if package in _NEVER_THE_USERS:
-            return False
-        return package in (self._package, "__main__") or not file.startswith(_INSTALLED)
+def author_of(thing: Any) -> Author:
+    """Who wrote a function, a class or a module."""
+    kind = type(thing)
+    if kind is FunctionType:
+        names, file = thing.__globals__, thing.__code__.co_filename
+    elif issubclass(kind, ModuleType):
+        names = vars(thing)
+        file = "" if names.get("__spec__") else "<made at run time>"
+    elif not issubclass(kind, type) or thing.__flags__ & _IMMUTABLE:  # it is written in C
+        return author(package_of(thing), "")
+    else:
+        module = sys.modules.get(thing.__module__)
+        return Author.USER if module in (None, builtins) else author_of(module)
+    return author(str(names.get("__name__")), names.get("__file__") or file)
+
+
+def is_watched(kind: type, method: str) -> bool:
+    """Whether the class has this method from code that is watched."""
+    return author_of(getattr(kind, method, None)) in WATCHED
+
+
+def package_of(thing: Any) -> str:
+    """The top-level package that defines a function or a class."""
+    return str(getattr(thing, "__module__", None) or type(thing).__module__).partition(".")[0]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import enum
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import CellType, MappingProxyType, MethodType
+from types import MappingProxyType, MethodType
 from typing import Any, Literal
 
 import numpy as np
@@ -14,57 +14,108 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
+from pullback.staging.discovery.authors import WATCHED, author_of
 
 MISSING: Any = enum.Enum("Absent", "MISSING").MISSING
+COLLECTIONS = (dict, list, tuple, set, frozenset, deque)
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range, np.generic, np.dtype, enum.Enum)
 
 
 @dataclass(eq=False)
 class Place:
-    """One entry or attribute of a holder, or all its items, and what it held before the call.
+    """An entry or attribute of a holder, all its items, or the result of calling it with `key`.
 
     Attributes:
-        parent: Where the holder lies, if it is a plain container. Another container with the
-            same entries may then stand in for it. Any other holder is known by its identity.
         label: How the user would write it.
+        before: What it held before the call.
+        is_read: The call may depend on that.
+        is_used: The call read it, perhaps only after writing it.
+        is_written: The call gave it a value of its own. Adding to it, as `+=` does, is not that.
+        is_counter: It held a number that is a run-time input.
+        is_cache: A library wrote it last.
     """
 
     holder: Any
-    kind: Literal["entry", "attribute", "items"]
+    kind: Literal["entry", "attribute", "items", "call"]
     key: Any
     label: str
-    parent: Place | None = None
     before: Any = MISSING
+    is_read: bool = False
+    is_used: bool = False
+    is_written: bool = False
+    is_counter: bool = False
+    is_cache: bool = False
+
+    @property
+    def identity(self) -> tuple[int, str, Any]:
+        return (
+            id(self.holder),
+            self.kind,
+            tuple(map(id, self.key)) if self.kind == "call" else self.key,
+        )
 
     def read(self) -> Any:
-        if self.kind == "attribute":
-            try:
-                return getattr(self.holder, self.key)
-            except (AttributeError, LookupError, ValueError):
-                return MISSING
-        if isinstance(self.holder, dict):
-            return dict.get(self.holder, self.key, MISSING)
-        return self.holder[self.key] if self.key < len(self.holder) else MISSING
+        if self.kind == "entry":
+            return entry(self.holder, self.key)
+        try:
+            return self.holder(*self.key) if self.kind == "call" else getattr(self.holder, self.key)
+        except (AttributeError, LookupError, ValueError):
+            return MISSING
 
     def write(self, value: Any) -> None:
         store(self.holder, self.kind, self.key, value)
 
 
+def entry(holder: Any, key: Any) -> Any:
+    """What a dict, list or tuple holds, whatever a subclass of it would say."""
+    if isinstance(holder, dict):
+        return dict.get(holder, key, MISSING)
+    base = base_of(holder)
+    return base.__getitem__(holder, key) if key < base.__len__(holder) else MISSING
+
+
 def store(holder: Any, kind: str, key: Any, value: Any) -> None:
-    """Sets an entry or attribute, or deletes it for `MISSING`."""
+    """Sets a place, or empties it for `MISSING`, without running a subclass's code."""
+    if kind == "attribute":
+        base = type if isinstance(holder, type) else type(holder)
+        base = object if hasattr(base.__setattr__, "__code__") else base
+        if value is not MISSING:
+            base.__setattr__(holder, key, value)
+        elif Place(holder, "attribute", key, "").read() is not MISSING:
+            base.__delattr__(holder, key)
+        return
+    if isinstance(holder, np.ndarray):
+        holder[...] = value
+        return
+    base: Any = base_of(holder)
     if kind == "items":
-        holder.clear()
-        holder.extend(value)
-    elif kind == "attribute":
-        delattr(holder, key) if value is MISSING else setattr(holder, key, value)
+        base.clear(holder)
+        (base.extend if base in (list, deque) else base.update)(holder, value)
     elif value is MISSING:
-        del holder[key]
+        base.pop(holder, key, None)
     else:
-        holder[key] = value
+        base.__setitem__(holder, key, value)
 
 
-def cell_place(cell: CellType, name: str) -> Place:
-    return Place(cell, "attribute", "cell_contents", name)
+def base_of(collection: Any) -> Any:
+    """The built-in collection that this is one of."""
+    return next(kind for kind in (OrderedDict, *COLLECTIONS) if isinstance(collection, kind))
+
+
+def copy_of(collection: Any) -> Any:
+    """What the collection holds now, as a plain dict or list."""
+    base = base_of(collection)
+    return dict(base.items(collection)) if issubclass(base, dict) else [*base.__iter__(collection)]
+
+
+def items_of(collection: Any) -> list[Any]:
+    """Everything that a collection or an array of objects holds, keys too."""
+    if isinstance(collection, np.ndarray):
+        return [*collection.flat]
+    plain = (
+        collection if type(collection) in (dict, list, MappingProxyType) else copy_of(collection)
+    )
+    return plain if type(plain) is list else [*plain, *plain.values()]
 
 
 def is_atom(value: Any) -> bool:
@@ -111,22 +162,26 @@ def holds_live_value(value: Any) -> bool:
 
 
 def same(a: Any, b: Any) -> bool:
-    """Equality that tells 1 from 1.0 and 0.0 from -0.0, and takes NaN for NaN."""
+    """Whether no code could tell two values apart, except by `is`.
+
+    So 1 is not 1.0, 0.0 is not -0.0 and NaN is NaN, inside tuples and objects too.
+    """
     if a is b:
         return True
-    if type(a) is not type(b):
+    kind = type(a)
+    if kind is not type(b) or kind is LiveFloat:
         return False
+    if kind is int or kind is str or kind is bytes:
+        return a == b
+    if kind is MethodType:
+        return a.__func__ is b.__func__ and a.__self__ is b.__self__
+    if isinstance(a, tuple | frozenset):
+        return len(a) == len(b) and all(map(same, a, b))
     if isinstance(a, float | complex | np.inexact):
         return repr(a) == repr(b)
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(same, a, b))
-    return has_equality(a) and bool(a == b)
-
-
-def items_of(collection: Any) -> list[Any]:
-    """Everything that a collection holds, keys too."""
-    if isinstance(collection, dict):
-        return [*collection, *dict.values(collection)]
-    if type(collection) is MappingProxyType:
-        return [*collection, *collection.values()]
-    return list(collection)
+    if not has_equality(a):
+        return False
+    if author_of(kind) not in WATCHED:  # such as a `Decimal`, whose text shows all that it holds
+        return bool(a == b) and repr(a) == repr(b)
+    (ours, structure), (theirs, other) = (tree.flatten(object.__getstate__(x)) for x in (a, b))
+    return structure == other and all(map(same, ours, theirs)) and bool(a == b)

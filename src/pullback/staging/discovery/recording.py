@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,16 +13,16 @@ from pullback.core import tape, tree
 from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Var
-from pullback.core.live import HostTape, LiveFloat
+from pullback.core.live import LiveFloat
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.core.views import View
 from pullback.ops.elementwise.identity import as_array
-from pullback.staging.discovery.draws import Generators, refusing_next
 from pullback.staging.discovery.effects import Effects
 from pullback.staging.discovery.places import Place, containers, holds_live_value, is_atom
-from pullback.staging.discovery.survey import Survey
+from pullback.staging.discovery.watcher import Watcher
 from pullback.staging.handles import new_handle, plain_array, root
+from pullback.staging.holding import held_prints, held_signals
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.walks import history
 
@@ -56,6 +57,7 @@ class Recording:
     a `Made`, a tensor from outside, a `LiveFloat`, or a constant.
 
     Attributes:
+        watcher, reads, effects: How the call was followed, what it touched, and what it changed.
         inputs: For the position of each array or float among `leaves`, its `Var` or `LiveFloat`.
         stand_ins: The tensor arguments that had a stand-in, by `id`.
         closed: The tensor, array or `LiveFloat` behind each other input of the graph.
@@ -72,67 +74,63 @@ class Recording:
         function: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        expects_replacements: bool,
+        counters: Collection[Any] = (),
     ) -> None:
-        self._function, self._args = function, args
-        self.expects_replacements = expects_replacements
+        self._function, self._counters = function, counters
         self.leaves, self.structure = tree.flatten((args, kwargs))
-        self._direct = False
-        self._record()
-        if self._generators.have_drawn():
-            # It may have been another thread. Only a second, slower run can name the line.
-            drawn = self._generators
-            try:
-                self._generators = Generators(self.survey.generators)
-                self._generators.refuse_draws(self._capture, self.survey.user.wrote)
-            except CaptureError:
-                drawn.restore()
+        self._has_live_numbers, self._has_stand_ins = True, True
+        try:
+            self._capture()
+            needs_plain_numbers = self.watcher.needs_plain_floats
+        except Exception:
+            if not (self.tape.has_counters or any(type(x) is float for x in self.leaves)):
                 raise
-            self._record()
+            needs_plain_numbers = True  # some code, such as `json`'s, takes only a real float
+        if needs_plain_numbers:
+            self._has_live_numbers = False
+            self.effects.take_back_side_effects()
+            self._capture()
         if self._stand_ins_hid_aliasing():
-            self._direct = True
-            self._record()
-
-    def _record(self) -> None:
-        objects = [
-            x
-            for x in self.leaves
-            if not (is_atom(x) or isinstance(x, Tensor) or is_array_argument(x))
-        ]
-        self.survey = Survey(self._function, self._args, objects)
-        self._generators = Generators(self.survey.generators)
-        self._capture()
+            self._has_stand_ins = False
+            self.effects.take_back_side_effects()
+            with held_prints():
+                self._capture()
+        self._warn_of_writes_to_arrays()
 
     def _capture(self) -> None:
-        self.tape, scope = HostTape(), Scope()
+        watcher = self.watcher = Watcher(self._counters if self._has_live_numbers else ())
+        self.tape, self.reads, scope = watcher.tape, watcher.reads, Scope()
         self.inputs: dict[int, Var | LiveFloat] = {}
         self.stand_ins: dict[int, Tensor] = {}
         self._made: dict[int, tuple[Tensor, Made]] = {}
-        self.effects = Effects(self.survey)
-        with setting(scope=scope):
+        self.effects = Effects(self.reads)
+        objects = [x for x in self.leaves if not (isinstance(x, Tensor) or is_array_argument(x))]
+        with held_signals(watcher), setting(scope=scope):
             handles = [self._stand_in(x) if isinstance(x, Tensor) else x for x in self.leaves]
             self._originals = {id(x): leaf for x, leaf in zip(handles, self.leaves)}
             try:
-                with Boundary(()), Capture(self.tape, self.survey.watch) as capture:
+                with Boundary(()), watcher.open() as capture:
                     given = [self._declare(capture, i, x) for i, x in enumerate(handles)]
                     args, kwargs = tree.unflatten(self.structure, given)
                     copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
                     try:
-                        with refusing_next(self.survey.advances), self.survey.callees.awaited():
-                            result = self._keep(self._checked(self._function(*args, **kwargs)))
+                        result = watcher.run(self._function, args, kwargs, objects)
+                        result = self._keep(self._checked(result))
                     finally:
                         self.tape.undo()
-                        self.effects.settle()
+                        self.effects.settle(set(capture.arrays_read))
                     self.used_outside_tensor = scope.used_outside_tensor
                     rebound = {place: self._keep(new) for place, new in self.effects.writes}
                     entries = [
                         (i, key, self._keep(new)) for i, key, new in self._entries(copies, given)
                     ]
                     grads = [(x, self._keep(x._grad)) for x in capture.grads_written]
+                    self._final = {i: getattr(given[i], "_value", None) for i in self.inputs}
             finally:
                 self.effects.take_back()
-        self.effects.adopt(self._was_made_on_the_side)
-        self.graph, self.used_numpy_temporary = capture.graph, capture.used_numpy_temporary
+                in_doubt = watcher.close()
+            self.effects.adopt(self._was_made_on_the_side, in_doubt.add)
+        self.graph = capture.graph
         self.closed = {var: self._original(source) for var, source in capture.closed.items()}
         self._touched = [
             *capture.closed.values(),
@@ -168,14 +166,23 @@ class Recording:
             var for var, x in capture.closed.items() if isinstance(x, Tensor) and x._node in reached
         }
 
+    def _warn_of_writes_to_arrays(self) -> None:
+        for position, final in self._final.items():
+            if type(final) is Var and final is not self.inputs[position] and final.line:
+                warnings.warn_explicit(
+                    f"An ndarray argument is written to at {final.line}. Under jit that does not "
+                    "reach the caller's array. Return the new value, or pass a tensor.",
+                    RuntimeWarning,
+                    *final.line,
+                )
+
     def _was_made_on_the_side(self, value: Any) -> bool:
-        is_known = id(value) in self._originals or self.survey.holds(value)
+        is_known = id(value) in self._originals or id(value) in self.reads.outside
         return isinstance(value, Tensor) and _is_outside(value) and not is_known
 
     def _stand_in(self, tensor: Tensor) -> Tensor:
-        if self._direct:
-            self.survey.pinned[id(tensor)] = tensor
-        if self.survey.holds(tensor):
+        if not self._has_stand_ins:
+            self.reads.reach(tensor, "an argument")
             return tensor
         if id(tensor) not in self.stand_ins:
             kind = Tensor if type(tensor) is View else type(tensor)
@@ -188,7 +195,7 @@ class Recording:
         return self.stand_ins[id(tensor)]
 
     def _declare(self, capture: Capture, position: int, value: Any) -> Any:
-        if type(value) is float:
+        if type(value) is float and self._has_live_numbers:
             self.inputs[position] = self.tape.argument(value)
             return self.inputs[position]
         if not is_array_argument(value):
@@ -200,7 +207,7 @@ class Recording:
 
     def _checked(self, result: Any) -> Any:
         for leaf in tree.flatten(result)[0]:
-            is_new = not (isinstance(leaf, Tensor) or self.survey.holds(leaf))
+            is_new = not (isinstance(leaf, Tensor) or id(leaf) in self.reads.outside)
             if is_new and id(leaf) not in self._originals and hasattr(leaf, "__dict__"):
                 held = tree.flatten(list(vars(leaf).values()))[0]
                 if any(isinstance(x, Tensor) and not _is_outside(x) for x in held):
@@ -224,7 +231,9 @@ class Recording:
                 is_replaced_key = key in old and is_atom(new)
                 if new is not old.get(key) and (holds_live_value(new) or is_replaced_key):
                     is_appended = isinstance(now, list) and key not in old
-                    yield (number, slice(key, key), [new]) if is_appended else (number, key, new)
+                    yield (
+                        (number, slice(key, key + 1), [new]) if is_appended else (number, key, new)
+                    )
 
     def _keep(self, value: Any) -> Any:
         """Reads a tree's values while the capture is still open."""
@@ -266,7 +275,7 @@ class Recording:
     def _stand_ins_hid_aliasing(self) -> bool:
         """Whether an argument shares its numbers with another tensor, and that matters."""
         touched = {id(x): x for x in self._touched if isinstance(x, Tensor)}
-        if not touched.keys().isdisjoint(self.stand_ins):
+        if not self.stand_ins.keys().isdisjoint([*touched, *self.reads.outside]):
             return True
         roots = [root(self._original(x)) for x in touched.values()]
         is_sensitive, seen = self.is_sensitive(), set()

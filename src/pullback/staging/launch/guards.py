@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core import tree
+from pullback.core.capture import memory_of
 from pullback.core.ir import Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
@@ -19,14 +20,18 @@ from pullback.core.views import View
 from pullback.staging.discovery.places import (
     MISSING,
     Place,
+    base_of,
+    copy_of,
     has_equality,
     is_atom,
     is_container,
     items_of,
 )
+from pullback.staging.discovery.reads import Collection
 from pullback.staging.discovery.recording import Recording
 from pullback.staging.handles import root
 from pullback.staging.launch.source import Source, as_tuple
+from pullback.staging.mutex import Mutex
 
 
 class Guards:
@@ -45,9 +50,20 @@ class Guards:
     """
 
     def __init__(
-        self, source: Source, call: Recording, in_place: set[Tensor], forget: Callable[..., None]
+        self,
+        source: Source,
+        call: Recording,
+        in_place: set[Tensor],
+        forget: Callable[..., None],
+        mutex: Mutex,
+        expects_replacements: bool,
     ) -> None:
         self._source, self._call, self._in_place, self._forget = source, call, in_place, forget
+        self._reads, self._mutex, self._expects_replacements = (
+            call.reads,
+            mutex,
+            expects_replacements,
+        )
         self.values: dict[int, str] = {}
         self.inputs: dict[Var, str] = {}
         self.floats: dict[int, str] = {}
@@ -57,7 +73,9 @@ class Guards:
         self._written = set(call.written)
         self._replaced = {id(x) for at, _ in call.rebound for x in _leaves(at.before)}
         self._operands = {id(x): x for x in call.closed.values() if isinstance(x, np.ndarray)}
-        self._viewed = {id(_memory(x)) for x in self._operands.values() if self._is_unnamed(x)}
+        self._viewed = {
+            id(memory_of(x)) for i, x in self._operands.items() if i not in call.reads.outside
+        }
 
     def write(self) -> None:
         source, call = self._source, self._call
@@ -69,15 +87,17 @@ class Guards:
             f"mode.scope {inside} None", "it was called inside or outside a transform", True
         )
         self._arguments()
-        sized = {id(holder) for holder, _ in call.effects.collections}
+        sized = {id(x.holder) for x in call.effects.collections if x.is_whole}
         for place in call.effects.keys:
             # A dict of the same length with all its old keys has no new one.
-            if place.before is not MISSING or id(place.holder) not in sized:
+            if (
+                place.before is not MISSING
+                or place.kind != "entry"
+                or id(place.holder) not in sized
+            ):
                 self._place(place)
-        for holder, label in call.effects.collections:
-            self._collection(holder, label)
-        for holder, label in call.effects.lengths:
-            self._length(holder, label)
+        for saved in call.effects.collections:
+            self._collection(saved)
         self._arrays()
         self._tensors()
 
@@ -161,43 +181,53 @@ class Guards:
 
     def _place(self, place: Place) -> None:
         source, value, label = self._source, place.before, place.label
-        holder, key = source.name(place.holder), source.name(place.key)
-        if type(place.holder) is CellType and value is not MISSING:
-            found = f"{holder}.cell_contents"
-        elif type(place.holder) is CellType:
-            found = f"{source.constant(place)}.read()"
-        elif place.kind == "attribute":
-            found = f"getattr({holder}, {key}, MISSING)"
-        elif isinstance(place.holder, dict) and (
-            type(place.holder) is not dict or value is MISSING
-        ):
-            found = f"entry({holder}, {key}, MISSING)"
-        else:
-            found = f"{holder}[{key}]"
-        is_home = self._call.survey.homes.get(id(value)) is place and not source.knows(value)
+        found = self._expression(place)
+        is_first = self._reads.found_at.get(id(value)) is place and not source.knows(value)
         if isinstance(value, Tensor):
             self._tensor(found, value, label, self._can_move(value))
-        elif is_home and is_container(value) and not is_atom(value) and self._is_unpinned(value):
+        elif is_first and is_container(value) and not is_atom(value) and self._is_free(value):
             source.bind(value, name := source.local(found))
             self._has_type(name, value, label)
-        elif type(value) is np.ndarray and not source.knows(value) and self._is_unpinned(value):
+        elif type(value) is np.ndarray and not source.knows(value) and self._is_free(value):
             source.bind(value, name := source.local(found))
             self._has_layout(name, value, label, f"type({name}) is not ndarray or ")
         else:
-            self._equals(found, value, label)
+            self._equals(source.local(found) if place.kind == "call" else found, value, label)
 
-    def _is_unpinned(self, value: Any) -> bool:
-        if isinstance(value, np.ndarray) and id(_memory(value)) in self._viewed:
+    def _expression(self, place: Place) -> str:
+        """What the place holds now. It may raise if the place was full and no longer is."""
+        source, is_empty = self._source, place.before is MISSING
+        if is_empty and (place.kind == "call" or type(place.holder) is CellType):
+            arguments = (
+                as_tuple(map(source.name, place.key)) if place.kind == "call" else "'cell_contents'"
+            )
+            return f"Place({source.name(place.holder)}, {place.kind!r}, {arguments}, '').read()"
+        holder = source.name(place.holder)
+        if place.kind == "call":
+            return f"{holder}{as_tuple(map(source.name, place.key))}"
+        if type(place.holder) is CellType:
+            return f"{holder}.cell_contents"
+        key = source.name(place.key)
+        if place.kind == "attribute":
+            return f"getattr({holder}, {key}, MISSING)"
+        if type(place.holder) in (dict, list, tuple) and not is_empty:
+            return f"{holder}[{key}]"
+        return (
+            f"dict.get({holder}, {key}, MISSING)"
+            if isinstance(place.holder, dict)
+            else f"entry({holder}, {key})"
+        )
+
+    def _is_free(self, value: Any) -> bool:
+        """Whether the call reached the value only through places, so another may replace it."""
+        if isinstance(value, np.ndarray) and id(memory_of(value)) in self._viewed:
             return False
-        return id(value) not in self._call.survey.pinned
-
-    def _is_unnamed(self, array: np.ndarray) -> bool:
-        return id(array) not in self._call.survey.arrays
+        return id(value) not in self._reads.fixed
 
     def _can_move(self, tensor: Tensor) -> bool:
-        if type(tensor) is View or not self._is_unpinned(tensor):
+        if type(tensor) is View or not self._is_free(tensor):
             return False
-        if self._call.expects_replacements:
+        if self._expects_replacements:
             return True
         return id(tensor) in self._replaced or not (is_variable(tensor) or tensor in self._written)
 
@@ -212,42 +242,42 @@ class Guards:
         self._has_type(name, tensor, label)
         self._movable.append(tensor)
 
-    def _collection(self, holder: Any, label: str) -> None:
-        source, name = self._source, self._source.name(holder)
-        if id(holder) in self._call.survey.bulk:
-            items = source.constant(items_of(holder))
+    def _collection(self, saved: Collection) -> None:
+        source, holder, label = self._source, saved.holder, saved.label
+        name = source.name(holder)
+        if saved.is_whole and not saved.has_places:
+            items = source.constant([*items_of(holder)])
             source.miss_if(f"not has_items({name}, {items})", f"the items of {label} changed")
-        elif isinstance(holder, dict) and len(holder) > 1:
-            keys = source.constant([*holder])
-            if all(type(key) is str for key in holder):
+        elif saved.is_whole and isinstance(holder, dict) and len(holder) > 1:
+            keys = source.constant([*copy_of(holder)])
+            if type(holder) is dict and all(type(key) is str for key in holder):
                 differs = f"[*{name}] != {keys}"
-            else:  # a tensor's `==` gives no answer
-                differs = f"not has_items([*{name}], {keys})"
+            else:  # a tensor's `==` gives no answer, and 1 equals 1.0
+                differs = (
+                    f"not has_items([*{source.name(base_of(holder))}.__iter__({name})], {keys})"
+                )
             source.miss_if(differs, f"the keys of {label} or their order changed")
         else:
-            self._length(holder, label)
-
-    def _length(self, holder: Any, label: str) -> None:
-        differs = f"len({self._source.name(holder)}) != {len(holder)}"
-        self._source.miss_if(differs, f"the entries of {label} changed")
+            source.miss_if(f"len({name}) != {len(holder)}", f"the entries of {label} changed")
 
     def _arrays(self) -> None:
         """An array is an input if ops alone read it. If NumPy may have, its numbers are a key."""
-        source, call = self._source, self._call
-        named = {id(_memory(x)) for x, _ in call.survey.arrays.values()}
-        computed = call.used_numpy_temporary or call.survey.makes_numbers or self._viewed - named
+        source = self._source
         for array in self._operands.values():
-            if not source.knows(array):
+            if not source.knows(array) or not self._is_free(array):
                 self._has_layout(source.name(array), array, "an array that it uses")
-        for array, label in call.survey.arrays.values():
-            is_operand = id(array) in self._operands or id(_memory(array)) in self._viewed
-            if computed or not is_operand or id(array) in call.survey.inspected:
-                contents = source.constant(np.asarray(array).tobytes())
-                source.miss_if(
-                    f"not has_contents({source.name(array)}, {contents})",
-                    f"the numbers in {label} changed, and NumPy may have computed on them; "
-                    "pass it as an argument",
-                )
+        for array in self._call.effects.arrays:
+            value = np.asarray(array.value)
+            test, contents = (
+                ("has_items", items_of(value))
+                if value.dtype == object
+                else ("has_contents", value.tobytes())
+            )
+            source.miss_if(
+                f"not {test}({source.name(array.value)}, {source.constant(contents)})",
+                f"the numbers in {array.label} changed, and NumPy may have computed on them; "
+                "pass it as an argument",
+            )
 
     def _tensors(self) -> None:
         source, call = self._source, self._call
@@ -281,7 +311,7 @@ class Guards:
                     f"if getrefcount({name}._value) != UNSHARED or not is_writable({value})"
                 ):
                     source.line(f"{value} = {name}._value = array({value}, order='C')")
-                source.line(f"{checked} = ref({value})")
+                source.line(f"{checked} = claim({value}, {source.name(self._mutex)})")
         else:
             self._has_layout(value, tensor, label, captured)
         if tensor._node is None:
@@ -309,7 +339,7 @@ class Guards:
                 source.miss_if(f"{base} in {source.name(fixed)}", reason)
 
     def write_host_steps(self) -> None:
-        """Repeats the Python arithmetic on floats. Its effects go on the list `undos`."""
+        """Repeats the Python arithmetic on numbers. Its effects go on the list `undos`."""
         source = self._source
 
         def operand(x: Any) -> str:
@@ -317,20 +347,15 @@ class Guards:
                 return as_tuple(map(operand, x))
             return self.floats[x.index] if type(x) is LiveFloat else source.name(x)
 
-        for index, (kind, function, args, result) in enumerate(self._call.tape.steps):
-            if kind == "argument":
+        for index, (kind, function, args, result, _) in enumerate(self._call.tape.steps):
+            if kind in ("argument", "shown"):
                 continue
-            call = f"{source.name(function)}({', '.join(map(operand, args))})"
-            if kind == "effect":
-                source.line(f"undos.append({call})")
-                continue
-            name = self.floats[index] = source.local(call)
+            operands = ["undos"] * (kind == "effect") + [*map(operand, args)]
+            name = self.floats[index] = source.local(source.name(function) + as_tuple(operands))
             if kind == "value":
-                source.miss_if(
-                    f"type({name}) is not float", "a hyperparameter is no longer a float"
-                )
-            else:
-                self._equals(name, result, f"what Python made of a float with {_named(function)}")
+                self._has_type(name, result, "a hyperparameter or a counter")
+            elif kind != "effect":
+                self._equals(name, result, f"what Python made of a number with {_named(function)}")
 
 
 def _named(function: Any) -> str:
@@ -339,10 +364,3 @@ def _named(function: Any) -> str:
 
 def _leaves(value: Any) -> list[Any]:
     return tree.flatten(value)[0]
-
-
-def _memory(array: Any) -> Any:
-    """The array that owns what this one shows."""
-    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
-        array = array.base
-    return array

@@ -15,6 +15,7 @@ from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.core.views import View
+from pullback.staging.audit import Audit
 from pullback.staging.discovery.recording import Made, Recording
 from pullback.staging.launch.differentiable import Subprogram, stages
 from pullback.staging.launch.guards import Guards
@@ -30,19 +31,26 @@ class Variant(NamedTuple):
     program: Program
     graph: Graph
     reason: str | None
+    audit: Audit
 
 
 def build(
-    call: Recording, mutex: Mutex, forget: Callable[..., None], reason: str | None
+    call: Recording,
+    mutex: Mutex,
+    forget: Callable[..., None],
+    reason: str | None,
+    expects_replacements: bool,
 ) -> Variant:
     """Compiles a recording. `forget` is called when an object that it was given has died."""
-    builder = _Builder(call, forget)
-    return Variant(builder.write(mutex), builder.program, builder.graph, reason)
+    audit, builder = Audit(call), _Builder(call, mutex, forget, expects_replacements)
+    return Variant(builder.write(audit), builder.program, builder.graph, reason, audit)
 
 
 class _Builder:
-    def __init__(self, call: Recording, forget: Callable[..., None]) -> None:
-        self.call, self.source = call, Source()
+    def __init__(
+        self, call: Recording, mutex: Mutex, forget: Callable[..., None], expects_replacements: bool
+    ) -> None:
+        self.call, self.mutex, self.source = call, mutex, Source()
         self.gives_tensors = (
             call.used_outside_tensor
             or mode.scope is not None
@@ -63,8 +71,15 @@ class _Builder:
         self.reused_grads: dict[Made, Tensor] = {}
         if not self.live:  # or else the backward pass needs the old values
             self._choose_in_place(set(stored))
+        self.has_effects = any(step.kind == "effect" for step in call.tape.steps)
+        self.has_state = self.has_effects or any(
+            [call.changes, self.grads, call.rebound, call.entries]
+        )
+        self.has_run = bytearray(1)  # the native code sets it, along with the state
         self._compile()
-        self.guards = Guards(self.source, call, set(self.overwritten.values()), forget)
+        self.guards = Guards(
+            self.source, call, set(self.overwritten.values()), forget, mutex, expects_replacements
+        )
         self.buffers: dict[Made, str] = {}
         self.names: dict[Made, str] = {}
 
@@ -93,22 +108,36 @@ class _Builder:
                 in_place[i] = len(graph.inputs)
                 graph.inputs.append(Var(made.var.shape, made.var.dtype, self.call.graph))
                 self.write_only[graph.inputs[-1]] = made
+        self.flag = Var((), np.dtype(np.bool_))
+        if self.has_state:
+            in_place[len(graph.outputs)] = len(graph.inputs)
+            graph.inputs.append(self.flag)
+            graph.outputs.append(true := Var((), self.flag.dtype))
+            graph.constants[true] = np.array(True)
         self.program = Program(graph, in_place)
 
-    def write(self, mutex: Mutex) -> Callable[..., Any]:
-        source, call = self.source, self.call
-        has_effects = any(step.kind == "effect" for step in call.tape.steps)
+    def write(self, audit: Audit) -> Callable[..., Any]:
+        source = self.source
         with contextlib.ExitStack() as blocks:
-            if has_effects or call.changes or self.grads or call.rebound or call.entries:
-                blocks.enter_context(source.block(f"with {source.constant(mutex)}.lock"))
+            if self.has_state:
+                blocks.enter_context(source.block(f"with {source.name(self.mutex)}.lock"))
             with self._missing_on_error():
                 self.guards.write()
-            with self._undoing() if has_effects else contextlib.nullcontext():
+            with (
+                self._whole_or_not_at_all()
+                if self.has_state
+                else contextlib.nullcontext([]) as commit
+            ):
                 with self._missing_on_error():
                     self.guards.write_host_steps()
+                left = f"{source.name(audit.countdown)}[0]"
+                source.line(f"{left} -= 1")
+                source.line(f"if {left} <= 0: return {source.miss_form.format('DUE')}")
                 inputs = self._run()
-            self._commit(inputs)
-            source.line(f"return {self._tree(call.result, self.gives_tensors)}")
+                with source.recorded() as lines:
+                    self._commit(inputs)
+                commit += lines
+            source.line(f"return {self._tree(self.call.result, self.gives_tensors)}")
         return source.finish()
 
     @contextlib.contextmanager
@@ -120,14 +149,24 @@ class _Builder:
             self.source.line(self.source.miss("something that it reads is gone or has changed"))
 
     @contextlib.contextmanager
-    def _undoing(self) -> Iterator[None]:
-        source = self.source
-        source.line("undos = []")
-        source.miss_form = "undo_all(undos, {})"
+    def _whole_or_not_at_all(self) -> Iterator[list[str]]:
+        """Ctrl-C can strike between any two lines, so only the native code knows if it has run.
+
+        If it has, the commit is made again, which does no harm. If not, the effects are undone.
+        """
+        source, commit = self.source, []
+        source.line(f"{source.name(self.has_run)}[0] = 0")
+        if self.has_effects:
+            source.line("undos = []")
+            source.miss_form = "undo_all(undos, {})"
         with source.block("try"):
-            yield
+            yield commit
         with source.block("except BaseException"):
-            source.line("undo_all(undos)")
+            with source.block(f"if {source.name(self.has_run)}[0]"):
+                for line in commit:
+                    source.line(line)
+            if self.has_effects:
+                source.line("else: undo_all(undos)")
             source.line("raise")
 
     def _run(self) -> list[str]:
@@ -163,9 +202,11 @@ class _Builder:
         ):
             source.line(f"{buffer} = {self._allocation(made)}")
             source.line(f"{handle} = wrap({buffer})")
-            source.line(f"{ours} = ref({buffer})")
+            source.line(f"{ours} = claim({buffer}, {source.name(self.mutex)})")
 
     def _input(self, var: Var) -> str:
+        if var is self.flag:
+            return self.source.constant(np.frombuffer(self.has_run, np.bool_).reshape(()))
         if var in self.write_only:
             return self.buffers[self.write_only[var]]
         origin = self.call.closed.get(var)
@@ -173,7 +214,12 @@ class _Builder:
             return self.guards.values[id(origin)]
         if type(origin) is LiveFloat:
             name = self.guards.floats[origin.index]
-            return self.source.local(f"array({name})") if self.live else name
+            is_taken_as_it_is = var.dtype == np.float64 and not self.live
+            return (
+                name
+                if is_taken_as_it_is
+                else self.source.local(f"array({name}, {self.source.name(var.dtype)})")
+            )
         name = self.guards.inputs[var] if origin is None else self.source.name(origin)
         if self.live:  # the caller may refill it before the backward pass
             return self.source.local(f"array({name})")

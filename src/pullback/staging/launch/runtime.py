@@ -12,7 +12,6 @@ import numpy as np
 from pullback.core import tape
 from pullback.core.interpreter.references import UNSHARED, getrefcount
 from pullback.core.ir import Shape
-from pullback.core.live import Undo
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, is_variable, wrap
 from pullback.staging.discovery.places import items_of, same
@@ -26,6 +25,11 @@ class Miss(NamedTuple):
     is_expected: bool = False  # such as another instance, which is no cause for a warning
     depth: int = 0  # how far the launcher got: the variant that got furthest explains best
     is_replacement: bool = False  # a tensor that was taken to be fixed has been replaced
+    token: object = None  # of the variant, if its audit is due
+
+
+# The answer of a launcher whose variant applies, but has to be audited first.
+DUE = Miss("its audit was due", is_expected=True)
 
 
 def is_writable(array: np.ndarray) -> bool:
@@ -104,9 +108,3 @@ def make_leaf(tensor: Tensor) -> None:
 def write_view(view: Tensor, value: np.ndarray, node: tape.Node | None, keep: bool) -> None:
     """Gives a view a new value, with the history `node` or with the one that it has."""
     (view.data if keep else view)[...] = wrap(value, node)
-
-
-def undo_all(undos: list[Undo], answer: Any = None) -> Any:
-    while undos:
-        undos.pop()()
-    return answer

@@ -2,14 +2,15 @@
 
 import contextlib
 import itertools
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from pullback.core.live import undo_all
 from pullback.core.mode import mode
 from pullback.core.tensor import wrap
+from pullback.core.writers import claim
 from pullback.staging.discovery import places
 from pullback.staging.handles import new_handle, plain_array
 from pullback.staging.launch import runtime
@@ -19,12 +20,14 @@ _HELPERS = {
     "MISSING": places.MISSING,
     "array": np.array,
     "empty": np.empty,
-    "entry": dict.get,
+    "claim": claim,
+    "entry": places.entry,
+    "Place": places.Place,
+    "undo_all": undo_all,
     "mode": mode,
     "new_handle": new_handle,
     "plain_array": plain_array,
     "ndarray": np.ndarray,
-    "ref": weakref.ref,
     "store": places.store,
     "wrap": wrap,
 }
@@ -54,6 +57,14 @@ class Source:
         if len(self._lines) == length:
             self.line("pass")
         self._depth -= 1
+
+    @contextlib.contextmanager
+    def recorded(self) -> Iterator[list[str]]:
+        """Also lists the lines that are written inside the block, so that they can be repeated."""
+        lines: list[str] = []
+        start = len(self._lines)
+        yield lines
+        lines += [text[4 * self._depth :] for text in self._lines[start:]]
 
     def local(self, expression: str) -> str:
         """Evaluates the expression here, into a new variable."""

@@ -12,6 +12,7 @@ from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.control.carry import trace_loop
 from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.subgraphs import split
 
 
@@ -53,7 +54,10 @@ def scan(
             return result[0], result[1]
 
         first_row = -1 if reverse else 0
-        capture, carry, y_structure = trace_loop("scan", step, init, arrays, first_row=first_row)
+        with warning_of_draws("scan", f):
+            capture, carry, y_structure = trace_loop(
+                "scan", step, init, arrays, first_row=first_row
+            )
         bodies = Bodies("scan", capture)
         results = scan_p(
             *bodies.consts,

@@ -21,6 +21,7 @@ from pullback.transforms.control.cond import as_predicate
 from pullback.transforms.control.cond_rules import cond_p
 from pullback.transforms.control.scan_rules import scan_p
 from pullback.transforms.control.while_rules import while_p
+from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.tracing import build, replay, trace
 
 
@@ -73,9 +74,10 @@ def _in_python(test: Any, body: Any, init: Any, max_steps: int | None) -> list[T
 
 def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
     structure = tree.flatten(init)[1]
-    stepping, carry, _ = trace_loop(
-        "while_loop", lambda value: (body(value), None), init, may_not_run=True
-    )
+    with warning_of_draws("while_loop", body):
+        stepping, carry, _ = trace_loop(
+            "while_loop", lambda value: (body(value), None), init, may_not_run=True
+        )
     testing, _ = trace(
         lambda *leaves: as_predicate(test(tree.unflatten(structure, leaves)), "while_loop"),
         carry,

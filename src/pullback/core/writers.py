@@ -1,0 +1,46 @@
+"""Keeps a thread that reads a tensor's numbers apart from one that is busy with them.
+
+Compiled code overwrites a parameter's array when nobody else holds it. Another thread may take hold
+of it just after that was checked, so it must wait for that call to end. Later calls then see its
+reference, and leave the array alone.
+"""
+
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+# Each open capture, oldest first, with its thread.
+captures: dict[Any, int] = {}
+# For each array that compiled code may overwrite, by `id`, the mutexes that such calls hold.
+_claims: dict[int, tuple[weakref.ref[np.ndarray], set[Any]]] = {}
+
+
+def claim(array: np.ndarray, mutex: Any) -> weakref.ref[np.ndarray]:
+    """Notes that the array may be overwritten while `mutex.lock` is held."""
+    key, claims = id(array), _claims
+    if key not in claims:
+        claims[key] = weakref.ref(array, lambda _: claims.pop(key, None)), set()
+    claims[key][1].add(mutex)
+    return claims[key][0]
+
+
+def settled(array: np.ndarray) -> np.ndarray:
+    """The array, once no call is writing to it."""
+    if _claims and (found := _claims.get(id(array if array.base is None else array.base))):
+        for mutex in [*found[1]]:
+            with mutex.lock:
+                pass
+    return array
+
+
+def outside_captures(tensor: Any) -> Any:
+    """The tensor's value, without what a capture on another thread has put there for a while."""
+    for capture, thread in [*captures.items()]:
+        if (
+            thread != threading.get_ident()
+            and (old := capture.value_before(tensor, None)) is not None
+        ):
+            return old
+    return tensor._value

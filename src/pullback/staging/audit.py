@@ -1,0 +1,124 @@
+"""The audit: capturing again now and then, to notice a change that no key can hold.
+
+Watching cannot see inside a file, the clock or a C extension. So on its calls 2, 4, 8 and so on, a
+variant is compared with a fresh capture.
+"""
+
+import hashlib
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pullback.core import tree
+from pullback.core.errors import Line, user_line
+from pullback.core.ir import Graph, Var
+from pullback.core.live import LiveFloat
+from pullback.staging.discovery.places import is_atom
+from pullback.staging.discovery.recording import Made, Recording
+
+_NEVER = 1 << 62
+
+Summary = list[tuple[int, Line | None]]  # a hash for each thing that a call does, and its line
+
+
+class Audit:
+    """When one variant is audited, and what it is compared with.
+
+    Attributes:
+        countdown: Each launch takes 1 from its item, and asks for the audit once that reaches 0.
+        is_repeatable: If not, the variant serves one call, and the countdown ends at the next.
+        is_on_trial: Its first call filled a library's cache, so its second must be audited.
+    """
+
+    def __init__(self, call: Recording) -> None:
+        setting, watcher = os.environ.get("PULLBACK_CHECK", ""), call.watcher
+        if setting not in ("", "0", "1"):
+            raise ValueError(f"PULLBACK_CHECK is 0 (no audits) or 1 (every call), not {setting!r}.")
+        self._is_always, self.is_repeatable = setting == "1", call.effects.is_repeatable
+        # Another capture repeats output, and for a moment changes state that a thread may be using.
+        self._is_needed = self._is_always or watcher.reads_the_world
+        self._minds_threads = bool(call.written or call.effects.writes or call.effects.side_effects)
+        is_on = setting != "0" and (
+            self._is_needed or (watcher.has_watched and not watcher.has_output)
+        )
+        self._is_on, self.is_on_trial = is_on, call.effects.has_filled_caches
+        self._summary = summary(call) if is_on or self.is_on_trial else []
+        self._calls = 1
+        self.countdown = [2 if self._summary or not self.is_repeatable else _NEVER]
+
+    @property
+    def can_be_skipped(self) -> bool:
+        return (
+            not (self._is_needed or self.is_on_trial)
+            and self._minds_threads
+            and threading.active_count() > 1
+        )
+
+    def difference(self, call: Recording) -> Line | None:
+        """The first line at which a fresh capture does something else, if there is one."""
+        for old, new in itertools.zip_longest(self._summary, summary(call), fillvalue=(0, None)):
+            if old[0] != new[0]:
+                return new[1] or old[1] or user_line()
+        return None
+
+    def postpone(self) -> None:
+        """Waits for as many calls again as there have been."""
+        self._calls *= 1 if self._is_always else 2
+        self.countdown[0], self.is_on_trial = self._calls + 1 if self._is_on else _NEVER, False
+
+
+def summary(call: Recording) -> Summary:
+    """What the call computes, returns and writes, in a form that keeps none of it alive."""
+    state = [(x.label, new) for x, new in call.rebound if x.is_read or _made(new)]
+    effects = [
+        call.result,
+        state,
+        call.entries,
+        [*call.changes.values()],
+        [g for _, g in call.grads],
+    ]
+    steps = [x for x in call.tape.steps if x.kind not in ("argument", "shown")]
+    found: Summary = [(hash((x.kind, _described(x.args))), x.line) for x in steps]
+    graph = call.graph.pruned(made.var for made in _made(effects))
+    found += _equations(graph, call.closed)
+    leaves, structure = tree.flatten(effects)
+    return [*found, (hash((tree.describe(structure), *map(_described, leaves))), None)]
+
+
+def _made(value: Any) -> list[Made]:
+    return [leaf for leaf in tree.flatten(value)[0] if type(leaf) is Made]
+
+
+def _equations(graph: Graph, closed: Any = ()) -> Iterator[tuple[int, Line | None]]:
+    names: dict[Var, Any] = {x: (i,) for i, x in enumerate(graph.inputs) if x not in closed}
+    names.update((var, _described(value)) for var, value in graph.constants.items())
+
+    def name(x: Any) -> Any:
+        return (names.setdefault(x, len(names)), x.shape, x.dtype) if type(x) is Var else repr(x)
+
+    for equation in graph.equations:
+        for inner in equation.subgraphs:
+            yield from _equations(inner)
+        parts = map(name, (*equation.inputs, *equation.outputs))
+        yield (
+            hash((equation.primitive, *parts, _described((*equation.params.values(),)))),
+            equation.line,
+        )
+    yield hash((*map(name, graph.outputs),)), None
+
+
+def _described(value: Any) -> Any:
+    """A plain value exactly, and any other by its kind."""
+    if type(value) in (tuple, list):
+        return (*map(_described, value),)
+    if type(value) is LiveFloat:
+        return "number", value.index
+    if isinstance(value, np.ndarray):
+        return hashlib.blake2b(value.tobytes()).digest()
+    if hasattr(type(value), "plain_arguments"):  # the call of a `Function`
+        return _described(value.plain_arguments)
+    return repr(value) if is_atom(value) else type(value).__name__
