@@ -7,7 +7,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 python3.11; do \
 	$$p $(IS_RECENT) 2>/dev/null && echo $$p && break; done)
 
-.PHONY: train test fuzz ulp lint docs benchmark clean
+.PHONY: train test fuzz stale ulp lint docs benchmark clean
 
 train: $(VENV)/has-plot
 	$(BIN)/pullback train $(ARGS)
@@ -19,6 +19,9 @@ test: $(VENV)/has-test
 # The long sweeps, of which `make test` runs a slice.
 fuzz: $(VENV)/has-test
 	PYTHONPATH=tests $(BIN)/python -m fuzz.fuzzer $(or $(ARGS),0 100000)
+
+stale: $(VENV)/has-test
+	PYTHONPATH=tests $(BIN)/python -m fuzz.changing_state $(or $(ARGS),0 20000)
 
 ulp: $(VENV)/has-test
 	PYTHONPATH=tests $(BIN)/python -m support.ulp_sweep $(or $(ARGS),5000000)
