@@ -16,7 +16,7 @@ from rich.markdown import Markdown
 from rich.progress import Progress, TimeElapsedColumn
 
 from benchmarks import measure, report
-from benchmarks.cases import CASES, LIBRARIES
+from benchmarks.cases import CASES, LIBRARIES, TABLES
 from benchmarks.results import Results
 
 
@@ -29,7 +29,7 @@ def positive(text):
 def parse(argv):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add, everything = parser.add_argument, [*CASES, "import"]
-    add("names", nargs="*", help=f"any of {', '.join(everything)} (default: all)")
+    add("names", nargs="*", help=f"any of {', '.join([*TABLES, *everything])} (default: all)")
     add("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
     add("--scale", type=positive, default=1, help="multiplies each batch or length")
     add("--rounds", type=positive, default=5, help="turns that each library takes (default: 5)")
@@ -37,6 +37,7 @@ def parse(argv):
     add("--out", type=Path, default=Path(__file__).parents[1] / "docs")
     add("--report-only", action="store_true", help="rewrite the table and chart; time nothing")
     args = parser.parse_args(argv)
+    args.names = [row for name in args.names for row in TABLES.get(name, [name])]
     if unknown := [name for name in args.names if name not in everything]:
         parser.error(f"no workload {unknown[0]!r}; there are {', '.join(everything)}")
     if not args.names:
@@ -97,7 +98,11 @@ def main(argv=None):
         from benchmarks import chart
 
         chart.draw(results, args.out / "benchmarks" / "chart.png")
-    tables = [report.step_table(results), report.other_table(results)]
+    tables = [
+        report.step_table(results),
+        report.scientific_table(results),
+        report.other_table(results),
+    ]
     if args.scale > 1:
         tables = [report.growth_table(results, args.scale)]
     console.print(Markdown("\n\n".join([*tables, *report.notes(results)])))
@@ -105,7 +110,9 @@ def main(argv=None):
     for name in args.names:
         records = results.records(name, args.scale)
         ours = [record for k, record in records.items() if LIBRARIES[k].package == "pullback"]
-        if measure.disagreements(records) or any("error" in record for record in ours):
+        if (records and results.disagreements(name, args.scale)) or any(
+            "error" in record for record in ours
+        ):
             return 1
     return 0
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import problems
+from benchmarks import problems, science
 from benchmarks.problems import Conv, Problem, classifier
 
 
@@ -47,6 +47,8 @@ class Case(NamedTuple):
             the table of step times.
         libraries: Those that run it.
         timeout: The seconds that a first call may take, at scale 1.
+        table: The table that shows it. Its name on the command line selects all its rows.
+        tolerance: The relative difference up to which values and gradients agree.
     """
 
     work: str
@@ -54,6 +56,12 @@ class Case(NamedTuple):
     target: float | None
     libraries: tuple[str, ...] = ("pullback", *PEERS)
     timeout: float = 120
+    table: str = "main"
+    tolerance: float = 1e-4
+
+
+def _scientific(problem, target, work):
+    return Case(work, problem, target, ("pullback", "jax"), table="scientific", tolerance=1e-8)
 
 
 _POOLED = (Conv(16, 5, pool=True), Conv(32, 5, pool=True))
@@ -134,6 +142,63 @@ CASES = {
     "stencil": Case(
         "gradient through 10 steps of Allen-Cahn on a 256×256 grid, by slices", problems.stencil, 1
     ),
+    # What scientists write, in float64 or complex128.
+    "tridiagonal": _scientific(
+        science.tridiagonal,
+        30,
+        "the Thomas algorithm, n = 4,000, by `x[i] = ...` on arrays that `scan` carries",
+    ),
+    "table_ode": _scientific(
+        science.table_ode,
+        10,
+        "2,000 Euler steps of 3 states, forced by `interp` of 200 learned values",
+    ),
+    "qubits": _scientific(
+        science.qubits,
+        3,
+        "500 steps of a complex 4×4 unitary, each a fourth-order series in two learned controls",
+    ),
+    "burgers": _scientific(
+        science.burgers, 1.5, "spectral Burgers, 256 points, 200 steps with `rfft` and `irfft`"
+    ),
+    "elements": _scientific(
+        science.elements,
+        4,
+        "neo-Hookean energy of 20,000 tetrahedra: a gather, 3×3 `inv` and `det`",
+    ),
+    "kalman": _scientific(
+        science.kalman,
+        8,
+        "log likelihood, 4 states, 2 observations, 1,000 steps with `solve` and `slogdet`",
+    ),
+    "small_gp": _scientific(
+        science.small_gp,
+        1.5,
+        "Gaussian process likelihood, n = 50, `cholesky` and `solve_triangular`",
+    ),
+    "lennard_jones": _scientific(
+        science.lennard_jones, 2, "2,000 particles, a list of 80,000 pairs, `r**-12 - r**-6`"
+    ),
+    "student_t": _scientific(
+        science.student_t,
+        2,
+        "20 leapfrog steps on a Student-t regression with learned degrees of freedom, 5,000 points",
+    ),
+    "power_fit": _scientific(
+        science.power_fit, 3, "least squares with `x[:, None] ** arange(128)`, 1,024 points"
+    ),
+    "newton": _scientific(
+        science.newton,
+        2,
+        "Kepler's equation for 500 orbits: a `while_loop` of 6 turns with `max_steps=100_000`; "
+        "JAX scans 6 turns",
+    ),
+    "saddle": _scientific(
+        science.saddle,
+        1.5,
+        "a saddle point in two dimensions: descent by `while_loop` whose objective runs another, "
+        "with `grad` inside and `jacfwd` around it",
+    ),
     # These feed the table of other measures.
     "unrolled_50": Case(
         "gradient through 50 RK4 steps, as a Python loop",
@@ -154,4 +219,9 @@ CASES = {
         None,
         ("pullback-eager", "torch"),
     ),
+}
+
+TABLES = {
+    table: [name for name, case in CASES.items() if case.table == table]
+    for table in ("main", "scientific")
 }

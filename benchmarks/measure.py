@@ -50,21 +50,21 @@ def measure(name, libraries, scale, rounds, seconds, announce=lambda library: No
     return records
 
 
-def agree(a, b):
-    """Whether two records hold the same computation, up to float32 rounding."""
+def agree(a, b, tolerance=1e-4):
+    """Whether two records hold the same computation, by default up to float32 rounding."""
     if "summary" in a:
         norms = np.repeat(b["summary"][::2], 2)
-        return bool(np.all(np.abs(np.subtract(a["summary"], b["summary"])) <= 1e-4 * norms))
+        return bool(np.all(np.abs(np.subtract(a["summary"], b["summary"])) <= tolerance * norms))
     # A wrong gradient barely shows in a loss, but it shows in how far the loss falls.
     first, falls = b["losses"][0], (np.diff(a["losses"]), np.diff(b["losses"]))
     same_start = np.isclose(a["losses"][0], first, rtol=1e-4, atol=0)
     return bool(same_start and np.allclose(*falls, rtol=5e-3, atol=1e-6 * abs(first)))
 
 
-def disagreements(records):
+def disagreements(records, tolerance=1e-4):
     """The libraries whose numbers differ from those of the last one that ran, a peer if any."""
     ran = sorted((k for k in records if "error" not in records[k]), key=lambda k: k == "torch")
-    return [library for library in ran if not agree(records[library], records[ran[-1]])]
+    return [library for library in ran if not agree(records[library], records[ran[-1]], tolerance)]
 
 
 def import_seconds(packages, rounds):

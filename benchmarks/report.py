@@ -3,7 +3,6 @@
 import math
 
 from benchmarks.cases import CASES, LIBRARIES, PEERS
-from benchmarks.measure import disagreements
 
 COLUMNS = ("pullback", *PEERS)
 _TITLES = [LIBRARIES[library].title for library in COLUMNS]
@@ -34,14 +33,24 @@ def _cell(results, name, library, field, factor=1, unit="", scale=1):
     return number(factor * results.get(name, library, field, scale), unit)
 
 
+def _against_target(results, name, libraries):
+    ratio, target = results.ratio(name), CASES[name].target
+    times = [_cell(results, name, library, "seconds", 1e3) for library in libraries]
+    met = "**wrong**" if results.disagreements(name) else _verdict(target, ratio)
+    return [name, *times, number(ratio, "×"), f"{target:g}×", met]
+
+
+def scientific_table(results):
+    names = results.names(table="scientific")
+    rows = [_against_target(results, name, ("pullback", "jax")) for name in names]
+    return _table(["Workload", "Pullback", "JAX", "Ratio", "Target", "Met"], rows)
+
+
 def step_table(results):
-    rows = []
-    for name in results.names():
-        ratio, target = results.ratio(name), CASES[name].target
-        times = [_cell(results, name, library, "seconds", 1e3) for library in COLUMNS]
-        met = "**wrong**" if disagreements(results.records(name)) else _verdict(target, ratio)
-        share = number(100 * results.share_of_peak(name), "%")
-        rows.append([name, *times, number(ratio, "×"), f"{target:g}×", met, share])
+    rows = [
+        [*_against_target(results, name, COLUMNS), number(100 * results.share_of_peak(name), "%")]
+        for name in results.names(table="main")
+    ]
     return _table(["Workload", *_TITLES, "Ratio", "Target", "Met", "Share of peak"], rows)
 
 
@@ -120,7 +129,7 @@ def notes(results):
             for library, record in records.items():
                 if "error" in record:
                     lines.append(f"{row}, {LIBRARIES[library].title}: `{record['error']}`")
-            for library in disagreements(records):
+            for library in results.disagreements(name, scale):
                 lines.append(f"{row}: **the numbers of {LIBRARIES[library].title} disagree**")
             if len({record["run"] for record in records.values()}) > 1:
                 lines.append(f"{row}: the libraries were timed in different runs")
@@ -145,6 +154,10 @@ def page(results):
         "counts only products and convolutions, against what NumPy reaches here on a large "
         f"product: {single} GFLOP/s in float32 and {double} in float64.",
         step_table(results),
+        "## Scientific programs",
+        "Compiled value and gradient, in milliseconds. Both libraries run the same text in float64 "
+        "or complex128, and must agree to eight digits.",
+        scientific_table(results),
         "## First call",
         "In seconds, with nothing cached, except that compiled PyTorch builds its C++ headers "
         "once for the whole run. It leaves `nn.LSTM` uncompiled.",
@@ -163,5 +176,8 @@ def page(results):
     if lines := notes(results):
         parts += ["## Notes", "\n".join(lines)]
     works = [[name, case.work] for name, case in CASES.items()]
-    parts += ["## The workloads", _table(["Name", "Work (float32 unless said)"], works)]
+    parts += [
+        "## The workloads",
+        _table(["Name", "Work (float32 unless scientific or said)"], works),
+    ]
     return "\n\n".join(parts) + "\n"

@@ -3,7 +3,8 @@
 import json
 import math
 
-from benchmarks.cases import CASES, PEERS
+from benchmarks.cases import CASES, PEERS, TABLES
+from benchmarks.measure import disagreements
 
 
 class Results:
@@ -41,9 +42,13 @@ class Results:
     def scales(self):
         return sorted(map(int, self.data["cases"]))
 
-    def names(self, scale=1):
+    def names(self, scale=1, table=None):
         """The measured cases that have a target, in the suite's order."""
-        return [name for name in CASES if CASES[name].target and self.records(name, scale)]
+        names = TABLES[table] if table else CASES
+        return [name for name in names if CASES[name].target and self.records(name, scale)]
+
+    def disagreements(self, name, scale=1):
+        return disagreements(self.records(name, scale), CASES[name].tolerance)
 
     def records(self, name, scale=1):
         return self.data["cases"].get(str(scale), {}).get(name, {}).get("records", {})

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jax.scipy.special import gammaln
 
-from benchmarks import formulas
+from benchmarks import formulas, science
 from benchmarks.cases import Step
 
 
@@ -140,5 +142,27 @@ def gradient(problem, compiled):
     _allow_dtype(problem)
     scan = formulas.python_scan(jnp) if problem.options.get("unrolled") else _recomputing_scan
     f = jax.value_and_grad(partial(getattr(formulas, problem.options["formula"]), jnp, scan))
+    return _from_numpy(f, problem)
+
+
+def scientific(problem, compiled):
+    _allow_dtype(problem)
+    dialect = science.Dialect(
+        jnp,
+        lax.scan,
+        lax.cond,
+        lax.while_loop,
+        jax.grad,
+        jax.jacfwd,
+        gammaln,
+        solve_triangular,
+        lambda x, index, value: x.at[index].set(value),
+        lambda test, body, start, turns: lax.fori_loop(0, turns, lambda _, x: body(x), start),
+    )
+    f = partial(problem.options["function"], dialect)
+    return _from_numpy(jax.value_and_grad(f) if problem.options["differentiated"] else f, problem)
+
+
+def _from_numpy(f, problem):
     x, *data = problem.inputs  # the data stay on the device; only the argument comes from NumPy
     return Step(jax.jit(f), (x, *map(jnp.array, data)), lambda both: tuple(map(np.asarray, both)))

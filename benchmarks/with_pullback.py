@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import pullback as pb
-from benchmarks import formulas, networks
+from benchmarks import formulas, networks, science
 from benchmarks.cases import Step
 from pullback import nn, optim
 from pullback.nn import functional as F
@@ -67,6 +67,29 @@ def pinn(problem, compiled):
 def gradient(problem, compiled):
     scan = formulas.python_scan(np) if problem.options.get("unrolled") else pb.scan
     f = pb.value_and_grad(partial(getattr(formulas, problem.options["formula"]), np, scan))
+    return Step(pb.jit(f) if compiled else f, problem.inputs, lambda result: result)
+
+
+def _assign(x, index, value):
+    x[index] = value
+    return x
+
+
+def scientific(problem, compiled):
+    dialect = science.Dialect(
+        pb,
+        pb.scan,
+        pb.cond,
+        pb.while_loop,
+        pb.grad,
+        pb.jacfwd,
+        pb.special.gammaln,
+        pb.linalg.solve_triangular,
+        _assign,
+        lambda test, body, start, turns: pb.while_loop(test, body, start, max_steps=100_000),
+    )
+    f = partial(problem.options["function"], dialect)
+    f = pb.value_and_grad(f) if problem.options["differentiated"] else f
     return Step(pb.jit(f) if compiled else f, problem.inputs, lambda result: result)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks import load, measure, report, worker
-from benchmarks.__main__ import main
-from benchmarks.cases import CASES, Step
+from benchmarks.__main__ import main, parse
+from benchmarks.cases import CASES, TABLES, Step
 from benchmarks.results import Results
 
 MACHINE = {
@@ -81,8 +81,23 @@ def test_the_command_runs_the_libraries_in_turns(tmp_path):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("name", [name for name in CASES if name != "unrolled_500"])
+@pytest.mark.parametrize("name", [name for name in TABLES["main"] if name != "unrolled_500"])
 def test_each_workload_agrees_with_pytorch(name):
     expected = worker.first_calls(load(name, "torch"))
     for library in {"pullback", "pullback-eager"}.intersection(CASES[name].libraries):
         assert measure.agree(worker.first_calls(load(name, library)), expected), library
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("name", TABLES["scientific"])
+def test_each_scientific_workload_agrees_with_jax(name):
+    ours, theirs = (load(name, library)() for library in ("pullback", "jax"))
+    for got, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(got, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
+
+
+def test_a_table_is_selected_by_its_name():
+    assert parse(["scientific", "mlp", "--libraries", "pullback"]).names == [
+        *TABLES["scientific"],
+        "mlp",
+    ]
