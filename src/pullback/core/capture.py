@@ -213,4 +213,4 @@ def memory_of(array: np.ndarray) -> np.ndarray:
 
 def same_bits(array: np.ndarray, snapshot: np.ndarray) -> bool:
     """Whether the array still holds what its snapshot does, NaN included."""
-    return array.shape == snapshot.shape and array.tobytes() == snapshot.tobytes()
+    return array.shape == snapshot.shape and np.asarray(array).tobytes() == snapshot.tobytes()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ _LIBRARIES = tuple(
     path + os.sep
     for path in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
+
+# The libraries whose arrays may be operands. Their code stands between the user's and ours.
+_OF_OPERANDS = frozenset({"astropy", "pandas", "pint", "xarray"})
 
 
 class ShapeError(ValueError):
@@ -38,8 +42,19 @@ class Line(NamedTuple):
 
 
 def user_line() -> Line:
-    """The innermost running line that belongs to neither Pullback nor NumPy."""
+    """The innermost running line that belongs to neither Pullback nor a library of arrays."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame.f_back is not None and (
+        frame.f_code.co_filename.startswith(_LIBRARIES)
+        or frame.f_globals.get("__name__", "").partition(".")[0] in _OF_OPERANDS
+    ):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn_user(message: str) -> None:
+    """Warns from the user's line, however deep in the library this is called."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)

@@ -12,6 +12,7 @@ from pullback.core.capture import Capture
 from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.ir import Equation, Spec, Var
+from pullback.core.labelled.tensors import LabelledTensor, elementwise, labels_of
 from pullback.core.live import LiveFloat
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.native import LIBRARY_CALL, Native
@@ -26,6 +27,9 @@ PRIMITIVES: dict[str, Primitive] = {}
 Rule = Callable[..., Any]
 
 _new = object.__new__
+
+# `Tensor` and the subclasses seen so far, but not those with labels. It beats `isinstance`.
+_PLAIN_TENSORS: set[type] = {Tensor}
 
 
 class Primitive:
@@ -112,13 +116,13 @@ class Primitive:
         capture, scope = state["capture"], state["scope"]
         values, parents = [], []
         for x in args:
-            if not isinstance(x, Tensor):
+            if type(x) not in _PLAIN_TENSORS:
                 if type(x) in PYTHON_SCALARS and self.elementwise:
                     values.append(x)
                     parents.append(None)
                     continue
                 if (x := self._as_operand(x, args)) is None:
-                    return self._leave_to_symbol(args, params)
+                    return self._leave_to_operand(args, params)
             values.append(x._value if capture is None else capture.read(x))
             parents.append(x._node)
             if x._scope is not scope:
@@ -177,19 +181,28 @@ class Primitive:
     # The rare cases of `apply`
 
     def _as_operand(self, x: Any, args: Sequence[Any]) -> Tensor | None:
-        """An array, a list or the like as a tensor; None if it is for a static graph to handle."""
-        if type(x) is not ndarray and (
-            find_symbol(args) is not None or (self.elementwise and issubclass(type(x), Unknown))
-        ):
-            return None
+        """An array, a list or the like as a tensor; None if it has a say in what the op means."""
+        if type(x) is not ndarray:
+            if isinstance(x, Tensor) and not isinstance(x, LabelledTensor):
+                _PLAIN_TENSORS.add(type(x))
+                return x
+            if find_symbol(args) is not None:
+                return None
+            if self.elementwise and (issubclass(type(x), Unknown) or labels_of(x)):
+                return None
         return (
             _like_a_number(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
         )
 
-    def _leave_to_symbol(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
-        """A static graph's node takes the call over. Its unknown size acts as a Python number."""
+    def _leave_to_operand(self, args: Sequence[Any], params: dict[str, Any]) -> Any:
+        """A static graph's node takes the call over, and so do labels.
+
+        A static graph's unknown size acts as a Python number.
+        """
         if (symbol := find_symbol(args)) is not None:
             return symbol.record_call(self, tuple(args), params)
+        if any(map(labels_of, args)):
+            return elementwise(lambda *plain: self.apply(plain, params), args, self.name)
         return self.apply([x.placeholder() if isinstance(x, Unknown) else x for x in args], params)
 
     def _several_results(

@@ -12,7 +12,8 @@ from numpy.typing import DTypeLike
 
 from pullback.core import seam, tape, writers
 from pullback.core.dispatch import Symbol
-from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
+from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line, warn_user
+from pullback.core.foreign import bare
 from pullback.core.interpreter.callers import is_fetched_as_method
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
@@ -21,6 +22,8 @@ from pullback.core.methods.torch_methods import InPlaceSpellings
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.seam import ops
 from pullback.core.unknown import Unknown
+
+_ABOVE_DATAFRAME = 5000  # a DataFrame's `__pandas_priority__` is 4000
 
 
 class Tensor(TensorMethods, InPlaceSpellings):
@@ -39,7 +42,9 @@ class Tensor(TensorMethods, InPlaceSpellings):
         [2.0, 4.0]
     """
 
-    __slots__ = ("__weakref__", "_grad", "_is_array", "_node", "_scope", "_value", "_view")
+    __slots__ = (
+        "__weakref__", "_grad", "_is_array", "_labels", "_node", "_scope", "_value", "_view",
+    )  # fmt: skip
 
     _value: Any  # an ndarray that nobody writes to, or a Var during a capture
     _node: tape.Node | None
@@ -47,6 +52,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
     _scope: Scope | None
     _view: Any  # set on views only
     _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
+    _labels: Any  # set on the tensors of `core.labelled` only
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
@@ -234,8 +240,27 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return self._numbers(".item()").item(*index)
 
     def tolist(self) -> Any:
-        """The value as nested lists of Python numbers. It drops the history."""
-        return self._numbers(".tolist()").tolist()
+        """The value as nested lists of Python numbers. It drops the history.
+
+        Inside a transform, where that would lose a gradient, it warns.
+        """
+        numbers = self._numbers(".tolist()")
+        self._warn_of_lost_gradient(".tolist()", "Write list(t), whose items are tensors.")
+        return numbers.tolist()
+
+    def _warn_of_lost_gradient(self, how: str, advice: str) -> None:
+        """For what may be a log line, but may as well lead on to the transform's result."""
+        if mode.scope is not None and mode.grad and self._node is not None:
+            warn_user(
+                f"{how} at {user_line()} drops a gradient inside a transform. {advice} To drop it "
+                "on purpose, call .detach() first."
+            )
+
+    @property
+    def __pandas_priority__(self) -> int | None:
+        """pandas leaves `series - t` to a tensor that it could not turn into an array."""
+        is_watched = mode.capture is not None or (self._node is not None and mode.grad)
+        return _ABOVE_DATAFRAME if is_watched else None
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if mode.capture is not None or (self._node is not None and mode.grad):
@@ -317,6 +342,7 @@ def _restore(
 
 
 _new = object.__new__
+_BARE = frozenset({np.ndarray, bool, int, float, complex, list, tuple, *np.sctypeDict.values()})
 
 
 def wrap(value: Any, node: tape.Node | None = None) -> Tensor:
@@ -352,6 +378,8 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
         )
     elif isinstance(data, list | tuple) and _holds_tensor(data):
         tensor = ops.stack(data)
+    elif type(data) not in _BARE and (inner := bare(data)) is not data:
+        tensor = as_tensor(inner, dtype)
     elif capture is not None and isinstance(data, np.ndarray) and data.dtype.isnative:
         tensor = wrap(capture.read_array(_numeric(data, data)))
     else:
@@ -375,6 +403,4 @@ def _numeric(array: np.ndarray, data: Any) -> np.ndarray:
         raise TypeError(
             f"A tensor holds numbers, but this {type(data).__name__} gives dtype {array.dtype}."
         )
-    if hasattr(data, "filled") and np.ma.is_masked(data):
-        raise TypeError("A tensor has no mask. Write array.filled(value) or array.compressed().")
     return array

@@ -13,7 +13,7 @@ from pullback.core.errors import ShapeError
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import parameter_dtype
-from pullback.nn.parameter import Entry, Parameter, assign
+from pullback.nn.parameter import Entry, Parameter, assign, without_history
 
 
 class IncompatibleKeys(NamedTuple):
@@ -419,7 +419,7 @@ def _check_nothing_is_hidden(modules: list[tuple[str, Module]]) -> None:
 
 def _loaded(value: Any, target: Tensor, what: str) -> Tensor:
     try:
-        tensor = as_tensor(value).detach()
+        tensor = without_history(as_tensor(value), "load_state_dict")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{what} is not an array of numbers.") from error
     if tensor.shape != target.shape:

@@ -22,7 +22,14 @@ class Parameter(Tensor):
     """
 
     def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
-        super().__init__(as_tensor(data).detach(), requires_grad)
+        super().__init__(without_history(as_tensor(data), "Parameter(t)"), requires_grad)
+
+
+def without_history(tensor: Tensor, how: str) -> Tensor:
+    """A value for a module to keep. A transform's gradient does not follow it there."""
+    if not tensor.is_leaf:
+        tensor._warn_of_lost_gradient(how, "Call the module with pb.functional_call.")
+    return tensor.detach()
 
 
 def assign(tensor: Tensor, value: Any) -> Tensor:

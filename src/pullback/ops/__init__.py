@@ -33,6 +33,7 @@ from pullback.ops.torch_api import *
 
 # isort: split
 # What Tensor's methods need besides the public functions.
+from pullback.core.labelled.tensors import keeping_matrices as keeping_matrices
 from pullback.ops.dtypes import API_VERSIONS as API_VERSIONS
 from pullback.ops.index.indexing import assign as assign
 from pullback.ops.index.indexing import getitem as getitem

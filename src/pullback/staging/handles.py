@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from pullback.core import tape
+from pullback.core.foreign import bare
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.tensor import Tensor
 from pullback.core.views import View
 
 
 def plain_array(value: Any) -> np.ndarray:
     """A NumPy scalar or any kind of array as a plain one in this machine's byte order."""
-    if hasattr(value, "filled") or not value.dtype.isnative:
-        return as_tensor(value.astype(value.dtype.newbyteorder("=")))._value
-    return np.asarray(value)
+    array = np.asarray(bare(value) if isinstance(value, np.ndarray) else value)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def root(tensor: Tensor) -> Tensor:

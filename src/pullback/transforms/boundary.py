@@ -7,6 +7,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 
@@ -54,5 +55,5 @@ def is_numeric(x: Any) -> bool:
 
 def handles(values: Iterable[Any]) -> list[Tensor]:
     """A handle of its own on each value, so that writes to one do not reach the other."""
-    tensors = [as_tensor(value) for value in values]
-    return [wrap(value_of(tensor), tensor._node) for tensor in tensors]
+    pairs = [(value, as_tensor(value)) for value in values]
+    return [labelled_like(value, wrap(value_of(x), x._node)) for value, x in pairs]

@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import GradientError, ShapeError
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
@@ -109,7 +110,7 @@ def _differentiable(leaf: Any) -> Tensor:
 
 
 def _argument(given: Any, x: Tensor, source: Node) -> Tensor:
-    argument = wrap(x._value, source)
+    argument = labelled_like(given, wrap(x._value, source))
     return (
         as_array(argument) if type(given) is np.ndarray or hasattr(given, "_is_array") else argument
     )

@@ -9,6 +9,7 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.ir import Equation, Graph, Spec, Var
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import mode, setting, suspended
 from pullback.core.tape import alias
 from pullback.core.tensor import Tensor, as_tensor, constant, wrap
@@ -37,7 +38,8 @@ def trace(
             capture.input(spec.shape, spec.dtype, source, row)
             for spec, source, row in zip_longest(specs, sources, rows)
         ]
-        result = f(*[wrap(var, parent and alias(parent)) for var, parent in zip(inputs, parents)])
+        args = [wrap(var, parent and alias(parent)) for var, parent in zip(inputs, parents)]
+        result = f(*(map(labelled_like, sources, args) if sources else args))
         leaves, structure = tree.flatten(result)
         capture.graph.outputs = [capture.read(as_tensor(leaf)) for leaf in leaves]
     return capture, structure

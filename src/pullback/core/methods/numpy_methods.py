@@ -275,7 +275,9 @@ class TensorMethods(ArrayMethods):
         return self.size * self.itemsize
 
     def tobytes(self: Any, order: str = "C") -> bytes:
-        return self.numpy().tobytes(order)
+        numbers = self.numpy()
+        self._warn_of_lost_gradient(".tobytes()", "Compute with the tensor itself.")
+        return numbers.tobytes(order)
 
     @property
     def device(self) -> str:

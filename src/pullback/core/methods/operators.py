@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pullback.core.errors import user_line
 from pullback.core.seam import ops
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
 
 _MATRIX = np.matrix
-_MATRIX_PRODUCT = (
-    "With an np.matrix, * is the matrix product, but with a tensor it multiplies elements. "
-    "Convert it with np.asarray(matrix), and write @ or *."
-)
+
+
+def _matrix_product() -> TypeError:
+    return TypeError(
+        f"With an np.matrix, * is the matrix product, but with a tensor, as at {user_line()}, it "
+        "multiplies elements. Convert it with np.asarray(matrix), and write @ or *."
+    )
 
 
 class Operators:
@@ -31,7 +35,8 @@ class Operators:
         return ops.call_ufunc(ufunc, method, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return ops.call_function(function, args, kwargs)
+        result = ops.call_function(function, args, kwargs)
+        return ops.keeping_matrices(function, result) if _MATRIX in types else result
 
     def __getitem__(self, index: Any) -> Tensor:
         return ops.getitem(self, index)
@@ -56,12 +61,12 @@ class Operators:
 
     def __mul__(self, other: Any) -> Tensor:
         if type(other) is _MATRIX:
-            raise TypeError(_MATRIX_PRODUCT)
+            raise _matrix_product()
         return ops.multiply(self, other)
 
     def __rmul__(self, other: Any) -> Tensor:
         if type(other) is _MATRIX:
-            raise TypeError(_MATRIX_PRODUCT)
+            raise _matrix_product()
         return ops.multiply(other, self)
 
     def __imul__(self, other: Any) -> Tensor:

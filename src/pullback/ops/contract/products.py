@@ -9,6 +9,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape, Spec
+from pullback.core.labelled.tensors import UNLABELLED, product_by_labels
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor
 from pullback.core.unknown import Undecided
@@ -109,7 +110,12 @@ def _matmul_plan(a: Shape, b: Shape) -> tuple[Labels, Shape, Shape]:
 @public
 def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for broadcasting batches."""
-    a, b = promoted((x1, x2))
+    if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype:
+        a, b = x1, x2
+    elif not {type(x1), type(x2)} <= UNLABELLED and (out := product_by_labels(x1, x2)) is not None:
+        return out
+    else:
+        a, b = promoted((x1, x2))
     try:
         labels, a_shape, b_shape = _matmul_plan(a.shape, b.shape)
     except Undecided as undecided:  # an unknown size cannot be a key

@@ -9,6 +9,7 @@ derivatives follow that one where the length is 0.
 from typing import Any
 
 from pullback.core.ir import Var
+from pullback.core.labelled.tensors import labels_of
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
 from pullback.core.primitive import PYTHON_SCALARS
@@ -44,6 +45,8 @@ def squared_length(x: Any, exponent: Any = 2) -> Tensor | None:
     node = getattr(x, "_node", None)
     name = node and node.primitive and node.primitive.name
     if name not in ("abs", "hypot", "sqrt") or type(exponent) not in _NUMBERS or exponent != 2:
+        return None
+    if labels_of(x):  # the op comes back here without them
         return None
     assert node is not None
     graph = node.out.graph if type(node.out) is Var else None

@@ -7,8 +7,9 @@ import numpy as np
 
 from pullback.core.errors import GradientError, ShapeError, user_line
 from pullback.core.interpreter.references import is_sole_holder
+from pullback.core.labelled.tensors import adopt_labels
 from pullback.core.mode import enable_grad, mode, setting
-from pullback.core.tensor import Tensor, as_tensor, value_of
+from pullback.core.tensor import Tensor, as_tensor, is_variable, value_of
 from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
 from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
 
@@ -35,6 +36,8 @@ def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: An
                 f"A result of {new.dtype} cannot be written into a tensor of {old.dtype}. "
                 "Make the tensor with the wider dtype, or write x = x + y instead of x += y."
             )
+        if type(new) is not Tensor and not is_variable(target):
+            adopt_labels(target, new)
         return as_tensor(new, old.dtype)
 
     tracking = mode.grad
@@ -55,10 +58,10 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
     link = target._view if type(target) is View else None
     base, steps = (link.base, link.steps()) if link else (target, [])
     unseen = any(step.lens is _DETACHED for step in steps)
-    is_variable = base._node is not None and base._node.is_leaf
+    is_leaf = base._node is not None and base._node.is_leaf
     has_history = isinstance(source, Tensor) and source._node is not None
     if mode.grad and has_history and not unseen:
-        if is_variable:
+        if is_leaf:
             raise GradientError(
                 f"A leaf that requires a gradient is updated at {user_line()} with a value that "
                 "has history. Update it under pb.no_grad(), or compute on a copy: x = x.copy()."
@@ -72,11 +75,11 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
         source = stop_gradient(source)
 
     wholes = descend(link, tracked=True)[:-1] if link else []
-    with setting(grad=not (unseen or is_variable)):
+    with setting(grad=not (unseen or is_leaf)):
         new = compute(target, source)
         for step, whole in zip(reversed(steps), reversed(wholes)):
             new = step.lens.put(whole, new, step.argument)
-    if not (unseen or is_variable):
+    if not (unseen or is_leaf):
         base._rebind(value_of(new), new._node)
         return
     swap_value(base, new)

@@ -30,6 +30,8 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: Or
     x = inexact(x)
     if isinstance(ord, str):
         raise ValueError(f"The order of a vector norm is a number, not {ord!r}.")
+    if isinstance(ord, Tensor) and ord.requires_grad:  # the short cuts would lose its gradient
+        return reductions.sum(arithmetic.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
     if ord is None or ord == 2:
         squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
         return sqrt(reductions.sum(squares, axis, keepdims=keepdims))

@@ -17,6 +17,11 @@ _OTHER_DEFAULTS = {
     "linalg.qr": ' Ours is reduced by default: for SciPy\'s, give mode="complete".',
 }
 
+_NUMPY_ADVICE = (
+    "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
+    "`import pullback as np`, whose array, zeros and eye hold tensors."
+)
+
 
 def is_watched(x: Any) -> bool:
     """Whether `x` is a tensor whose numbers are not all that there is to it."""
@@ -25,10 +30,7 @@ def is_watched(x: Any) -> bool:
 
 def conversion_error(tensor: Tensor) -> Exception:
     """The error for turning a tracked tensor into an ndarray."""
-    advice = _scipy_advice() or (
-        "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
-        "`import pullback as np`, whose array, zeros and eye hold tensors."
-    )
+    advice = _scipy_advice() or _container_advice() or _NUMPY_ADVICE
     if mode.capture is not None:
         return CaptureError(
             f"A tensor is turned into a NumPy array at {user_line()}, but inside jit, vmap, scan, "
@@ -71,6 +73,21 @@ def _scipy_advice() -> str | None:
         f"scipy.{'.'.join(calls[-1])} does that. Compose it from pb.special, pb.linalg and "
         "pb.stats, or wrap it in a pb.Function."
     )
+
+
+def _container_advice() -> str | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        name = frame.f_globals.get("__name__", "")
+        if name.startswith(("pandas.", "xarray.", "numpy.ma.")):
+            return (
+                "pandas, xarray and masked arrays do that with what they are given. Take their "
+                "numbers out first, as in df.to_numpy() @ t or masked.filled(0) * t."
+            )
+        if name.partition(".")[0] not in ("pullback", "numpy"):
+            return None
+        frame = frame.f_back
+    return None
 
 
 def writing_error() -> Exception:

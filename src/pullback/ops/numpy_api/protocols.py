@@ -11,6 +11,7 @@ from pullback.core import tree
 from pullback.core.dispatch import FUNCTIONS, find_symbol
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.interpreter import outputs
+from pullback.core.labelled.tensors import heeding_labels
 from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
 from pullback.ops.dtypes import can_cast, result_type
@@ -70,9 +71,17 @@ def counterpart(function: Any) -> Callable[..., Any] | None:
     return _QUERIES.get(path) or FUNCTIONS.get(path)
 
 
+@functools.cache
+def _our_ufunc(ufunc: np.ufunc) -> Callable[..., Any] | None:
+    """The counterpart. One that pairs its operands in several steps must mind their labels too."""
+    ours = counterpart(ufunc)
+    is_composed = ufunc.nin > 1 and not ufunc.signature and not hasattr(ours, "reduceat")
+    return heeding_labels(ours) if ours and is_composed else ours
+
+
 def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """`__array_ufunc__`."""
-    ours = counterpart(ufunc)
+    ours = _our_ufunc(ufunc)
     if ours is not None and method == "__call__" and not kwargs:
         return ours(*args)
     counts = outputs.count(kwargs) if "out" in kwargs else None

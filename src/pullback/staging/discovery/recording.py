@@ -13,6 +13,7 @@ from pullback.core import tape, tree
 from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Var
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.live import LiveFloat
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
@@ -202,7 +203,7 @@ class Recording:
             return value
         array = plain_array(value)
         self.inputs[position] = capture.input(array.shape, array.dtype, array)
-        tensor = wrap(self.inputs[position])
+        tensor = labelled_like(value, wrap(self.inputs[position]))
         return as_array(tensor) if isinstance(value, np.ndarray) else tensor
 
     def _checked(self, result: Any) -> Any:
@@ -291,7 +292,7 @@ def call_eagerly(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
     def enter(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
-            return as_array(as_tensor(leaf))
+            return as_array(labelled_like(leaf, as_tensor(leaf)))
         return leaf
 
     if mode.capture is not None:

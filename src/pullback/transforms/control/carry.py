@@ -9,6 +9,7 @@ from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Spec, Var
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.live import LiveFloat
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor, as_tensor
@@ -41,7 +42,7 @@ def trace_loop(
     """
     leaves, structure = tree.flatten(init)
     free = [is_python_number(x) for x in leaves]
-    carry = [as_tensor(x) for x in leaves]
+    carry = [labelled_like(x, as_tensor(x)) for x in leaves]
     dtypes, rows = [x.dtype for x in carry], [Spec(x.shape[1:], x.dtype) for x in xs]
 
     def flat(*args: Tensor) -> tuple[list[Tensor], Any]:

@@ -6,6 +6,7 @@ from typing import Any
 from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.labelled.tensors import labelled_like
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.unknown import as_int
 from pullback.transforms.bodies import Bodies
@@ -44,7 +45,7 @@ def scan(
     """
     with Boundary((init, xs)) as boundary:
         leaves, structure = tree.flatten(xs)
-        arrays = [as_tensor(x) for x in leaves]
+        arrays = [labelled_like(x, as_tensor(x)) for x in leaves]
         length = _length(arrays, length)
 
         def step(carry: Any, *rows: Tensor) -> tuple[Any, Any]:
