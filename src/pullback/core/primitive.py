@@ -56,7 +56,8 @@ class Primitive:
         linear: The rules read no values, so a backward pass leaves the node usable.
         has_effect: It runs even if its result is unused, in order, and never at compile time.
         lowering: The name of the rule in `compiler.lowering` that makes native code of it.
-            Without one, and without `decompose`, compiled code calls `evaluate`.
+        routine: The name of the back end's algorithm for it, which is a step of its own. With no
+            `decompose`, `lowering` or `routine`, compiled code calls `evaluate`.
         cost: The work for each element of the result, in additions; 0 for index arithmetic.
         view: It only rearranges its operand's elements, which may have any dtype.
         identity: It gives its operand as it is, whenever shape and dtype stay the same.
@@ -69,7 +70,7 @@ class Primitive:
     elementwise = False  # set by that family, whose `evaluate` takes Python scalars as they are
     native: Native | None = None  # that family's formula for native code
     # For a primitive in the pickle of a static graph, from a release that had none of these.
-    lowering, cost, additive = None, LIBRARY_CALL, None
+    lowering, routine, cost, additive = None, None, LIBRARY_CALL, None
     view, identity, can_raise, reads_memory = False, False, True, False
 
     def __init__(
@@ -86,6 +87,7 @@ class Primitive:
         linear: bool = False,
         has_effect: bool = False,
         lowering: str | None = None,
+        routine: str | None = None,
         cost: int = LIBRARY_CALL,
         view: bool = False,
         identity: bool = False,
@@ -99,7 +101,7 @@ class Primitive:
         self.evaluate, self.spec = evaluate, spec
         self.vjp, self.jvp, self.batch, self.decompose = vjp, jvp, batch, decompose
         self.multiple, self.linear, self.has_effect = multiple, linear, has_effect
-        self.lowering, self.cost, self.view = lowering, cost, view
+        self.lowering, self.routine, self.cost, self.view = lowering, routine, cost, view
         self.can_raise, self.reads_memory = can_raise and not view, reads_memory
         self.identity, self.additive = identity, additive
 

@@ -36,11 +36,12 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
 
 def _transform(name: str, evaluate: Rule, spec: Rule, transpose: Rule) -> Primitive:
     primitive = linear(
-        name,
+        f"fft.{name}",
         evaluate,
         spec=spec,
         transpose=transpose,
         batch=lambda args, _, axis, **params: primitive(args[0], axis=axis + 1, **params),
+        routine=name,
     )
     return primitive
 
@@ -61,7 +62,7 @@ def _irfft_transpose(g: Any, x: Any, axis: int, n: int, norm: Any) -> Any:
 
 
 _fft_p: Primitive = _transform(
-    "fft.fft",
+    "fft",
     lambda x, axis, norm, inverse: (np.fft.ifft if inverse else np.fft.fft)(x, None, axis, norm),
     lambda x, **_: Spec(x.shape, x.dtype),
     lambda g, x, axis, norm, inverse: _fft_p.on(
@@ -69,7 +70,7 @@ _fft_p: Primitive = _transform(
     ),
 )
 _rfft_p: Primitive = _transform(
-    "fft.rfft",
+    "rfft",
     lambda x, axis, norm: np.fft.rfft(x, None, axis, norm),
     lambda x, axis, norm: Spec(
         _with_size(x.shape, axis, x.shape[axis] // 2 + 1), np.result_type(x.dtype, 0j)
@@ -77,7 +78,7 @@ _rfft_p: Primitive = _transform(
     _rfft_transpose,
 )
 _irfft_p: Primitive = _transform(
-    "fft.irfft",
+    "irfft",
     lambda x, axis, n, norm: np.fft.irfft(x, n, axis, norm),
     lambda x, axis, n, norm: Spec(_with_size(x.shape, axis, n), np.finfo(x.dtype).dtype),
     _irfft_transpose,

@@ -6,6 +6,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Spec
+from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import as_ints, normalize_axis
@@ -16,7 +17,7 @@ from pullback.ops.index.taking import take, take_along_axis
 from pullback.ops.operands import inexact, known, promoted
 from pullback.ops.registry import public
 from pullback.ops.shape.arranging import flip, with_axis
-from pullback.ops.shape.reshaping import ravel
+from pullback.ops.shape.reshaping import ravel, with_batch_axis
 
 __all__ = [
     "argpartition", "argsort", "argwhere", "bincount", "digitize", "flatnonzero", "isin",
@@ -29,11 +30,34 @@ argsort_p: Primitive = Primitive(
     lambda x, axis: np.argsort(x, axis, kind="stable").astype(np.int64, copy=False),
     spec=lambda x, axis: Spec(x.shape, np.dtype(np.int64)),
     batch=lambda args, _, axis: argsort_p(args[0], axis=axis + 1),
+    routine="argsort",
+    can_raise=False,
 )
-searchsorted_p = Primitive(
+
+
+def _searchsorted(x: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:
+    if x.ndim == 1:
+        return np.searchsorted(x, values, side).astype(np.int64)
+    out = np.empty(values.shape, np.int64)
+    for i in np.ndindex(x.shape[:-1]):
+        out[i] = np.searchsorted(x[i], values[i], side)
+    return out
+
+
+def _batch_searchsorted(args: Any, batched: Any, side: str) -> Tensor:
+    if not batched[0] and args[0].ndim == 1:
+        return searchsorted_p(*args, side=side)
+    return searchsorted_p(*with_batch_axis(args, batched), side=side)
+
+
+# `x` is a sorted vector, or a stack of them whose axes are the leading ones of `values` too.
+searchsorted_p: Primitive = Primitive(
     "searchsorted",
-    lambda x, values, side: np.searchsorted(x, values, side).astype(np.int64),
+    _searchsorted,
     spec=lambda x, values, side: Spec(values.shape, np.dtype(np.int64)),
+    batch=_batch_searchsorted,
+    routine="searchsorted",
+    can_raise=False,
 )
 
 
@@ -139,7 +163,13 @@ def unravel_index(indices: Any, shape: Any) -> tuple[Tensor, ...]:
 
 @public
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
-    """For each integer from 0, how often it occurs, or the sum of its weights."""
+    """For each integer from 0, how often it occurs, or the sum of its weights.
+
+    Inside `jit` and `vmap` a shape cannot depend on a tensor's numbers. The result then has
+    `minlength` elements, and an integer beyond them is an `IndexError`.
+    """
+    if minlength > 0 and isinstance(x, Tensor) and mode.capture is not None:
+        return _count_into(minlength, x, weights)
     labels = known(x, "bincount").astype(np.int64, casting="same_kind")
     counts = np.bincount(labels, minlength=minlength)
     if weights is None:
@@ -148,6 +178,16 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Tensor:
     if weights.shape != labels.shape:
         raise ShapeError(f"bincount got {labels.shape} integers and {weights.shape} weights.")
     return scatter_add_p(zeros(counts.shape, weights.dtype), weights, constant(labels))
+
+
+def _count_into(size: int, labels: Tensor, weights: Any) -> Tensor:
+    if labels.dtype.kind not in "biu":
+        raise TypeError(f"bincount counts integers, not {labels.dtype}.")
+    weights = full(labels.shape, 1, np.int64) if weights is None else inexact(weights)
+    if labels.ndim != 1 or weights.shape != labels.shape:
+        raise ShapeError(f"bincount got {labels.shape} integers and {weights.shape} weights.")
+    places = check_index_p(as_tensor(labels, np.int64), size=size, wrap=False)
+    return scatter_add_p(zeros(size, weights.dtype), weights, places)
 
 
 @public

@@ -88,6 +88,7 @@ _cofactors_p: Primitive = matrix_primitive(
     jvp=lambda tangents, out, args: total(
         *(_along(args, i, t) for i, t in enumerate(tangents) if t is not None)
     ),
+    routine="cofactors",
 )
 _det_p = matrix_primitive(
     "det",
@@ -95,6 +96,7 @@ _det_p = matrix_primitive(
     spec=lambda a: stacked([a]),
     vjp=lambda g, out, args, _: (chain(g[..., None, None], conjugate(_cofactors_p.on(*args))),),
     jvp=lambda tangents, out, args: chain(tangents[0], _cofactors_p.on(*args)).sum((-2, -1)),
+    routine="det",
 )
 
 
@@ -114,6 +116,7 @@ _slogdet_p = matrix_primitive(
     spec=lambda a: [stacked([a]), stacked([a], real=True)],
     vjp=_slogdet_vjp,
     multiple=True,
+    routine="slogdet",
 )
 
 

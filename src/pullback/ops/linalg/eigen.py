@@ -54,12 +54,14 @@ _eigh_p: Primitive = matrix_primitive(
     spec=lambda a: [_values_spec(a), same_spec(a)],
     vjp=_eigh_vjp,
     multiple=True,
+    routine="eigh",
 )
 _eigvalsh_p = matrix_primitive(
     "eigvalsh",
     np.linalg.eigvalsh,
     spec=_values_spec,
     vjp=lambda g, out, args, needs: _eigh_vjp((g, None), _eigh_p.on(*args), args, needs),
+    routine="eigh",
 )
 
 
@@ -107,6 +109,7 @@ _eig_p = matrix_primitive(
     spec=_eig_spec,
     vjp=_eig_vjp,
     multiple=True,
+    routine="eig",
 )
 
 

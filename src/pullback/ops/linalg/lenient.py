@@ -83,8 +83,10 @@ def _info_spec(a: Any) -> Spec:
     return Spec(a.shape[:-2], np.dtype(np.int32))
 
 
-_cholesky_info_p = matrix_primitive("cholesky_info", _cholesky_info, spec=_info_spec)
-_lu_info_p = matrix_primitive("lu_info", _lu_info, spec=_info_spec)
+_cholesky_info_p = matrix_primitive(
+    "cholesky_info", _cholesky_info, spec=_info_spec, routine="cholesky_info"
+)
+_lu_info_p = matrix_primitive("lu_info", _lu_info, spec=_info_spec, routine="lu_info")
 
 
 def _solve_or_nan(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -94,7 +96,7 @@ def _solve_or_nan(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 # The gradient solves with the adjoint, whose pivots may round to 0 where the matrix's own do not.
-_solve_p = solver("solve_or_nan", _solve_or_nan, lambda a: a, dict)
+_solve_p = solver("solve_or_nan", _solve_or_nan, lambda a: a, dict, routine="solve")
 
 
 def _usable(a: Tensor, info: Tensor) -> Tensor:

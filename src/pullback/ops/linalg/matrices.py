@@ -117,6 +117,7 @@ _guard_p = matrix_primitive(
     spec=same_spec,
     vjp=lambda g, out, args, needs, at_zero: (_poisoned(g, args[1], at_zero), None),
     jvp=lambda tangents, out, args, at_zero: tangents[0],
+    decompose=lambda vectors, values, at_zero: vectors,
 )
 
 

@@ -89,7 +89,12 @@ def _svd_spec(a: Any, full: bool) -> list[Spec]:
 
 
 svd_p: Primitive = matrix_primitive(
-    "svd", lambda a, full: np.linalg.svd(a, full), spec=_svd_spec, vjp=_svd_vjp, multiple=True
+    "svd",
+    lambda a, full: np.linalg.svd(a, full),
+    spec=_svd_spec,
+    vjp=_svd_vjp,
+    multiple=True,
+    routine="svd",
 )
 _svdvals_p = matrix_primitive(
     "svdvals",
@@ -98,6 +103,7 @@ _svdvals_p = matrix_primitive(
     vjp=lambda g, out, args, needs: _svd_vjp(
         (None, g, None), svd_p.on(*args, full=False), args, needs
     ),
+    routine="svdvals",
 )
 
 
@@ -151,6 +157,7 @@ _qr_p = matrix_primitive(
     spec=_qr_spec,
     vjp=_qr_vjp,
     multiple=True,
+    routine="qr",
 )
 
 

@@ -131,6 +131,7 @@ _expm_p: Primitive = matrix_primitive(
     spec=same_spec,
     vjp=lambda g, out, args, needs: (_expm_derivative(adjoint(args[0]), g),),
     jvp=lambda tangents, out, args: _expm_derivative(args[0], tangents[0]),
+    routine="expm",
 )
 
 

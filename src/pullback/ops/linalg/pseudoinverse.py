@@ -32,12 +32,21 @@ def _pinv_vjp(g: Any, p: Any, args: Any, needs: Any) -> tuple[Any]:
     return (columns - a @ (p @ columns) + rows - rows @ (p @ a) - ph @ (g @ ph),)
 
 
+def _pinv_by_svd(a: Tensor, cutoff: Tensor) -> Tensor:
+    if not a.size:
+        return a.mT
+    u, s, vh = svd_p(a, full=False)
+    inverses = where(s > s[..., :1] * cutoff[..., 0], 1 / s, 0)
+    return adjoint(vh) @ (inverses[..., None] * adjoint(u))
+
+
 # Its rule holds if the singular values below the relative cutoff are 0 up to rounding.
 _pinv_p = matrix_primitive(
     "pinv",
     lambda a, cutoff: np.linalg.pinv(a, cutoff[..., 0, 0]),
     spec=lambda a, cutoff: stacked([a], a.shape[-1], a.shape[-2]),
     vjp=_pinv_vjp,
+    decompose=_pinv_by_svd,
 )
 
 
@@ -45,8 +54,8 @@ def _dropped(s: Any, cutoff: Any) -> Any:
     return s <= s[..., :1] * cutoff[..., 0]
 
 
-def _discarded(a: np.ndarray, cutoff: np.ndarray) -> np.ndarray:
-    _, s, vh = np.linalg.svd(a, full_matrices=False)
+def _discarded(a: Any, cutoff: Any) -> Any:
+    _, s, vh = svd_p(a, full=False) if isinstance(a, Tensor) else np.linalg.svd(a, False)
     return adjoint(vh) @ (_dropped(s, cutoff)[..., None] * vh)
 
 
@@ -67,6 +76,7 @@ _discarded_p = matrix_primitive(
     _discarded,
     spec=lambda a, cutoff: stacked([a], a.shape[-1], a.shape[-1]),
     vjp=_discarded_vjp,
+    decompose=_discarded,
 )
 
 

@@ -33,7 +33,9 @@ __all__ = [
 _SMALL = 48  # up to this size a call into SciPy's BLAS costs more than the arithmetic it saves
 
 
-def solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Primitive:
+def solver(
+    name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule, routine: str
+) -> Primitive:
     """Defines `x = solve(a, b)`, which changes by `solve(a, db - da @ x)`.
 
     `part_read(a, **params)` keeps the elements that the solver reads, and `for_adjoint(**params)`
@@ -58,7 +60,12 @@ def solver(name: str, evaluate: Rule, part_read: Rule, for_adjoint: Rule) -> Pri
         return primitive.on(args[0], change, **params)
 
     primitive = matrix_primitive(
-        name, share_matrix, spec=lambda a, b, **_: stacked((a, b), *b.shape[-2:]), vjp=vjp, jvp=jvp
+        name,
+        share_matrix,
+        spec=lambda a, b, **_: stacked((a, b), *b.shape[-2:]),
+        vjp=vjp,
+        jvp=jvp,
+        routine=routine,
     )
     return primitive
 
@@ -85,12 +92,13 @@ def _triangle(a: Any, lower: bool, unit: bool) -> Any:
     return np.tril(a, -int(unit)) if lower else np.triu(a, int(unit))
 
 
-solve_p = solver("solve", np.linalg.solve, lambda a: a, dict)
+solve_p = solver("solve", np.linalg.solve, lambda a: a, dict, routine="solve")
 triangular_p = solver(
     "solve_triangular",
     _substitute,
     _triangle,
     lambda lower, unit: {"lower": not lower, "unit": unit},
+    routine="solve_triangular",
 )
 
 
@@ -164,6 +172,7 @@ inv_p = matrix_primitive(
     spec=same_spec,
     vjp=lambda g, out, args, needs, strict: (-(adjoint(out) @ g @ adjoint(out)),),
     jvp=lambda tangents, out, args, strict: -(out @ tangents[0] @ out),
+    routine="inv",
 )
 
 
@@ -190,7 +199,12 @@ def _cholesky_jvp(tangents: Any, out: Any, args: Any) -> Any:
 
 
 _cholesky_p = matrix_primitive(
-    "cholesky", np.linalg.cholesky, spec=same_spec, vjp=_cholesky_vjp, jvp=_cholesky_jvp
+    "cholesky",
+    np.linalg.cholesky,
+    spec=same_spec,
+    vjp=_cholesky_vjp,
+    jvp=_cholesky_jvp,
+    routine="cholesky",
 )
 
 

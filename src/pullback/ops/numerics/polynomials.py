@@ -15,12 +15,15 @@ from pullback.ops.numerics.padding import pad
 from pullback.ops.numerics.sampled import convolve
 from pullback.ops.operands import accumulating, inexact, operand
 from pullback.ops.reduce import reductions
+from pullback.ops.reduce.cumulative import cumprod
 from pullback.ops.registry import public
 from pullback.ops.shape.arranging import atleast_1d
 from pullback.ops.shape.joining import append, stack
 from pullback.ops.shape.reshaping import broadcast_to
 
 __all__ = ["polyadd", "polyder", "polyfit", "polyint", "polymul", "polysub", "polyval", "vander"]
+
+_FEW_POWERS = 8  # up to here they are plain products, which fuse with what uses them
 
 
 def _coefficients(p: Any) -> Tensor:
@@ -100,6 +103,9 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Tensor:
     if x.ndim != 1:
         raise ShapeError(f"vander needs a vector, not shape {x.shape}.")
     count = len(x) if N is None else N
+    if count > _FEW_POWERS:
+        table = cumprod(arithmetic.where(arange(count) == 0, True, x[:, None]), 1, x.dtype)
+        return table if increasing else table[:, ::-1].copy()
     powers = [ones_like(x)]
     for _ in range(count - 1):
         powers.append(powers[-1] * x)

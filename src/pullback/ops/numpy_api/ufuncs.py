@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.dispatch import FUNCTIONS, dispatched
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import Axes, normalize_axes, normalize_axis
-from pullback.ops.creation.filled import full
+from pullback.ops.creation.filled import full, iota
 from pullback.ops.dtypes import result_type
 from pullback.ops.elementwise import arithmetic
 from pullback.ops.elementwise.arithmetic import negative
@@ -23,6 +24,7 @@ from pullback.ops.index.indexing import add_at
 from pullback.ops.index.selecting import copyto
 from pullback.ops.operands import known
 from pullback.ops.reduce.cumulative import cumprod, cumsum, running
+from pullback.ops.reduce.scattered import EXTREMES, scatter_associative, scatter_extreme_p
 from pullback.ops.shape.arranging import unstack
 from pullback.ops.shape.joining import stack
 from pullback.ops.shape.reshaping import broadcast_to, expand_dims, moveaxis, reshape
@@ -168,8 +170,28 @@ def at(function: Function, a: Any, indices: Any, /, *b: Any) -> None:
 
 
 def _applied(function: Function, x: Tensor, indices: Any, operands: tuple[Any, ...]) -> Tensor:
-    """Works in rounds: each takes the next occurrence of every position."""
-    parts = indices if isinstance(indices, tuple) else (indices,)
+    name, parts = function.__name__, indices if isinstance(indices, tuple) else (indices,)
+    is_extreme = name in EXTREMES and x.dtype.kind != "c"
+    is_unknown = mode.capture is not None and any(isinstance(i, Tensor) for i in parts)
+    if not (is_extreme or (is_unknown and name in _ASSOCIATIVE)):
+        return _in_rounds(function, x, parts, operands)
+    (value,) = operands
+    common = result_type(x, value if isinstance(value, int | float) else as_tensor(value))
+    if common != x.dtype and not common.kind == x.dtype.kind == "f":
+        return _in_rounds(function, x, parts, operands)  # each round's cast changes the number
+    positions = iota(x.size).reshape(x.shape)[indices]
+    updates = broadcast_to(as_tensor(value, x.dtype), positions.shape)
+    args = x.ravel(), updates.ravel(), positions.ravel()
+    flat = (
+        scatter_extreme_p(*args, how=name) if is_extreme else scatter_associative(function, *args)
+    )
+    return flat.reshape(x.shape)
+
+
+def _in_rounds(
+    function: Function, x: Tensor, parts: tuple[Any, ...], operands: tuple[Any, ...]
+) -> Tensor:
+    """Each round takes the next occurrence of every position."""
     index = tuple(
         known(i, f"{function.__name__}.at") if isinstance(i, Tensor) else i for i in parts
     )

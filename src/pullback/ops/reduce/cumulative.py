@@ -11,12 +11,13 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
 from pullback.ops.creation.filled import full, full_like
 from pullback.ops.elementwise.arithmetic import conj
-from pullback.ops.elementwise.family import chain
-from pullback.ops.operands import accumulating
+from pullback.ops.elementwise.family import chain, strong_product
+from pullback.ops.operands import accumulating, promoted
 from pullback.ops.registry import public
-from pullback.ops.rules import linear, same_spec
+from pullback.ops.rules import linear, or_zeros, same_spec
 from pullback.ops.shape.arranging import atleast_1d, section, with_axis
 from pullback.ops.shape.joining import concatenate
+from pullback.ops.shape.reshaping import with_batch_axis
 from pullback.ops.shape.slices import along, slice_p, stretch
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum"]
@@ -36,28 +37,60 @@ cumsum_p: Primitive = linear(
 )
 
 
-def _delayed(x: Any, axis: int, steps: int, fill: int) -> Tensor:
-    """`x` moved `steps` places along the axis, after that many copies of `fill`."""
+def _delayed(x: Any, axis: int, fill: int) -> Tensor:
+    """`x` moved one place along the axis, after `fill`."""
     x = as_tensor(x)
-    return concatenate(
-        [full_like(section(x, axis, 0, steps), fill), section(x, axis, 0, -steps)], axis
-    )
+    return concatenate([full_like(section(x, axis, 0, 1), fill), section(x, axis, 0, -1)], axis)
 
 
-def _recurrence(factors: Any, terms: Any, axis: int) -> Any:
-    """`y[i] = factors[i] * y[i - 1] + terms[i]`, by doubling. It never divides, so 0 is safe."""
-    reach = 1
-    while reach < terms.shape[axis]:
-        terms = terms + chain(_delayed(terms, axis, reach, 0), factors)
-        factors = chain(_delayed(factors, axis, reach, 1), factors)
-        reach *= 2
-    return terms
+def _recur(factors: np.ndarray, terms: np.ndarray, axis: int) -> np.ndarray:
+    """In turn if each step has much to do, and otherwise by doubling. Neither way divides."""
+    factors, terms = (np.array(np.moveaxis(x, axis, 0), order="C") for x in (factors, terms))
+    if terms.size >= 256 * len(terms):
+        for i in range(1, len(terms)):
+            terms[i] += strong_product(terms[i - 1], factors[i])
+    else:
+        for reach in (1 << step for step in range((len(terms) - 1).bit_length())):
+            terms[reach:] += strong_product(terms[:-reach], factors[reach:])
+            factors[reach:] = strong_product(factors[:-reach], factors[reach:])
+    return np.moveaxis(terms, 0, axis)
+
+
+def _recurrence(factors: Any, terms: Any, axis: int) -> Tensor:
+    """`y[i] = factors[i] * y[i - 1] + terms[i]`, in which zero wins a product."""
+    return _recurrence_p(*promoted((factors, terms)), axis=axis)
+
+
+def _backwards(factors: Any, g: Any, axis: int) -> Tensor:
+    """The adjoint of the recurrence in its terms."""
+    factors = _delayed(_reversed(conj(factors), axis), axis, 1)
+    return _reversed(_recurrence(factors, _reversed(g, axis), axis), axis)
+
+
+def _recurrence_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[Any, Any]:
+    later = _backwards(args[0], g, axis)
+    return chain(later, _delayed(conj(out), axis, 0)) if needs[0] else None, later
+
+
+def _recurrence_jvp(tangents: Any, out: Any, args: Any, axis: int) -> Tensor:
+    by_factors, by_terms = map(or_zeros, tangents, args)
+    return _recurrence(args[0], by_terms + chain(by_factors, _delayed(out, axis, 0)), axis)
+
+
+_recurrence_p: Primitive = Primitive(
+    "recurrence",
+    _recur,
+    spec=same_spec,
+    vjp=_recurrence_vjp,
+    jvp=_recurrence_jvp,
+    batch=lambda args, batched, axis: _recurrence_p(*with_batch_axis(args, batched), axis=axis + 1),
+    routine="recurrence",
+    can_raise=False,
+)
 
 
 def _cumprod_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[Any]:
-    factors = _delayed(_reversed(conj(args[0]), axis), axis, 1, 1)
-    later = _reversed(_recurrence(factors, _reversed(g, axis), axis), axis)
-    return (chain(later, _delayed(conj(out), axis, 1, 1)),)
+    return (chain(_backwards(args[0], g, axis), _delayed(conj(out), axis, 1)),)
 
 
 cumprod_p: Primitive = Primitive(
@@ -66,9 +99,11 @@ cumprod_p: Primitive = Primitive(
     spec=same_spec,
     vjp=_cumprod_vjp,
     jvp=lambda tangents, out, args, axis: _recurrence(
-        args[0], chain(tangents[0], _delayed(out, axis, 1, 1)), axis
+        args[0], chain(tangents[0], _delayed(out, axis, 1)), axis
     ),
     batch=lambda args, _, axis: cumprod_p(args[0], axis=axis + 1),
+    routine="cumprod",
+    can_raise=False,
 )
 
 
