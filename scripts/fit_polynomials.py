@@ -12,10 +12,15 @@ Written by scripts/fit_polynomials.py.
 """
 '''
 HALF_LN2, QUARTER_TURN = mp.log(2) / 2 * 1.001, (mp.pi / 4 * 1.01) ** 2
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 
 
 def of_root(f):
     return lambda z: f(mp.sqrt(z))
+
+
+def of_inverse_root(f):
+    return lambda z: f(1 / mp.sqrt(z))
 
 
 # name: (what it approximates, the function, {bytes: (interval, number of terms)})
@@ -49,6 +54,43 @@ FITS = {
         "log(erfc(x)) + x**2 for x >= 1, in 2 / (x + 1) - 0.75",
         lambda t: mp.log(mp.erfc(x := 2 / (t + 0.75) - 1)) + x**2,
         {4: ((-0.35, 0.25), 9), 8: ((-0.465, 0.25), 28)},
+    ),
+    "LOG_REST": (
+        "(atanh(s) - s - s**3 / 3) / s**5, in s**2",
+        of_root(lambda s: (mp.atanh(s) - s - s**3 / 3) / s**5),
+        {8: ((0, 0.0295), 8)},
+    ),
+    "ARCTAN": (
+        "(arctan(t) - t) / t**3, in t**2",
+        of_root(lambda t: (mp.atan(t) - t) / t**3),
+        {4: ((0, 0.1716), 5), 8: ((0, 0.1716), 11)},
+    ),
+    "ERFCX": (
+        "erfcx(x) (x + 1 / 2) for x >= 0, in (x - 4) / (x + 4)",
+        lambda t: mp.erfc(x := 4 * (1 + t) / (1 - t)) * mp.exp(x**2) * (x + 0.5),
+        {8: ((-1, 1 - mp.mpf(10) ** -9), 25)},
+    ),
+    "GAMMALN": (
+        "gammaln(2 + t) / t",
+        lambda t: mp.loggamma(2 + t) / t if abs(t) > 1e-20 else mp.digamma(2),
+        {8: ((-0.5, 0.5), 19)},
+    ),
+    "STIRLING": (
+        "x (gammaln(x) - (x - 1 / 2) log(x) + x - log(2 pi) / 2) for x >= 5.5, in 1 / x**2",
+        of_inverse_root(
+            lambda x: x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+        ),
+        {8: ((0, 5.5**-2), 8)},
+    ),
+    "DIGAMMA": (
+        "digamma(x) / (x - its root), in x - 1.5",
+        lambda t: mp.digamma(t + 1.5) / (t + 1.5 - DIGAMMA_ROOT),
+        {8: ((-0.5, 0.5), 22)},
+    ),
+    "DIGAMMA_TAIL": (
+        "x**2 (digamma(x) - log(x) + 1 / (2 x)) for x >= 5.5, in 1 / x**2",
+        of_inverse_root(lambda x: x**2 * (mp.digamma(x) - mp.log(x) + 0.5 / x)),
+        {8: ((0, 5.5**-2), 8)},
     ),
 }
 

@@ -1,11 +1,12 @@
 """The seam to a back end: all that the other stages may know of the machine."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from pullback.core.ir import Equation, Var
-from pullback.ops.elementwise.arithmetic import where_p
+from pullback.ops.elementwise.arithmetic import complex_p, imag_p, where_p
+from pullback.ops.elementwise.identity import cast_p
 
 
 class Caches(NamedTuple):
@@ -31,7 +32,10 @@ class Target(Protocol):
     def caches(self) -> Caches: ...
 
     def computes(self, dtype: np.dtype) -> bool:
-        """Whether it has arithmetic in this dtype. Elements of any dtype can be moved."""
+        """Whether it has arithmetic in this dtype. Elements of any dtype can be moved.
+
+        Complex numbers have none: they can only be taken apart and put together.
+        """
         ...
 
     def lanes(self, dtype: np.dtype) -> int:
@@ -46,7 +50,7 @@ class Target(Protocol):
 def is_native(equation: Equation, target: Target) -> bool:
     """Whether the equation's lowering applies on this target."""
     primitive, arrays = equation.primitive, [*equation.operands, *equation.outputs]
-    if primitive.view:
+    if primitive.view or changes_form(equation):
         return True
     if primitive.lowering is None or equation.is_control:
         return False
@@ -57,7 +61,28 @@ def is_native(equation: Equation, target: Target) -> bool:
     dtypes = operand_dtypes(equation)
     if not (dtypes and target.computes(dtypes[-1])):
         return False
-    return primitive.native is None or dtypes[-1].kind in primitive.native.kinds
+    if (native := primitive.native) is None:
+        return True
+    return dtypes[-1].kind in native.kinds and (
+        native.holds_for is None or native.holds_for(*equation.inputs)
+    )
+
+
+def is_complex(x: Any) -> bool:
+    """Whether an equation's input or output is complex, with parts of 4 or 8 bytes."""
+    return x.dtype.char in "FD" and x.dtype.isnative if type(x) is Var else type(x) is complex
+
+
+def changes_form(equation: Equation) -> bool:
+    """Whether it only takes one part of complex numbers, or puts two whole parts together."""
+    if equation.primitive not in (complex_p, imag_p, cast_p):
+        return False
+    sides = equation.outputs, equation.inputs
+    (whole,), parts = sides if equation.primitive is complex_p else sides[::-1]
+    if type(whole) is not Var or not is_complex(whole):
+        return False
+    spec = whole.shape, np.finfo(whole.dtype).dtype
+    return all(type(x) is Var and (x.shape, x.dtype) == spec for x in parts)
 
 
 def operand_dtypes(equation: Equation) -> list[np.dtype] | None:

@@ -44,17 +44,22 @@ class Lanes(Protocol):
 
 Formula = Callable[..., Lanes]
 
-# `Math`: the functions that every back end supplies, with NumPy's answers at the edges.
+# `Math`: the functions that every back end supplies, with NumPy's answers at the edges. Of these,
+# `scipy(name, *operands)` calls that function of `scipy.special` for each element, and
+# `in_double(function)` computes in double precision and rounds to the operands' dtype.
 MATH = (
-    "arccos", "arcsin", "arctan", "arctan2", "ceil", "copysign", "cos", "cosh", "erf", "exp",
-    "exp2", "expm1", "fabs", "floor", "floor_divide", "fmod", "left_shift", "log", "log1p", "log2",
-    "log10", "logaddexp", "power", "remainder", "right_shift", "rint", "sigmoid", "sin", "sinh",
-    "sqrt", "tan", "tanh", "trunc",
+    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "betaln", "cbrt",
+    "ceil", "complex", "copysign", "cos", "cosh", "erf", "erfc", "erfcx", "exp", "exp2", "expm1",
+    "fabs", "floor", "floor_divide", "fmod", "gammaln", "imag", "in_double", "inverse_mills",
+    "left_shift", "log", "log10", "log1p", "log2", "log_ndtr", "logaddexp", "ndtr", "polygamma",
+    "power", "remainder", "right_shift", "rint", "scipy", "sigmoid", "sin", "sinh", "sqrt", "tan",
+    "tanh", "trunc",
 )  # fmt: skip
 
 # Costs, in additions.
 DIVISION = 6  # up to here, computing a value again is as quick as reading it from memory
 POLYNOMIAL = 25  # vector code for a function such as `exp`
+LONG_POLYNOMIAL = 70  # and for one that takes a few such, as `power` does
 LIBRARY_CALL = 200  # a call for each element, and whatever does not state its cost
 
 
@@ -62,11 +67,13 @@ class Native(NamedTuple):
     """A formula, and the kinds of dtype that it holds for. NumPy computes the others.
 
     Operands are cast to the result's dtype first, or if the op `compares`, to their common one.
+    With `holds_for`, that must also accept the equation's inputs, among them Python numbers.
     """
 
     kinds: str
     formula: Formula
     compares: bool
+    holds_for: Callable[..., bool] | None = None
 
 
 def _on(kinds: str, formula: Formula | str, compares: bool = False) -> Native:
@@ -80,6 +87,7 @@ def _on(kinds: str, formula: Formula | str, compares: bool = False) -> Native:
 on_any = functools.partial(_on, "biuf")
 on_numbers = functools.partial(_on, "iuf")
 on_floats = functools.partial(_on, "f")
+on_complex = functools.partial(_on, "c")
 on_integers = functools.partial(_on, "iu")
 on_bits = functools.partial(_on, "biu")
 on_booleans = functools.partial(_on, "b")

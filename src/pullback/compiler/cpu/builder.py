@@ -24,12 +24,12 @@ def element_type(dtype: np.dtype, in_memory: bool = False) -> str:
 
 
 class Vector:
-    """A vector in a register. Python numbers beside it take its dtype."""
+    """A vector in a register. Python numbers beside it take its dtype. Constants have `number`."""
 
-    __slots__ = ("code", "dtype", "name", "type")
+    __slots__ = ("code", "dtype", "name", "number", "type")
 
-    def __init__(self, code: Function, name: str, dtype: np.dtype) -> None:
-        self.code, self.name, self.dtype = code, name, dtype
+    def __init__(self, code: Function, name: str, dtype: np.dtype, number: Any = None) -> None:
+        self.code, self.name, self.dtype, self.number = code, name, dtype, number
         self.type = code.type(dtype)
 
     def __str__(self) -> str:
@@ -125,7 +125,7 @@ class Vector:
         return self.code.vector(f"{op} {self} to {self.code.type(dtype)}", dtype)
 
     def shuffle(self, other: Vector, lanes: Sequence[int]) -> Vector:
-        return self.code.vector(f"shufflevector {self}, {other}, {_lane_list(lanes)}", self.dtype)
+        return self.code.vector(f"shufflevector {self}, {other}, {lane_list(lanes)}", self.dtype)
 
     def lane(self, index: int) -> str:
         if self.code.lanes == 1:
@@ -133,7 +133,7 @@ class Vector:
         return self.code.emit(f"extractelement {self}, i32 {index}")
 
 
-def _lane_list(lanes: Sequence[int]) -> str:
+def lane_list(lanes: Sequence[int]) -> str:
     return f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
 
 
@@ -254,7 +254,8 @@ class Function:
 
     def constant(self, value: Any, dtype: np.dtype) -> Vector:
         literal = _literal(value, dtype)
-        return Vector(self, literal.split()[1] if self.lanes == 1 else f"splat ({literal})", dtype)
+        name = literal.split()[1] if self.lanes == 1 else f"splat ({literal})"
+        return Vector(self, name, dtype, value)
 
     def constants(self, values: Sequence[Any], dtype: np.dtype) -> Vector:
         if self.lanes == 1:

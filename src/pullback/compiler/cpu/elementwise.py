@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from pullback.compiler.cpu import vector_math
-from pullback.compiler.cpu.builder import BOOL, Vector
+from pullback.compiler.cpu import powers, special_math, trigonometry, vector_math
+from pullback.compiler.cpu.builder import BOOL, Vector, element_type, lane_list
+from pullback.compiler.cpu.scipy_calls import scipy_function
 from pullback.core.primitive import PRIMITIVES
 
 Emitter = Callable[..., Vector]
@@ -16,6 +17,8 @@ Emitter = Callable[..., Vector]
 
 def cast(x: Vector, dtype: np.dtype) -> Vector:
     old, new, grows = x.dtype.kind, dtype.kind, dtype.itemsize > x.dtype.itemsize
+    if old == "c":
+        return _part(x, 0)
     if dtype == BOOL:
         return x.compare("ne", 0)
     if old == "f" and new == "f":
@@ -33,6 +36,29 @@ def cast(x: Vector, dtype: np.dtype) -> Vector:
         if dtype.itemsize < x.dtype.itemsize
         else Vector(x.code, x.name, dtype)
     )
+
+
+def _part(z: Vector, which: int) -> Vector:
+    """The real (0) or imaginary (1) parts. A complex number travels as one wide integer."""
+    code, dtype = z.code, np.finfo(z.dtype).dtype
+    both = f"<{2 * code.lanes} x {element_type(dtype)}>"
+    parts = f"{both} {code.emit(f'bitcast {z} to {both}')}"
+    if code.lanes == 1:
+        return code.vector(f"extractelement {parts}, i32 {which}", dtype)
+    picked = lane_list(range(which, 2 * code.lanes, 2))
+    return code.vector(f"shufflevector {parts}, {parts}, {picked}", dtype)
+
+
+def _complex(re: Vector, im: Vector) -> Vector:
+    code, dtype = re.code, np.result_type(re.dtype, 1j)
+    both = f"<{2 * code.lanes} x {element_type(re.dtype)}>"
+    if code.lanes == 1:
+        first = code.emit(f"insertelement {both} zeroinitializer, {re}, i32 0")
+        parts = code.emit(f"insertelement {both} {first}, {im}, i32 1")
+    else:
+        order = [lane + side for lane in range(code.lanes) for side in (0, code.lanes)]
+        parts = re.shuffle(im, order).name
+    return code.vector(f"bitcast {both} {parts} to {code.type(dtype)}", dtype)
 
 
 def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
@@ -65,20 +91,27 @@ def _intrinsic(name: str) -> Emitter:
     return lambda x, *others: x.call(name, *others)
 
 
+def _named(module: ModuleType, names: str) -> dict[str, Emitter]:
+    return {name: getattr(module, name) for name in names.split()}
+
+
 MATH = SimpleNamespace(
     floor_divide=lambda x, y: _divmod(x, y)[0],
     remainder=lambda x, y: _divmod(x, y)[1],
     fmod=lambda x, y: x.binary("frem", y),
     left_shift=lambda x, by: _shift(x, by, operator.lshift),
     right_shift=lambda x, by: _shift(x, by, operator.rshift),
+    complex=_complex,
+    imag=lambda z: _part(z, 1),
     rint=_intrinsic("roundeven"),
     **{name: _intrinsic(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "copysign")},
-    **{name: getattr(vector_math, name) for name in ("exp", "expm1", "log", "log1p", "logaddexp")},
-    **{name: getattr(vector_math, name) for name in ("tanh", "sigmoid", "sin", "cos", "erf")},
-    # These call the C library for each lane.
-    power=_intrinsic("pow"),
-    **{name: _intrinsic(name) for name in ("tan", "sinh", "cosh", "exp2", "log2", "log10")},
-    **{f"arc{name}": _intrinsic(f"a{name}") for name in ("sin", "cos", "tan", "tan2")},
+    scipy=scipy_function,
+    in_double=vector_math.in_double,
+    **_named(vector_math, "exp expm1 log log1p logaddexp tanh sigmoid erf"),
+    **_named(powers, "power cbrt exp2 log2 log10"),
+    **_named(trigonometry, "sin cos tan arcsin arccos arctan arctan2"),
+    **_named(trigonometry, "sinh cosh arcsinh arccosh arctanh"),
+    **_named(special_math, "erfc erfcx ndtr log_ndtr inverse_mills gammaln betaln polygamma"),
 )
 
 
@@ -89,4 +122,5 @@ def emit(op: str, *operands: Vector) -> Vector:
 
 
 def has_arithmetic(dtype: np.dtype) -> bool:
-    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
+    """Whether vectors can hold it. Those of complex numbers only give and take their parts."""
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")

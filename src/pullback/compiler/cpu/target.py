@@ -53,7 +53,7 @@ class Cpu:
         return _CACHES
 
     def computes(self, dtype: np.dtype) -> bool:
-        return has_arithmetic(dtype)
+        return has_arithmetic(dtype) and dtype.kind != "c"
 
     def lanes(self, dtype: np.dtype) -> int:
         return max(self.vector_bytes // max(dtype.itemsize, 4), 1)

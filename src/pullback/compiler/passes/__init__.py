@@ -4,5 +4,7 @@
 `simplify` inlines, folds and drops repeated work. `tiling` runs a few rows at a time through many
 equations, cut as `row_axes` allows. All make new equations with `builder`.
 
+`complex_pairs` and `complex_math` are how `simplify` turns complex numbers into pairs of reals.
+
 Of the compiler it may import only `target`.
 """

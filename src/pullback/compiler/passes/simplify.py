@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler.passes.builder import GraphBuilder
+from pullback.compiler.passes.complex_pairs import control_in_pairs, in_pairs
+from pullback.compiler.target import changes_form, is_complex
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import suspended
 from pullback.core.primitive import PRIMITIVES
 from pullback.transforms.tracing import decomposed
 
 _MAX_FOLDED = 1024  # elements; a larger constant is cheaper to compute than to read
+_MAX_MULTIPLIED = 32  # a whole power by multiplying is off by up to about as many ulp
 
 
 def simplify(graph: Graph) -> Graph:
@@ -29,11 +32,13 @@ class _Simplifier(GraphBuilder):
         self._makers: dict[Var, Equation] = {}
         self._uniform: dict[Var, Any] = {}  # arrays with one value throughout
         self._seen: dict[Hashable, list[Var]] = {}
-        self._decompositions: dict[Hashable, Graph] = {}
+        self._decompositions: dict[Hashable, Graph | None] = {}
 
     def add(self, equation: Equation) -> list[Var]:
         primitive, inputs = equation.primitive, equation.inputs
         if equation.is_control:
+            if _has_complex(equation):
+                return self.splice(control_in_pairs(equation), inputs)
             equation.params = {name: _simplify_inside(x) for name, x in equation.params.items()}
         if equation.has_effect:
             return self._keep(equation)
@@ -59,6 +64,8 @@ class _Simplifier(GraphBuilder):
             self._uniform[outputs[0]] = equation.params["value"]
         elif equation.primitive.view and equation.inputs[0] in self._uniform:
             self._uniform[outputs[0]] = self._uniform[equation.inputs[0]]
+        elif name == "negative" and self._value(equation.inputs[0]) == 0:
+            self._uniform[outputs[0]] = -self._value(equation.inputs[0])
         return outputs
 
     def constant(self, var: Var, value: np.ndarray) -> Var:
@@ -93,14 +100,20 @@ class _Simplifier(GraphBuilder):
             return None  # it will raise when, and if, it runs
 
     def _decompose(self, equation: Equation) -> list[Var] | None:
-        inputs = equation.inputs
-        if equation.primitive.decompose is None:
+        primitive, inputs = equation.primitive, equation.inputs
+        if primitive.decompose is None and not _has_complex(equation):
             return None
+        joins = [self._made_by(x, "complex") for x in inputs]
+        if primitive.decompose is None and primitive.view and not joins[0]:
+            return None  # a view of interleaved numbers costs nothing
+        is_real = [join is not None and self._value(join.inputs[1]) == 0 for join in joins]
         kinds = [(x.shape, x.dtype) if type(x) is Var else _key(x) for x in inputs]
-        key = (equation.primitive, *kinds, *map(_key, equation.params.values()), *equation.params)
+        key = (primitive, *kinds, *is_real, *map(_key, equation.params.values()), *equation.params)
         if key not in self._decompositions:
-            self._decompositions[key] = decomposed(equation).pruned()
-        return self.splice(self._decompositions[key], equation.operands, equation)
+            graph = decomposed(equation) if primitive.decompose else in_pairs(equation, is_real)
+            self._decompositions[key] = graph and graph.pruned()
+        graph = self._decompositions[key]
+        return graph and self.splice(graph, equation.operands, equation)
 
     def _op(self, like: Equation, name: str, *inputs: Any, **params: Any) -> Var:
         self.source = like
@@ -125,6 +138,8 @@ class _Simplifier(GraphBuilder):
 
         if equation.primitive.identity and same(x):
             return x
+        if changes_form(equation):
+            return self._rewrite_form(equation)
         if name == "overwrite":
             return inputs[1]
         if name in ("slice", "embed") and params["index"] == tuple(map(range, x.shape)) and same(x):
@@ -138,13 +153,22 @@ class _Simplifier(GraphBuilder):
         if name in ("multiply", "chain"):
             for factor, other in (inputs, inputs[::-1]):
                 value = self._value(factor)
-                if value == 1 and same(other):
+                if value == 1 and same(other) and not is_complex(out):  # 0 * inf is in there
                     return other
                 if name == "chain" and type(value) is float and value and math.isfinite(value):
                     return self._op(equation, "multiply", *inputs)
         if name == "power" and same(x) and (exponent := self._value(inputs[1])) is not None:
             return self._power(equation, x, exponent)
         return None
+
+    def _rewrite_form(self, equation: Equation) -> Var | None:
+        """Taking complex numbers apart and putting them together undo each other."""
+        name, inputs = equation.primitive.name, equation.inputs
+        if name != "complex":
+            join = self._made_by(inputs[0], "complex")
+            return join and join.inputs[name == "imag"]
+        re, im = self._made_by(inputs[0], "cast"), self._made_by(inputs[1], "imag")
+        return im.inputs[0] if re and im and re.inputs[0] is im.inputs[0] else None
 
     def _rewrite_transpose(self, equation: Equation, x: Var, axes: tuple[int, ...]) -> Var | None:
         if axes == tuple(range(x.ndim)):
@@ -155,21 +179,39 @@ class _Simplifier(GraphBuilder):
         return None
 
     def _power(self, equation: Equation, x: Var, exponent: Any) -> Var | None:
-        if x.dtype.kind == "c" or isinstance(exponent, complex):
-            return None
+        if x.dtype.kind == "c":  # its rule looks for a Python number
+            is_array = type(equation.inputs[1]) is Var
+            return self._op(equation, "power", x, exponent) if is_array else None
         if exponent == 1:
             return x
-        if exponent in range(2, 9):
+        is_float = x.dtype.kind == "f"
+        if exponent % 1 == 0 and 2 <= exponent <= (_MAX_MULTIPLIED if is_float else math.inf):
             half = self._op(equation, "power", x, int(exponent) // 2)
             square = self._op(equation, "multiply", half, half)
             return self._op(equation, "multiply", square, x) if exponent % 2 else square
-        if x.dtype.kind == "f" and exponent == 0.5:
-            return self._op(equation, "sqrt", x)
-        if x.dtype.kind == "f" and exponent in (-1, -2, -3):
+        if exponent == 0:
+            return self._op(equation, "full", shape=x.shape, dtype=x.dtype, value=1)
+        if not is_float:
+            return None
+        if exponent % 1 == 0 and -_MAX_MULTIPLIED <= exponent < 0:
             return self._op(equation, "power", self._op(equation, "divide", 1, x), -exponent)
-        if x.dtype.kind == "f" and exponent == -0.5:
-            return self._op(equation, "divide", 1, self._op(equation, "power", x, -exponent))
+        if exponent == 0.5:
+            return self._op(equation, "sqrt", x)
+        if exponent % 1 == 0.5 and abs(exponent) < _MAX_MULTIPLIED / 4:
+            # Unlike `sqrt`, a power takes -inf and -0.0 for their opposites.
+            keeps_sign = self._op(equation, "greater", x, -math.inf)
+            x = self._op(equation, "where", keeps_sign, x, self._op(equation, "negative", x))
+            root = self._op(equation, "abs", self._op(equation, "sqrt", x))
+            return self._op(equation, "power", root, 2 * exponent)
         return None
+
+
+def _has_complex(equation: Equation) -> bool:
+    """Whether it has complex numbers, and none too wide to be split."""
+    values = [*equation.inputs, *equation.outputs]
+    return any(map(is_complex, values)) and (
+        equation.is_control or all(x.dtype.char not in "gG" for x in values if type(x) is Var)
+    )
 
 
 def _simplify_inside(param: Any) -> Any:

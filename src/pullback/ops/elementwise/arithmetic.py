@@ -8,11 +8,13 @@ from pullback.core.dispatch import FUNCTIONS
 from pullback.core.native import (
     DIVISION,
     LIBRARY_CALL,
+    LONG_POLYNOMIAL,
     Lanes,
     Native,
     on_any,
     on_bits,
     on_booleans,
+    on_complex,
     on_floats,
     on_integers,
     on_numbers,
@@ -157,7 +159,7 @@ power = binary(
     _power_by_exponent,
     special_case=squared_length,
     native=on_floats("power"),
-    cost=LIBRARY_CALL,
+    cost=LONG_POLYNOMIAL,
     can_raise=True,
 )
 floor_divide = binary("floor_divide", np.floor_divide, native=on_numbers("floor_divide"), cost=40)
@@ -258,11 +260,12 @@ _conj = unary(
     cost=1,
     can_raise=False,
 )
-_imag_p = Elementwise(
+imag_p = Elementwise(
     "imag",
     np.imag,
     vjp=lambda g, out, args, needs: (g * 1j,),
-    jvp=lambda tangents, out, args: _imag_p.on(tangents[0]),
+    jvp=lambda tangents, out, args: imag_p.on(tangents[0]),
+    native=on_complex("imag", compares=True),
 )
 
 
@@ -291,15 +294,20 @@ def _complex(real: Any, imag: Any) -> np.ndarray:
     return out
 
 
-complex_p = Elementwise("complex", _complex, (lambda re, im, out: 1, lambda re, im, out: 1j))
+complex_p = Elementwise(
+    "complex",
+    _complex,
+    (lambda re, im, out: 1, lambda re, im, out: 1j),
+    native=on_floats("complex", compares=True),
+)
 
 _REAL = Lens(
     lambda x, _: astype(x, np.finfo(x.dtype).dtype if x.dtype.kind == "c" else x.dtype),
-    lambda whole, new, _: complex_p(new, _imag_p(whole)) if whole.dtype.kind == "c" else new,
+    lambda whole, new, _: complex_p(new, imag_p(whole)) if whole.dtype.kind == "c" else new,
     lambda x, _: x,
 )
 _IMAG = Lens(
-    lambda x, _: _imag_p(x),
+    lambda x, _: imag_p(x),
     lambda whole, new, _: complex_p(_REAL.get(whole, None), new),
     lambda x, _: x,
 )

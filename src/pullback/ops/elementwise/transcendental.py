@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.native import (
-    LIBRARY_CALL,
+    LONG_POLYNOMIAL,
     POLYNOMIAL,
     on_floats,
 )
@@ -68,24 +68,28 @@ log1p = unary(
 sqrt = unary("sqrt", np.sqrt, lambda x, out: 0.5 / out, native=on_floats("sqrt"), cost=8)
 sin = unary("sin", np.sin, lambda x, out: np.cos(x), native=on_floats("sin"), cost=40)
 cos = unary("cos", np.cos, lambda x, out: -np.sin(x), native=on_floats("cos"), cost=40)
-exp2 = unary(
-    "exp2", np.exp2, lambda x, out: out * math.log(2), native=on_floats("exp2"), cost=LIBRARY_CALL
-)
+exp2 = unary("exp2", np.exp2, lambda x, out: out * math.log(2), native=on_floats("exp2"), cost=40)
 log2 = unary(
     "log2",
     np.log2,
     lambda x, out: math.log2(math.e) / x,
     native=on_floats("log2"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
 log10 = unary(
     "log10",
     np.log10,
     lambda x, out: math.log10(math.e) / x,
     native=on_floats("log10"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
-cbrt = unary("cbrt", np.cbrt, lambda x, out: 1 / (3 * out * out))
+cbrt = unary(
+    "cbrt",
+    np.cbrt,
+    lambda x, out: 1 / (3 * out * out),
+    native=on_floats("cbrt"),
+    cost=LONG_POLYNOMIAL,
+)
 hypot = binary(
     "hypot",
     np.hypot,
@@ -93,27 +97,27 @@ hypot = binary(
     lambda x, y, out: _over_radius(y, out),
     decompose=_scaled_hypot,
 )
-tan = unary("tan", np.tan, lambda x, out: 1 + out * out, native=on_floats("tan"), cost=LIBRARY_CALL)
+tan = unary("tan", np.tan, lambda x, out: 1 + out * out, native=on_floats("tan"), cost=40)
 arcsin = unary(
     "arcsin",
     np.arcsin,
     lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)),
     native=on_floats("arcsin"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
 arccos = unary(
     "arccos",
     np.arccos,
     lambda x, out: -1 / np.sqrt((1 - x) * (1 + x)),
     native=on_floats("arccos"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
 arctan = unary(
     "arctan",
     np.arctan,
     lambda x, out: 1 / (1 + x * x),
     native=on_floats("arctan"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
 arctan2 = binary(
     "arctan2",
@@ -121,17 +125,25 @@ arctan2 = binary(
     lambda y, x, out: _turning(x, y),
     lambda y, x, out: -_turning(y, x),
     native=on_floats("arctan2"),
-    cost=LIBRARY_CALL,
+    cost=40,
 )
-sinh = unary(
-    "sinh", np.sinh, lambda x, out: np.cosh(x), native=on_floats("sinh"), cost=LIBRARY_CALL
+sinh = unary("sinh", np.sinh, lambda x, out: np.cosh(x), native=on_floats("sinh"), cost=40)
+cosh = unary("cosh", np.cosh, lambda x, out: np.sinh(x), native=on_floats("cosh"), cost=40)
+arcsinh = unary("arcsinh", np.arcsinh, _arcsinh_slope, native=on_floats("arcsinh"), cost=40)
+arccosh = unary(
+    "arccosh",
+    np.arccosh,
+    lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)),
+    native=on_floats("arccosh"),
+    cost=40,
 )
-cosh = unary(
-    "cosh", np.cosh, lambda x, out: np.sinh(x), native=on_floats("cosh"), cost=LIBRARY_CALL
+arctanh = unary(
+    "arctanh",
+    np.arctanh,
+    lambda x, out: 1 / ((1 - x) * (1 + x)),
+    native=on_floats("arctanh"),
+    cost=40,
 )
-arcsinh = unary("arcsinh", np.arcsinh, _arcsinh_slope)
-arccosh = unary("arccosh", np.arccosh, lambda x, out: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = unary("arctanh", np.arctanh, lambda x, out: 1 / ((1 - x) * (1 + x)))
 tanh = unary(
     "tanh", np.tanh, lambda x, out: 1 - out * out, native=on_floats("tanh"), cost=POLYNOMIAL
 )

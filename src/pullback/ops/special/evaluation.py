@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy  # its subpackages load on first use
 
+from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, on_floats
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.elementwise.family import Elementwise
@@ -45,7 +46,10 @@ def special(
     """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand.
 
     With `real_first` the first operand is an order, which stays real beside a complex argument.
+    Unless it is given `native` vector code, compiled code calls SciPy's own for each element.
     """
+    call = on_floats(lambda m, *operands: m.scipy(name, *operands))
+    traits = {"native": call, "cost": LIBRARY_CALL, **traits}
     evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
     primitive = Elementwise(f"special.{name}", evaluate, partials, **traits)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
@@ -65,6 +69,11 @@ def special(
     hooked = public(function)
     hooked.__module__ = "pullback.special"  # where pickle looks for its name
     return hooked
+
+
+def vector_code(name: str) -> dict[str, Any]:
+    """The traits of a primitive that is this function of `Math`."""
+    return {"native": on_floats(name), "cost": LONG_POLYNOMIAL}
 
 
 def no_derivative(name: str, operand: str) -> Rule:

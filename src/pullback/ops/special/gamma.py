@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from pullback.core.dispatch import FUNCTIONS
+from pullback.core.native import LONG_POLYNOMIAL, on_floats
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.arithmetic import where
@@ -14,7 +15,7 @@ from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
 from pullback.ops.registry import public
-from pullback.ops.special.evaluation import in_double, no_derivative, special
+from pullback.ops.special.evaluation import in_double, no_derivative, special, vector_code
 
 __all__ = [
     "beta", "betaln", "digamma", "gamma", "gammaln", "gammasgn", "loggamma", "multigammaln",
@@ -34,6 +35,8 @@ polygamma_p: Elementwise = Elementwise(
     "special.polygamma",
     in_double(_polygamma),
     (no_derivative("polygamma", "its order"), lambda n, x, out: polygamma_p.on(n + 1, x)),
+    native=on_floats("polygamma")._replace(holds_for=lambda n, x: type(n) is int and 0 <= n <= 30),
+    cost=LONG_POLYNOMIAL,
 )
 
 
@@ -41,7 +44,9 @@ polygamma_p: Elementwise = Elementwise(
 def polygamma(n: Any, x: Any) -> Tensor:
     """The `n`-th derivative of `digamma`."""
     x = inexact(x)
-    return polygamma_p(n if type(n) is int else as_tensor(n, x.dtype), x)
+    return polygamma_p(
+        int(n) if type(n) is int or isinstance(n, np.integer) else as_tensor(n, x.dtype), x
+    )
 
 
 @public
@@ -58,7 +63,12 @@ def _betaln_slope(a: Any, b: Any) -> Any:
 
 
 gamma = special("gamma", lambda x, out: out * polygamma_p.on(0, x), doc="The gamma function.")
-gammaln = special("gammaln", lambda x, out: polygamma_p.on(0, x), doc="`log(abs(gamma(x)))`.")
+gammaln = special(
+    "gammaln",
+    lambda x, out: polygamma_p.on(0, x),
+    doc="`log(abs(gamma(x)))`.",
+    **vector_code("gammaln"),
+)
 gammasgn = special("gammasgn", None, doc="The sign of `gamma(x)`.")
 loggamma = special(
     "loggamma", lambda x, out: polygamma_p.on(0, x), doc="The principal branch of `log(gamma(x))`."
@@ -74,6 +84,7 @@ betaln = special(
     lambda a, b, out: _betaln_slope(a, b),
     lambda a, b, out: _betaln_slope(b, a),
     doc="`log(abs(beta(x1, x2)))`.",
+    **vector_code("betaln"),
 )
 
 

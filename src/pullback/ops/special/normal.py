@@ -7,11 +7,12 @@ import numpy as np
 import scipy
 
 from pullback.core.native import (
+    LIBRARY_CALL,
     POLYNOMIAL,
     on_floats,
 )
 from pullback.ops.elementwise.family import Elementwise, chain
-from pullback.ops.special.evaluation import in_double, special
+from pullback.ops.special.evaluation import in_double, special, vector_code
 
 __all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "ndtr", "ndtri"]
 
@@ -41,15 +42,27 @@ def _mills_excess(x: np.ndarray) -> np.ndarray:
     return out
 
 
+def _native_excess(x: Any, m: Any) -> Any:
+    fraction = -x
+    for n in range(24, 1, -1):
+        fraction = x.like(n) / fraction - x
+    return (x < -8).select(x.like(1) / fraction, x + m.inverse_mills(x))
+
+
 # The slope of log_ndtr, density(x) / ndtr(x), both of which underflow long before their ratio.
 _mills_p: Elementwise = Elementwise(
-    "special.inverse_mills", in_double(_mills), (lambda x, out: -chain(out, _excess_p.on(x)),)
+    "special.inverse_mills",
+    in_double(_mills),
+    (lambda x, out: -chain(out, _excess_p.on(x)),),
+    **vector_code("inverse_mills"),
 )
 # x plus that slope.
 _excess_p: Elementwise = Elementwise(
     "special.mills_excess",
     in_double(_mills_excess),
     (lambda x, out: 1 - chain(_mills_p.on(x), out),),
+    native=on_floats(lambda m, x: m.in_double(_native_excess)(x, m)),
+    cost=LIBRARY_CALL,
 )
 
 erf = special(
@@ -59,16 +72,30 @@ erf = special(
     native=on_floats("erf"),
     cost=POLYNOMIAL,
 )
-erfc = special("erfc", lambda x, out: -_erf_slope(x), doc="`1 - erf(x)`, accurate for large `x`.")
+erfc = special(
+    "erfc",
+    lambda x, out: -_erf_slope(x),
+    doc="`1 - erf(x)`, accurate for large `x`.",
+    **vector_code("erfc"),
+)
 erfcx = special(
     "erfcx",
     lambda x, out: -_ROOT_2 * out * _excess_p.on(-_ROOT_2 * x),
     doc="`exp(x ** 2) * erfc(x)`, without overflow.",
+    **vector_code("erfcx"),
 )
 erfinv = special("erfinv", lambda x, out: 1 / _erf_slope(out), doc="The inverse of `erf`.")
 erfcinv = special("erfcinv", lambda x, out: -1 / _erf_slope(out), doc="The inverse of `erfc`.")
-ndtr = special("ndtr", lambda x, out: _density(x), doc="The standard normal distribution function.")
+ndtr = special(
+    "ndtr",
+    lambda x, out: _density(x),
+    doc="The standard normal distribution function.",
+    **vector_code("ndtr"),
+)
 ndtri = special("ndtri", lambda x, out: 1 / _density(out), doc="The inverse of `ndtr`.")
 log_ndtr = special(
-    "log_ndtr", lambda x, out: _mills_p.on(x), doc="`log(ndtr(x))`, accurate in both tails."
+    "log_ndtr",
+    lambda x, out: _mills_p.on(x),
+    doc="`log(ndtr(x))`, accurate in both tails.",
+    **vector_code("log_ndtr"),
 )
