@@ -287,6 +287,29 @@ class HostCall:
 
 
 @dataclass(eq=False)
+class Effect:
+    """A step that does more than compute, with `size` elements in a row.
+
+    A "push" puts them on the call's stack, which grows as needed, and a "pop" takes them off.
+    A "check" raises its equation's error if the one element is true.
+    """
+
+    kind: str
+    source: Equation
+    access: Access
+    size: int
+
+    def reads(self) -> set[Buffer]:
+        return set() if self.kind == "pop" else {self.access.buffer}
+
+    def writes(self) -> set[Buffer]:
+        return {self.access.buffer} if self.kind == "pop" else set()
+
+    def can_raise(self) -> bool:
+        return self.kind != "pop"
+
+
+@dataclass(eq=False)
 class Block:
     """Steps in order. Then, for each pair in `commits`, the first is copied to the second."""
 
@@ -332,10 +355,10 @@ class Control:
         return self.kind in ("repeat", "while") or any(inside)
 
 
-Step = Kernel | HostCall | Control
+Step = Kernel | HostCall | Effect | Control
 
 
-def leaf_steps(block: Block) -> Iterator[Kernel | HostCall]:
+def leaf_steps(block: Block) -> Iterator[Kernel | HostCall | Effect]:
     for step in block.steps:
         if isinstance(step, Control):
             for inner in step.blocks:

@@ -7,7 +7,11 @@ from dataclasses import dataclass
 from pullback.compiler.cpu.body import Signature
 from pullback.compiler.cpu.loops import emit_loops
 from pullback.compiler.cpu.matmul import emit_product
+from pullback.compiler.cpu.small_loop_code import emit_small_loop
+from pullback.compiler.cpu.small_loops import SmallLoop
 from pullback.compiler.cpu.target import Cpu
+
+Source = Signature | SmallLoop
 
 _MODULE_SIZE = 12  # kernels that LLVM holds at once, which bounds its memory
 
@@ -21,18 +25,21 @@ class Native:
     code: object
 
 
-_compiled: weakref.WeakValueDictionary[tuple[Cpu, Signature], Native] = (
+_compiled: weakref.WeakValueDictionary[tuple[Cpu, Source], Native] = (
     weakref.WeakValueDictionary()
 )
 
 
 def module_source(
-    signatures: Iterable[Signature], cpu: Cpu, first: int = 0
+    signatures: Iterable[Source], cpu: Cpu, first: int = 0
 ) -> tuple[str, list[int]]:
     """LLVM IR with the functions k0, k1 and so on, and the number of chunks of each."""
     parts, declarations, counts = [], set(), []
     for i, kernel in enumerate(signatures, first):
-        code, chunks = (emit_product if kernel.product else emit_loops)(kernel, cpu)
+        if isinstance(kernel, SmallLoop):
+            code, chunks = emit_small_loop(kernel), 1
+        else:
+            code, chunks = (emit_product if kernel.product else emit_loops)(kernel, cpu)
         parts.append(code.finish(f"k{i}"))
         declarations |= code.declarations
         counts.append(chunks)
@@ -43,7 +50,7 @@ def module_source(
     ), counts
 
 
-def compile_kernels(signatures: Iterable[Signature], cpu: Cpu) -> dict[Signature, Native]:
+def compile_kernels(signatures: Iterable[Source], cpu: Cpu) -> dict[Source, Native]:
     found = {kernel: _compiled.get((cpu, kernel)) for kernel in signatures}
     missing = [kernel for kernel, native in found.items() if native is None]
     if missing:

@@ -80,7 +80,7 @@ def _turns(kernel: Signature) -> int:
     return math.prod(kernel.shape[axis] for axis in _reduced_axes(kernel))
 
 
-def _identity(how: str, dtype: np.dtype) -> float | int:
+def identity(how: str, dtype: np.dtype) -> float | int:
     if how in ("sum", "prod"):
         return int(how == "prod")
     if dtype.kind == "f":
@@ -169,7 +169,7 @@ class _Nest:
     def _accumulators(self, copies: int) -> list[list[Variable]]:
         kinds = [(w.how, self.kernel.body[w.value].dtype) for w in self.reductions]
         return [
-            [Variable(self.code.constant(_identity(*kind), kind[1])) for kind in kinds]
+            [Variable(self.code.constant(identity(*kind), kind[1])) for kind in kinds]
             for _ in range(copies)
         ]
 
@@ -183,7 +183,7 @@ class _Nest:
                         # LLVM takes 0 / 0 in the spare lanes for 0, and would drop the mask.
                         value = value.call("arithmetic.fence")
                     value = self.code.first(point.count).select(
-                        value, _identity(write.how, value.dtype)
+                        value, identity(write.how, value.dtype)
                     )
                 variable.set(_combine(write, value, variable.get()))
 

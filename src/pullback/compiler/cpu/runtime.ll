@@ -2,8 +2,9 @@
 ; runtime.py fills in the placeholders, and describes the schedule and the pool.
 
 ; A frame is the state of one call: a status with two details, the work left before the next look
-; for Ctrl-C, the pool, the schedule, the number of arrays passed, and then the slots.
-%Frame = type { i64, i64, i64, i64, ptr, ptr, i64, [0 x i64] }
+; for Ctrl-C, the pool, the schedule, the number of arrays passed, a stack for saved values with
+; its height and its room in bytes, and then the slots.
+%Frame = type { i64, i64, i64, i64, ptr, ptr, i64, ptr, i64, i64, [0 x i64] }
 ; A seat is one thread's chunks, as (end << 32 | next), its sleep flag and its lock. A pool is the
 ; job, a count of the chunks done, and a flag for being in use, each on its own cache line.
 %Seat = type { i64, i64, ptr, [13 x i64] }
@@ -19,6 +20,9 @@ declare ptr @PyLong_FromVoidPtr(ptr)
 declare void @Py_DecRef(ptr)
 declare i32 @PyThread_acquire_lock(ptr, i32)
 declare void @PyThread_release_lock(ptr)
+declare ptr @PyMem_RawRealloc(ptr, i64)
+declare void @PyMem_RawFree(ptr)
+declare ptr @PyErr_NoMemory()
 declare i32 @yield_processor()
 
 ; Python calls this with the GIL. It reads each array's address out of the array object itself,
@@ -27,7 +31,7 @@ define i64 @enter(ptr %frame, ptr %tuple) {
 start:
   %count.at = getelementptr %Frame, ptr %frame, i64 0, i32 6
   %count = load i64, ptr %count.at
-  %slots = getelementptr %Frame, ptr %frame, i64 0, i32 7
+  %slots = getelementptr %Frame, ptr %frame, i64 0, i32 10
   %items = getelementptr i8, ptr %tuple, i64 $tuple_items
   br label %next
 next:
@@ -72,7 +76,52 @@ go:
   call void @run(ptr %frame, ptr %schedule, ptr %slots, ptr %pool)
   call void @PyEval_RestoreThread(ptr %state)
   %status = load i64, ptr %frame
+  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+  %stack = load ptr, ptr %stack.at
+  store { ptr, i64, i64 } zeroinitializer, ptr %stack.at
+  %has.stack = icmp ne ptr %stack, null
+  br i1 %has.stack, label %free, label %end
+free:
+  call void @PyMem_RawFree(ptr %stack)
+  br label %end
+end:
   ret i64 %status
+}
+
+; Gives the stack room for twice its height, or raises MemoryError.
+define void @grow(ptr %frame) {
+start:
+  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+  %top.at = getelementptr %Frame, ptr %frame, i64 0, i32 8
+  %room.at = getelementptr %Frame, ptr %frame, i64 0, i32 9
+  %old = load ptr, ptr %stack.at
+  %top = load i64, ptr %top.at
+  %twice = shl i64 %top, 1
+  %room = add i64 %twice, 4096
+  %new = call ptr @PyMem_RawRealloc(ptr %old, i64 %room)
+  %failed = icmp eq ptr %new, null
+  br i1 %failed, label %raise, label %keep
+keep:
+  store ptr %new, ptr %stack.at
+  store i64 %room, ptr %room.at
+  ret void
+raise:
+  %gil = call i32 @PyGILState_Ensure()
+  %nothing = call ptr @PyErr_NoMemory()
+  call void @PyGILState_Release(i32 %gil)
+  store i64 $raised, ptr %frame
+  ret void
+}
+
+; Runs Python's signal handlers, and sets the status if one of them raises.
+define void @poll_signals(ptr %frame) {
+  %gil = call i32 @PyGILState_Ensure()
+  %result = call i32 @PyErr_CheckSignals()
+  call void @PyGILState_Release(i32 %gil)
+  %is.quiet = icmp eq i32 %result, 0
+  %status = select i1 %is.quiet, i64 0, i64 $raised
+  store i64 %status, ptr %frame
+  ret void
 }
 
 define internal void @run(ptr %frame, ptr %schedule, ptr %slots, ptr %pool) {
@@ -177,10 +226,9 @@ poll:
   store i64 %renewed, ptr %budget.at
   br i1 %is.due, label %signals, label %fetch
 signals:
-  %gil = call i32 @PyGILState_Ensure()
-  %raised = call i32 @PyErr_CheckSignals()
-  call void @PyGILState_Release(i32 %gil)
-  %is.quiet = icmp eq i32 %raised, 0
+  call void @poll_signals(ptr %frame)
+  %raised = load i64, ptr %frame
+  %is.quiet = icmp eq i64 %raised, 0
   br i1 %is.quiet, label %fetch, label %stop
 stop:
   ret void

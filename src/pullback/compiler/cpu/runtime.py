@@ -28,7 +28,9 @@ from pullback.compiler.cpu.target import Cpu, host
 
 STOP, CALL, SET, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL = range(6)
 BAD_LAYOUT, RAISED = 1, 3  # statuses, with body.BAD_INDEX
-FRAME_POOL, FRAME_SCHEDULE, FRAME_COUNT, FRAME_SLOTS = 4, 5, 6, 7
+FRAME_BUDGET, FRAME_POOL, FRAME_SCHEDULE, FRAME_COUNT = 3, 4, 5, 6
+FRAME_STACK, FRAME_TOP, FRAME_ROOM, FRAME_SLOTS = 7, 8, 9, 10
+POLL_INTERVAL = 200_000_000  # in additions: some tens of milliseconds
 MAX_ARGUMENTS = 1024
 _LARGE_PAGE = 2 << 20
 _POOL_WORDS, _SEAT_WORDS = 64, 16
@@ -37,6 +39,7 @@ _PYTHON_API = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release",
     "PyErr_CheckSignals", "PyObject_CallOneArg", "PyLong_FromVoidPtr", "Py_DecRef",
     "PyThread_acquire_lock", "PyThread_release_lock",
+    "PyMem_RawRealloc", "PyMem_RawFree", "PyErr_NoMemory",
 )  # fmt: skip
 
 
@@ -62,7 +65,7 @@ def source(cpu: Cpu) -> str:
         float_type=id(float),
         ndarray_type=id(np.ndarray),
         max_arguments=MAX_ARGUMENTS + 2,
-        poll_interval=200_000_000,  # in additions: some tens of milliseconds
+        poll_interval=POLL_INTERVAL,
         spins=8192,
         bad_layout=BAD_LAYOUT,
         raised=RAISED,
@@ -89,8 +92,10 @@ def runtime() -> Runtime:
     )
     llvm.add_symbol("yield_processor", _address(give_way))
     (enter, *addresses), code = host().compile(
-        [source(host())], ["enter", "python", "turn", "worker"]
+        [source(host())], ["enter", "python", "turn", "worker", "poll_signals", "grow"]
     )
+    for name, i in (("python", 0), ("poll", 3), ("grow", 4)):  # for `small_loop_code`
+        llvm.add_symbol(f"pullback_{name}", addresses[i])
     call = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(enter)
     _forever.append(code)
     return Runtime(call, addresses[0], addresses[1], addresses[2], code)

@@ -8,14 +8,16 @@ import numpy as np
 
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import Signature, signature
-from pullback.compiler.cpu.kernels import compile_kernels
+from pullback.compiler.cpu.kernels import Source, compile_kernels
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
+from pullback.compiler.cpu.small_loops import CALL_COST, Argument, as_one_function
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import (
     Access,
     Block,
     Buffer,
     Control,
+    Effect,
     HostCall,
     Kernel,
     MemoryPlan,
@@ -31,7 +33,6 @@ _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 
 Address = tuple[int, int]  # a slot, and an offset in bytes
 
-_CALL_COST = 200  # in additions
 _THREADED_COST = 1_000_000  # of a whole program: less is over before other threads could help
 
 
@@ -41,35 +42,37 @@ class Schedule:
     Attributes:
         words: The instructions.
         starts: Where each step of the outermost block begins in them, and where the last ends.
-        kernels: The signature of each kernel.
+        kernels: The signature of each kernel, and of each small loop.
     """
 
     def __init__(self, block: Block, plan: MemoryPlan, arguments: int) -> None:
         self.plan = plan
         self.arena_slot, self.scratch_slot, self.slots = arguments + 1, arguments + 2, arguments + 3
-        self.kernels: list[Signature] = []
+        self.kernels: list[Source] = []
         self.starts = [0]
         self._words: list[Any] = []
         self._calls: list[int] = []  # where each kernel's address goes
         self._turns: list[int] = []  # and each parallel loop's schedule
         self._windows: dict[Buffer, int] = {}
         self._kept: list[object] = []
-        self._in_parallel = False
+        self._in_parallel, self._depth = False, 0
         cost = 0.0
         for step in block.steps:
             cost += self._step(step)
             self.starts.append(len(self._words))
         if cost < _THREADED_COST:
-            self.kernels = [kernel._replace(threaded=False) for kernel in self.kernels]
+            self.kernels = [x._replace(threaded=False) if isinstance(x, Signature) else x for x in self.kernels]
         self._words += [STOP, 0, 0, 0]
 
     def link(self, cpu: Cpu) -> np.ndarray:
         """Compiles the kernels, and returns the finished words."""
+        runtime.runtime()  # small loops call its functions by name
         natives = compile_kernels(self.kernels, cpu)
         words = np.array(self._words, np.int64)
         for at, kernel in zip(self._calls, self.kernels):
-            native = natives[kernel]
-            words[at : at + 2] = native.address, native.chunks
+            words[at] = natives[kernel].address
+            if natives[kernel].chunks != 1:
+                words[at + 1] = natives[kernel].chunks
         for at in self._turns:
             words[at] = words.ctypes.data + 8 * self._words[at]
             words[at + 2] = self.slots
@@ -98,7 +101,10 @@ class Schedule:
         self._words += [word for argument in arguments for word in argument]
 
     def _block(self, block: Block) -> float:
-        return sum(self._step(step) for step in block.steps)
+        self._depth += 1
+        cost = sum(self._step(step) for step in block.steps)
+        self._depth -= 1
+        return cost
 
     def _step(self, step: Step) -> float:
         """Appends a step, and returns its cost."""
@@ -106,14 +112,42 @@ class Schedule:
             kernel, arguments = signature(step, threaded=not self._in_parallel)
             self.kernels.append(kernel)
             self._calls.append(len(self._words) + 1)
-            self._call(0, 0, [self._address(*argument) for argument in arguments])
-            return kernel.cost() + _CALL_COST
+            self._call(0, 1, [self._address(*argument) for argument in arguments])
+            return kernel.cost() + CALL_COST
         if isinstance(step, HostCall):
             self._host_call(step)
-            return 1000 * _CALL_COST
+            return 1000 * CALL_COST
+        if step.kind != "branch" and (cost := self._small_loop(step)) is not None:
+            return cost
+        assert isinstance(step, Control)
         if step.kind == "branch":
             return self._branch(step)
         return self._while(step) if step.kind == "while" else self._repeat(step)
+
+    def _small_loop(self, step: Control | Effect) -> float | None:
+        """Appends the step as one call if that pays, and then returns its cost."""
+
+        def is_own(buffer: Buffer) -> bool:
+            return not self._in_parallel or buffer in self.plan.scratch
+
+        if (found := as_one_function(step, self._depth, self._in_parallel, is_own)) is None:
+            return None
+        function, arguments, cost = found
+        self.kernels.append(function)
+        self._calls.append(len(self._words) + 1)
+        for i, x in enumerate(arguments):
+            if isinstance(x, Signature):
+                self.kernels.append(x)
+                self._calls.append(len(self._words) + 5 + 2 * i)
+        self._call(0, 1, list(map(self._passed, arguments)))
+        return cost + CALL_COST
+
+    def _passed(self, x: Argument) -> Address:
+        if isinstance(x, Effect):
+            check = x.source
+            self._kept.append(lambda _: check.primitive.evaluate(np.True_, **check.params))
+            return 0, id(self._kept[-1])
+        return self._address(x) if isinstance(x, Buffer) else (0, 0)  # `link` fills in a kernel
 
     def _host_call(self, step: HostCall) -> None:
         # The arguments are the slots in use, so an op may have any number of operands.
@@ -132,7 +166,7 @@ class Schedule:
 
     def _poll(self, cost: float) -> None:
         if not self._in_parallel:
-            self._words += [POLL, int(min(cost + _CALL_COST, 2**60)), 0, 0]
+            self._words += [POLL, int(min(cost + CALL_COST, 2**60)), 0, 0]
 
     def _test(self, step: Control) -> int:
         assert step.test is not None
