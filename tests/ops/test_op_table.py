@@ -209,4 +209,4 @@ def test_every_primitive_is_reached_by_a_row(registered, monkeypatch):
         if row.captures:
             graph = trace(function, operands)[0].graph
             reached.update(equation.primitive.name for equation in graph.equations)
-    assert sorted(registered[1] - reached) == []
+    assert sorted(registered[1] - reached) == ["pop", "push"]  # only the compiler makes these

@@ -14,7 +14,7 @@ from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.kernels.memory import plan_memory, resolve_commits
 from pullback.compiler.loop_ir import Block, Control, HostCall, Kernel, Step, leaf_steps, walk
 from pullback.compiler.lowering.lower import lower
-from pullback.compiler.passes.loops import restructure_loops
+from pullback.compiler.passes.loops import restructure_loops, sparsify
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.tiling import tile_rows
 from pullback.core.errors import Line
@@ -46,7 +46,7 @@ def _without_collection() -> Iterator[None]:
 
 def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
     """Every stage up to LLVM: the simplified graph, its steps, and their schedule."""
-    graph = simplify(restructure_loops(graph))
+    graph = sparsify(simplify(restructure_loops(graph)))
     block = lower(tile_rows(graph, cpu), in_place, cpu)
     fuse(block, cpu)
     resolve_commits(block, cpu, frozenset(in_place.values()))

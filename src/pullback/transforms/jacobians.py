@@ -99,8 +99,8 @@ def _blocks(run: Linearization, direction: Direction) -> list[list[Tensor]]:
 
 def _forward_is_better(run: Linearization) -> bool:
     names = {node.primitive.name for node in run.nodes if node.primitive is not None}
-    if "while" in names or "function" in names:  # each is sure to work in one mode only
-        return "while" in names
+    if "function" in names:  # it is sure to work in reverse mode only
+        return False
     return sum(x.size for x in run.inputs) < sum(y.size for y in run.outputs)
 
 

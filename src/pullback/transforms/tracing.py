@@ -90,7 +90,7 @@ def replay(
     recorded = [] if mode.capture is None else mode.capture.graph.equations
     grad, differentiating = mode.grad, mode.differentiating
     with np.errstate(all="ignore"), setting(grad=grad, differentiating=differentiating):
-        for equation, expired in zip(graph.equations, _last_uses(graph)):
+        for equation, expired in zip(graph.equations, last_uses(graph)):
             mode.grad = grad and not equation.detached
             mode.differentiating = differentiating or equation.derivative
             operands = [values[x] if type(x) is Var else x for x in equation.inputs]
@@ -107,7 +107,7 @@ def interpreter(graph: Graph) -> Callable[..., list[np.ndarray]]:
     """A function that runs the graph on plain arrays, with NumPy and without warnings."""
     steps = [
         (eq.primitive.evaluate, eq.inputs, eq.params, eq.outputs, eq.primitive.multiple, expired)
-        for eq, expired in zip(graph.equations, _last_uses(graph))
+        for eq, expired in zip(graph.equations, last_uses(graph))
     ]
 
     @np.errstate(all="ignore")
@@ -127,7 +127,7 @@ def interpreter(graph: Graph) -> Callable[..., list[np.ndarray]]:
     return run
 
 
-def _last_uses(graph: Graph) -> list[set[Var]]:
+def last_uses(graph: Graph) -> list[set[Var]]:
     """For each equation, the variables that nothing needs after it."""
     live, expired = set(graph.outputs), []
     for equation in reversed(graph.equations):

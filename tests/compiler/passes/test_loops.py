@@ -142,11 +142,20 @@ def test_a_while_loop_loses_its_invariants():
     assert counts(loop) == {"add": 1}
 
 
-def test_a_bounded_while_loop_runs_forward_once():
+@pytest.mark.parametrize(
+    ("name", "loop"),
+    [
+        ("while", lambda f, x: pb.while_loop(lambda c: c < 9, f, x)),
+        ("while", lambda f, x: pb.while_loop(lambda c: c < 9, f, x, max_steps=5)),
+        ("scan", lambda f, x: pb.scan(lambda c, t: (f(c) + t, c), x, x * np.arange(3))[1].sum()),
+    ],
+)
+def test_jvp_runs_a_loop_once(name, loop):
     def f(x):
-        return pb.while_loop(lambda c: c < 9, lambda c: c * c + 2, x, max_steps=5)
+        return np.sin(loop(lambda c: c * c + x + 2, np.exp(x))) * x
 
-    assert len(named(restructured(pb.value_and_grad(f), *normals(())), "scan")) == 2
+    graph = restructured(lambda x, v: pb.jvp(f, (x,), (np.cos(v),)), *normals((), ()))
+    assert len(named(graph, name)) == 1
 
 
 def test_nested_and_batched_loops_run_forward_once():

@@ -47,4 +47,5 @@ def test_the_back_end_supplies_every_function_of_math():
 
 def test_every_lowering_that_a_primitive_names_exists():
     named = {primitive.lowering for primitive in PRIMITIVES.values()}
-    assert named - {None, "elementwise", "contract", "scan", "cond", "while"} == set(RULES)
+    control = {"scan", "cond", "while", "push", "pop", "check"}
+    assert named - {None, "elementwise", "contract"} - control == set(RULES)

@@ -152,12 +152,11 @@ def test_a_finished_example_does_not_run_out_of_bounds(wrap):
     assert wrap(pb.vmap(total))(np.array([0, 2, 3])).tolist() == [6.0, 3.0, 0.0]
 
 
-def test_a_captured_while_loop_has_forward_mode_and_needs_a_bound_for_reverse():
+def test_a_captured_while_loop_has_both_modes_without_a_bound():
     last = pb.checkpoint(lambda x: halvings(x)[1])
     assert pb.jvp(last, (12.0,), (1.0,))[1] == 1 / 16
     assert pb.jit(pb.jacobian(lambda x: halvings(x)[1]))(12.0) == 1 / 16
-    with pytest.raises(pb.GradientError, match="max_steps"):
-        pb.jit(pb.grad(lambda x: halvings(x)[1]))(12.0)
+    assert pb.grad(last)(12.0) == pb.jit(pb.grad(last))(12.0) == 1 / 16
 
 
 @both_ways

@@ -25,14 +25,10 @@ class Native:
     code: object
 
 
-_compiled: weakref.WeakValueDictionary[tuple[Cpu, Source], Native] = (
-    weakref.WeakValueDictionary()
-)
+_compiled: weakref.WeakValueDictionary[tuple[Cpu, Source], Native] = weakref.WeakValueDictionary()
 
 
-def module_source(
-    signatures: Iterable[Source], cpu: Cpu, first: int = 0
-) -> tuple[str, list[int]]:
+def module_source(signatures: Iterable[Source], cpu: Cpu, first: int = 0) -> tuple[str, list[int]]:
     """LLVM IR with the functions k0, k1 and so on, and the number of chunks of each."""
     parts, declarations, counts = [], set(), []
     for i, kernel in enumerate(signatures, first):

@@ -61,7 +61,9 @@ class Schedule:
             cost += self._step(step)
             self.starts.append(len(self._words))
         if cost < _THREADED_COST:
-            self.kernels = [x._replace(threaded=False) if isinstance(x, Signature) else x for x in self.kernels]
+            self.kernels = [
+                x._replace(threaded=False) if isinstance(x, Signature) else x for x in self.kernels
+            ]
         self._words += [STOP, 0, 0, 0]
 
     def link(self, cpu: Cpu) -> np.ndarray:

@@ -103,6 +103,11 @@ class _Fuser:
         is_ordered = any(store.access.buffer.rewritten for store in kernel.stores)
         is_checked = bool(kernel.shape) and any(e.op == "check_index" for e in exprs)
         if is_ordered or is_checked:
+            for source in (a.buffer for a in loads if is_ordered and a.buffer.root.rewritten):
+                for reader in self._readers[source]:
+                    reader.is_read = (
+                        True  # moved later, it would keep the write from being in place
+                    )
             self.append(kernel).weight = _MAX_STRAIGHT
             return
         reads = kernel.reads()

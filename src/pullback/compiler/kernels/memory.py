@@ -4,6 +4,7 @@ import bisect
 import collections
 
 from pullback.compiler.kernels.fuse import fuse
+from pullback.compiler.kernels.overwriting import drop_copies
 from pullback.compiler.loop_ir import (
     Access,
     Block,
@@ -24,15 +25,17 @@ def resolve_commits(block: Block, target: Target, protected: frozenset[int] = fr
 
     The arguments at the `protected` positions are written only once nothing can raise.
     """
+    originals = drop_copies(block)
     readers, writers = collections.defaultdict(list), collections.defaultdict(list)
     for position, step in enumerate(block.steps):
         for buffer in step.reads():
-            readers[buffer].append(position)
+            readers[originals.get(buffer, buffer)].append(position)
         for buffer in step.writes():
-            writers[buffer].append(position)
+            writers[originals.get(buffer, buffer)].append(position)
     risky = [i for i, step in enumerate(block.steps) if protected and step.can_raise()]
     copies = Block(block.depth)
     for new, home in block.commits:
+        new = originals.get(new, new)
         first = writers[new][0]
         is_early = home.argument in protected and risky and first <= risky[-1]
         late_readers = [i for i in readers[home] if i >= first]

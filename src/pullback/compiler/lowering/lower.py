@@ -12,8 +12,10 @@ from pullback.compiler.loop_ir import (
     Block,
     Buffer,
     Control,
+    Effect,
     Expr,
     HostCall,
+    Kernel,
     accesses,
     dense_strides,
     leaf_steps,
@@ -23,12 +25,14 @@ from pullback.compiler.lowering.layouts import Layouts
 from pullback.compiler.lowering.lazy import Lazy
 from pullback.compiler.lowering.rules import RULES, contract, elementwise
 from pullback.compiler.lowering.storage import Storage, layout
+from pullback.compiler.lowering.writes import early_reads, passed_through
 from pullback.compiler.target import Target, is_native
 from pullback.core.ir import Equation, Graph, Var
 
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
 _MAX_PIECES = 32
+_MIN_CARRIED = 128  # elements
 
 
 def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
@@ -80,13 +84,21 @@ def _lower_graph(storage: Storage, graph: Graph, args: Sequence[Lazy]) -> list[L
             values[var] = _all_of(Buffer(var.size, var.dtype, constant=data), var)
     uses, in_memory = _count_uses(graph)
     layouts = Layouts(graph, values, storage.target)
+    early = early_reads(graph)
     for equation in graph.equations:
         operands = [values[x] if type(x) is Var else x for x in equation.inputs]
         for var, x in zip(equation.outputs, _lower_equation(storage, equation, operands, layouts)):
-            if x.access is None and _worth_storing(x, uses[var], var in in_memory):
+            if var in early and _reads_rewritten(x):
+                x = lazy.stored(x.shape, storage.store(x, dense_strides(x.shape), x.size))
+            elif x.access is None and _worth_storing(x, uses[var], var in in_memory):
                 x = storage.stored(x)
             values[var] = x
     return [values[var] for var in graph.outputs]
+
+
+def _reads_rewritten(x: Lazy) -> bool:
+    found = accesses(piece.expr for piece in x.pieces)
+    return any(access.buffer is not None and access.buffer.root.rewritten for access in found)
 
 
 def _count_uses(graph: Graph) -> tuple[dict[Var, float], set[Var]]:
@@ -229,7 +241,7 @@ def _scan(
             access.buffer.depth = depth
             _commit(storage, lazy.transpose(y, order), window(access))
             stacks.append(lazy.stored((length, *y.shape), access))
-    needs_python = any(isinstance(step, HostCall) for step in leaf_steps(block))
+    needs_python = not all(isinstance(step, Kernel) for step in leaf_steps(block))
     kind = "parallel" if parallel and not needs_python else "repeat"
     storage.emit(Control(kind, [block], equation, depth, length, windows + homes))
     return [*_finished(homes, initial), *stacks]
@@ -258,10 +270,18 @@ def _cond(
 ) -> list[Lazy]:
     flag, blocks = storage.access(args[0]), []
     homes = [storage.allocate(y.shape, y.dtype).buffer for y in equation.outputs]
+    # A long array that the branches only write to is changed where it lies, like a carry.
+    carried, windows = {}, []
+    for i, place in passed_through(equation).items():
+        if args[1 + place].size >= _MIN_CARRIED:
+            (homes[i],), (carried[place],) = _carries(storage, [args[1 + place]])
+            windows.append(homes[i])
     # What a branch computes from these is not hoisted, so that the other does not pay for it.
-    operands, windows = [], []
-    for x in args[1:]:
-        if (access := x.access) is not None:
+    operands = []
+    for place, x in enumerate(args[1:]):
+        if place in carried:
+            x = carried[place]
+        elif (access := x.access) is not None:
             windows.append(
                 Buffer(access.buffer.size, x.dtype, storage.depth + 1, alias=access.buffer)
             )
@@ -276,8 +296,29 @@ def _cond(
     return _finished(homes, equation.outputs)
 
 
+def _push(storage: Storage, equation: Equation, args: list[Lazy]) -> list[Lazy]:
+    if size := args[0].size:
+        storage.emit(Effect("push", equation, storage.dense(args[0]), size))
+    return args
+
+
+def _pop(storage: Storage, equation: Equation, _: list[Lazy], **spec: Any) -> list[Lazy]:
+    x = lazy.stored(spec["shape"], access := storage.allocate(**spec))
+    if x.size:
+        storage.emit(Effect("pop", equation, access, x.size))
+    return [x]
+
+
+def _check(storage: Storage, equation: Equation, args: list[Lazy], **_: Any) -> list[Lazy]:
+    storage.emit(Effect("check", equation, storage.access(args[0]), 1))
+    return args
+
+
 _CONTROL: dict[str, Callable[..., list[Lazy]]] = {
     "scan": _scan,
     "while": _while,
     "cond": _cond,
+    "push": _push,
+    "pop": _pop,
+    "check": _check,
 }

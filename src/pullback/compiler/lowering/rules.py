@@ -27,8 +27,10 @@ from pullback.compiler.target import operand_dtypes
 from pullback.core.ir import Equation, Shape
 from pullback.ops.axes import inverse_permutation
 from pullback.ops.shape.slices import Index, Window, along
+from pullback.transforms.control.sparse_writes import is_small_part
 
 _BOOL = np.dtype(np.bool_)
+_MAX_OVERLAID = 24  # pieces
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 
 
@@ -133,7 +135,9 @@ def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequ
 
 
 def _update_slice(storage: Storage, _: Equation, x: Lazy, part: Lazy, index: Index) -> Lazy:
-    if lazy.is_box(index):
+    # One of a run of small writes: laid over the last, every few would copy the whole array.
+    is_written = len(x.pieces) > _MAX_OVERLAID or (x.access and x.access.buffer.root.rewritten)
+    if lazy.is_box(index) and not (is_written and is_small_part(part, x)):
         return lazy.overlay(x, part, index)
     out = storage.rewritable(x, layout(x))
     storage.write(part, lazy.sliced(out, index))
@@ -207,7 +211,7 @@ def _scatter(how: str) -> Callable[..., Lazy]:
         if not updates.size:
             return x
         value = (updates if len(updates.pieces) == 1 else storage.stored(updates)).pieces[0].expr
-        out = storage.rewritable(x)
+        out = storage.rewritable(x, layout(x) if x.access and is_small_part(updates, x) else None)
         access, offset = _selected(storage, equation, out, x.shape, indices)
         storage.emit(Kernel(updates.shape, [Store(access, value, how, offset)]))
         return lazy.stored(x.shape, out)

@@ -9,11 +9,13 @@ from dataclasses import replace
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.motion import ScanMover, hoist_invariants
+from pullback.compiler.passes.repeats import without_repeated_loops
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.splitting import split_products
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.rules import full_p
 from pullback.ops.shape.reshaping import reshape_p
+from pullback.transforms.control.sparse_writes import with_sparse_writes
 from pullback.transforms.subgraphs import saturated, select, split
 
 
@@ -24,6 +26,15 @@ def restructure_loops(graph: Graph) -> Graph:
     graph = _merged(simplify(graph))
     graph = _moved(_trimmed(graph, graph.outputs), in_loop=False)
     return _trimmed(graph, graph.outputs)
+
+
+def sparsify(graph: Graph) -> Graph:
+    """The simplified graph with sparse writes, and those inside it too."""
+    equations = [
+        _with_subgraphs(eq, list(map(sparsify, eq.subgraphs))) if eq.is_control else eq
+        for eq in graph.equations
+    ]
+    return with_sparse_writes(replace(graph, equations=equations))
 
 
 def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> Equation:
@@ -39,7 +50,7 @@ def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> E
 def _merged(graph: Graph) -> Graph:
     """The simplified graph with one equation for all that take one course on the same operands."""
     while True:
-        graph, has_repeats = _merge_once(graph)
+        graph, has_repeats = _merge_once(without_repeated_loops(graph, _merged))
         if not has_repeats:
             return graph
         graph = simplify(graph)  # what follows two results that became one is repeated now too

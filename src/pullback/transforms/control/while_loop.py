@@ -12,14 +12,14 @@ from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Graph
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.rules import same_spec
+from pullback.transforms.batching import Shared
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary, handles
 from pullback.transforms.control.carry import is_python_number, trace_loop
 from pullback.transforms.control.cond import as_predicate
-from pullback.transforms.control.cond_rules import cond_p
-from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.control.cond_rules import any_example
 from pullback.transforms.control.while_rules import while_p
 from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.tracing import build, replay, trace
@@ -39,8 +39,8 @@ def while_loop(
         cond_fun: Gives one truth value.
         body_fun: Gives the next value, with the same shapes and dtypes.
         init_val: A tree of arrays. A Python number takes the dtype that the body gives it.
-        max_steps: Reverse mode needs this bound where the loop is captured, as under `jit`.
-            A loop that would go on past it raises `RuntimeError`.
+        max_steps: A loop that would go on past this many turns raises `RuntimeError`. It costs
+            nothing: time and memory follow the turns taken, in reverse mode too.
 
     Example:
         >>> while_loop(lambda x: x < 100, lambda x: 2 * x, 1.0)
@@ -103,29 +103,19 @@ def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Te
 def _bounded(
     test: Graph, body: Graph, consts: list[Tensor], carry: list[Tensor], max_steps: int
 ) -> list[Tensor]:
-    """The loop as a scan whose spare steps do nothing, which reverse mode can go through."""
-    count = len(consts)
-    (running,) = replay(test, consts + carry)
+    """The loop with a count of its turns, which raises if it stops for that count alone."""
+
+    def goes_on(*args: Tensor) -> Tensor:
+        return replay(test, args[:-1])[0] & (args[-1] < max_steps)
 
     def advance(*args: Tensor) -> list[Tensor]:
-        new = replay(body, args[:-1])
-        return new + replay(test, [*args[:count], *new])
+        return [*replay(body, args[:-1]), args[-1] + 1]
 
-    stay = build(lambda *args: args[count:], [*consts, *carry, running])
-    go = build(advance, stay.inputs)
-    step = build(lambda *args: cond_p(args[-1], *args, branches=(stay, go)), stay.inputs)
-    results = scan_p(
-        *consts,
-        *carry,
-        running,
-        body=step,
-        n_consts=count,
-        n_carry=len(carry) + 1,
-        length=max_steps,
-        reverse=False,
-    )
-    _check_finished_p(results[-1], max_steps=max_steps)
-    return results[:-1]
+    operands = [*consts, *carry, as_tensor(0)]
+    holds, step = build(goes_on, operands), build(advance, operands)
+    results = while_p(*operands, test=holds, body=step, n_consts=len(consts))[:-1]
+    _check_finished_p(replay(test, consts + results)[0], max_steps=max_steps)
+    return results
 
 
 def _check_finished(running: Any, max_steps: int) -> Any:
@@ -141,6 +131,9 @@ _check_finished_p: Primitive = Primitive(
     "check_finished",
     _check_finished,
     spec=same_spec,
-    batch=lambda args, _, max_steps: _check_finished_p(args[0], max_steps=max_steps),
+    batch=lambda args, _, max_steps: Shared(
+        _check_finished_p(any_example(args[0]), max_steps=max_steps)
+    ),
     has_effect=True,
+    lowering="check",
 )
