@@ -59,7 +59,8 @@ v = np.tanh(np.outer(v, v + 1) @ v + X)
 v = np.stack([v[2], X, v.max()])
 v[T] = X
 """.strip().splitlines()
-TERMS = "s v[T] v.sum() a[I] a[I] b[I] a[3] b[-1] m[R,I] m[2,I] w[I] m[R].mean()".split()
+TERMS = ["s", "v[T]", "v.sum()", "a[I]", "a[I]", "b[I]", "a[3]", "b[-1]", "w[I]"]
+TERMS += ["m[R, I]", "m[2, I]", "m[R].mean()"]
 
 
 def source(rng):

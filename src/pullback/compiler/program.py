@@ -8,11 +8,22 @@ from typing import NamedTuple
 import numpy as np
 
 from pullback.compiler.cpu.executable import Executable
+from pullback.compiler.cpu.routines.table import has_routine
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.target import Cpu, host
+from pullback.compiler.cpu.timing import time_leaves
 from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.kernels.memory import plan_memory, resolve_commits
-from pullback.compiler.loop_ir import Block, Control, HostCall, Kernel, Step, leaf_steps, walk
+from pullback.compiler.loop_ir import (
+    Block,
+    Control,
+    Effect,
+    HostCall,
+    Kernel,
+    Step,
+    leaf_steps,
+    walk,
+)
 from pullback.compiler.lowering.lower import lower
 from pullback.compiler.passes.loops import restructure_loops, sparsify
 from pullback.compiler.passes.simplify import simplify
@@ -24,12 +35,13 @@ from pullback.core.ir import Equation, Graph
 class KernelReport(NamedTuple):
     """One step of a program, for people to read."""
 
-    kind: str  # "loop", "reduce", "matmul", "control", or "numpy" for a fallback
+    kind: str  # "loop", "reduce", "matmul", "routine", "control", an effect's, or "numpy"
     shape: tuple[int, ...]
     ops: tuple[str, ...]  # the primitives that were fused into it
     line: Line | None
     equations: tuple[int, ...]  # their places in `Program.graph.equations`
     seconds: float | None = None
+    depth: int = 0  # how many loops and branches enclose it
 
 
 @contextlib.contextmanager
@@ -77,6 +89,7 @@ class Program:
         in_place = in_place or {}
         with _without_collection():
             self.graph, self._block, schedule = plan(graph, in_place, host())
+        self._memory = schedule.plan
         self.arena_bytes = schedule.plan.arena_bytes + schedule.plan.scratch_bytes
         self._fresh = [y for i, y in enumerate(graph.outputs) if i not in in_place]
         self._executable = Executable(schedule, host(), len(graph.inputs) + len(self._fresh))
@@ -88,37 +101,66 @@ class Program:
         self.run((*inputs, *outputs))
         return outputs
 
-    def kernels(self, inputs: tuple[np.ndarray, ...] | None = None) -> list[KernelReport]:
+    def kernels(
+        self, inputs: tuple[np.ndarray, ...] | None = None, inside: bool = False
+    ) -> list[KernelReport]:
         """The steps in order. Given inputs, it times each step, on copies of them.
 
-        A loop or a branch is one step, followed by the fallbacks inside it, which have no time.
+        A loop or a branch is one step. It is followed by the fallbacks in it, or with `inside` by
+        all its steps, which share its time among them. A while loop is timed for one turn.
         """
-        steps, reports = self._block.steps, []
-        times: list[float | None] = [None] * len(steps)
-        if inputs is not None and not any(equation.has_effect for equation in self.graph.equations):
-            outputs = [np.empty(y.shape, y.dtype) for y in self._fresh]
-            times = [*self._executable.time_steps((*map(np.array, inputs), *outputs))]
+        has_effects = any(
+            isinstance(x, HostCall) and x.equation.has_effect for x in leaf_steps(self._block)
+        )
+        times = {} if inputs is None or has_effects else self._times(inputs)
         places = {equation: i for i, equation in enumerate(self.graph.equations)}
-        for step, seconds in zip(steps, times):
-            reports.append(_report(step, places)._replace(seconds=seconds))
-            for block in step.blocks if isinstance(step, Control) else []:
-                reports += [
-                    _report(x, places) for x in leaf_steps(block) if isinstance(x, HostCall)
-                ]
-        return reports
+        reports = [
+            _report(step, places, loop)._replace(seconds=times.get(step), depth=depth)
+            for step, depth, loop in _all_steps(self._block.steps)
+        ]
+        return [x for x in reports if inside or not x.depth or x.kind == "numpy"]
+
+    def _times(self, inputs: tuple[np.ndarray, ...]) -> dict[Step, float]:
+        arrays = (*map(np.array, inputs), *(np.empty(y.shape, y.dtype) for y in self._fresh))
+        steps = self._block.steps
+        controls = [x for x, _, _ in _all_steps(steps) if isinstance(x, Control)]
+        times = time_leaves(self._block, self._memory, host(), arrays) if controls else {}
+        for control in reversed(controls):
+            times[control] = sum(times[x] for block in control.blocks for x in block.steps)
+        if all(control.kind != "while" for control in controls):
+            # The real program may fuse a loop or share it among threads, so it sets the scale.
+            for step, seconds in zip(steps, self._executable.time_steps(arrays)):
+                scale = seconds / (times.get(step) or 1)
+                times.update({x: times.get(x, 0) * scale for x, _, _ in _all_steps([step])})
+                times[step] = seconds
+        return times
 
 
-def _report(step: Step, places: Mapping[Equation, int]) -> KernelReport:
+def _all_steps(
+    steps: list[Step], depth: int = 0, loop: Control | None = None
+) -> Iterator[tuple[Step, int, Control | None]]:
+    """Each step, how many others enclose it, and the nearest of those."""
+    for step in steps:
+        yield step, depth, loop
+        if isinstance(step, Control):
+            for block in step.blocks:
+                yield from _all_steps(block.steps, depth + 1, step)
+
+
+def _report(step: Step, places: Mapping[Equation, int], loop: Control | None) -> KernelReport:
     if isinstance(step, Kernel):
         sources = [*(e.source for e in walk(step.roots()) if e.source), *step.sources]
         kind = "matmul" if step.product else "reduce" if step.reduced_axes() else "loop"
         shape = step.shape + (step.product.depth if step.product else ())
     elif isinstance(step, HostCall):
-        sources, kind = [step.equation], "numpy"
+        sources = [step.equation]
+        kind = "routine" if has_routine(step.equation, host()) else "numpy"
         shape = step.equation.outputs[0].shape if step.outputs else ()
+    elif isinstance(step, Effect):
+        sources, kind, shape = [step.source], step.kind, (step.size,)
     else:
-        sources, kind, shape = [step.source], "control", (step.count,)
+        sources, kind, shape = [step.source], "control", (step.count,) if step.count else ()
     sources = sorted(dict.fromkeys(sources), key=lambda equation: places.get(equation, 0))
     ops = tuple(dict.fromkeys(equation.primitive.name for equation in sources)) or ("copy",)
-    line = sources[0].line if sources else None
+    line = sources[0].line if sources else loop and loop.source.line
     return KernelReport(kind, shape, ops, line, tuple(places[x] for x in sources if x in places))

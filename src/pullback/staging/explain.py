@@ -38,8 +38,9 @@ def explain(
         inputs: Arrays to time the kernels on, or None for no times.
         recompile_reason: Why this variant was compiled, or None for the first.
     """
-    kernels = _timed_if_possible(program, captured_graph, inputs)
-    total = sum(kernel.seconds or 0.0 for kernel in kernels)
+    kernels = _timed_if_possible(program, inputs)
+    total = sum(kernel.seconds or 0.0 for kernel in kernels if not kernel.depth)
+    has_while = any(kernel.ops == ("while",) for kernel in kernels)
     summary = (
         f"{counted(len(kernels), 'kernel')} from "
         f"{counted(len(captured_graph.equations), 'captured equation')}"
@@ -48,6 +49,7 @@ def explain(
     lines = [
         summary + (f", {_duration(total)} in all" if total else ""),
         *_table(kernels, total),
+        *(["Each while loop is timed for one turn."] if total and has_while else []),
         "",
         f"Arena: {_size(program.arena_bytes)}",
         *_notes("Fell back to NumPy", fallbacks),
@@ -57,21 +59,12 @@ def explain(
     return Report("\n".join(lines))
 
 
-def _timed_if_possible(
-    program: Program, graph: Graph, inputs: Sequence[np.ndarray] | None
-) -> list[KernelReport]:
-    """The inputs may be stand-ins, on which a while loop need not end and an op may refuse."""
-    if inputs is not None and not _has_while(graph):
+def _timed_if_possible(program: Program, inputs: Sequence[np.ndarray] | None) -> list[KernelReport]:
+    """The inputs may be stand-ins, which an op may refuse."""
+    if inputs is not None:
         with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            return program.kernels(tuple(inputs))
-    return program.kernels(None)
-
-
-def _has_while(graph: Graph) -> bool:
-    return any(
-        equation.primitive.name == "while" or any(map(_has_while, subgraphs(equation).values()))
-        for equation in graph.equations
-    )
+            return program.kernels(tuple(inputs), inside=True)
+    return program.kernels(None, inside=True)
 
 
 def _table(kernels: Sequence[KernelReport], total: float) -> list[str]:
@@ -92,7 +85,7 @@ def _table(kernels: Sequence[KernelReport], total: float) -> list[str]:
             f"{row.count if is_long else i:,}",
             _duration(row.seconds) if total else "-",
             f"{row.seconds / total:.0%}" if total else "-",
-            row.kernel.kind,
+            ("" if is_long else "  " * row.kernel.depth) + row.kernel.kind,
             str(row.kernel.shape),
             _place(row.kernel.line),
             shortened(printable(", ".join(dict.fromkeys(row.kernel.ops))), 60),
@@ -105,7 +98,8 @@ def _table(kernels: Sequence[KernelReport], total: float) -> list[str]:
         for row in cells
     ]
     if rest := rows[_MAX_ROWS:]:
-        share = f", {sum(row.seconds for row in rest) / total:.0%} of the time" if total else ""
+        seconds = sum(row.seconds for row in rest if row.kernel.kind != "control")
+        share = f", {seconds / total:.0%} of the time" if total else ""
         lines.append(f"... and {counted(sum(row.count for row in rest), 'more kernel')}{share}")
     return ["", *map(str.rstrip, lines)] if rows else []
 

@@ -43,7 +43,9 @@ def test_special_values_are_numpys_and_scipys(name, dtype):
     if hasattr(np, name):
         assert_agree(got, wanted, 4)
     else:
-        np.testing.assert_allclose(got, wanted, max(4 * np.finfo(dtype).eps, 1e-12), np.finfo(dtype).tiny)
+        np.testing.assert_allclose(
+            got, wanted, max(4 * np.finfo(dtype).eps, 1e-12), np.finfo(dtype).tiny
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -193,9 +193,12 @@ class Schedule:
         self._land(leave)
         return cost
 
+    def _is_shared_out(self, step: Control) -> bool:
+        return step.kind == "parallel" and not self._in_parallel
+
     def _repeat(self, step: Control) -> float:
         turn, self.slots = self.slots, self.slots + 1
-        if step.kind == "parallel" and not self._in_parallel:
+        if self._is_shared_out(step):
             numbers = (len(self._words) + 18, 0, turn, self.scratch_slot, self.plan.scratch_bytes)
             self._turns.append(len(self._words) + 5)
             self._call(runtime.runtime().turn, step.count, [(0, number) for number in numbers])
