@@ -23,7 +23,9 @@ from pullback.ops import *
 from pullback.ops.queries import iscomplexobj, isrealobj, isscalar, ndim, shape, size
 from pullback.transforms.checkpoint import checkpoint
 from pullback.transforms.control.cond import cond
+from pullback.transforms.control.fori_loop import fori_loop
 from pullback.transforms.control.scan import scan
+from pullback.transforms.control.switch import switch
 from pullback.transforms.control.while_loop import while_loop
 from pullback.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from pullback.transforms.function import Function
@@ -104,12 +106,12 @@ __array_namespace_info__ = _ops.dtypes.NamespaceInfo
 
 __all__ = [
     "CaptureError", "Function", "GradientError", "ShapeError", "Tensor", "autograd", "bernoulli",
-    "checkpoint", "cond", "enable_grad", "get_num_threads", "get_rng_state", "grad", "gradcheck",
-    "hessian", "is_grad_enabled", "iscomplexobj", "isrealobj", "isscalar", "jacfwd", "jacobian",
-    "jacrev", "jvp", "map", "multinomial", "ndim", "no_grad", "rand", "rand_like", "randint",
-    "randn", "randn_like", "randperm", "ravel_tree", "reduce", "scan", "set_num_threads",
-    "set_rng_state", "shape", "size", "tree_map", "value_and_grad", "vjp", "vmap", "while_loop",
-    "zip_with",
+    "checkpoint", "cond", "enable_grad", "fori_loop", "get_num_threads", "get_rng_state", "grad",
+    "gradcheck", "hessian", "is_grad_enabled", "iscomplexobj", "isrealobj", "isscalar", "jacfwd",
+    "jacobian", "jacrev", "jvp", "map", "multinomial", "ndim", "no_grad", "rand", "rand_like",
+    "randint", "randn", "randn_like", "randperm", "ravel_tree", "reduce", "scan", "set_num_threads",
+    "set_rng_state", "shape", "size", "switch", "tree_map", "value_and_grad", "vjp", "vmap",
+    "while_loop", "zip_with",
 ]  # fmt: skip
 __all__ += _ops.__all__
 
