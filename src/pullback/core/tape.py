@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pullback.core.mode import mode
 
@@ -54,6 +57,19 @@ class Node:
     @property
     def is_leaf(self) -> bool:
         return self.primitive is None and not self.parents
+
+    def keep_shapes_only(self) -> None:
+        """Lets go of the first operand and the result, whose numbers the rules do not read."""
+        if self.args:
+            first, *others = self.args
+            self.args = [_blank(first.shape, first.dtype), *others]
+            self.out = _blank(self.out.shape, self.out.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _blank(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that take no memory."""
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), strides=(0,) * len(shape))
 
 
 class Pick(Node):

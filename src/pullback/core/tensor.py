@@ -203,6 +203,9 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def _stand_alone(self) -> None:
         """Makes a view forget its base."""
 
+    def _let_go(self, base: Tensor) -> None:
+        """Makes a view of `base` forget its value, since that is about to change."""
+
     def _update(self, operation: Any, other: Any) -> Self:
         if not self.shape and not hasattr(self, "_is_array") and not is_variable(self):
             return operation(self, other)  # NumPy would hold a scalar here, which never changes

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pullback.core.drafts import DRAFTS, release
 from pullback.core.errors import user_line
 from pullback.core.mode import enable_grad, mode, no_grad
 from pullback.core.tape import Node
@@ -25,6 +26,7 @@ class Lens(NamedTuple):
     get: Callable[[Tensor, Any], Tensor]  # (whole) -> part
     put: Callable[[Tensor, Tensor, Any], Tensor]  # (whole, new part) -> new whole
     numpy: Callable[[np.ndarray, Any], np.ndarray]  # NumPy's own view, to learn the layout
+    is_exact: bool = False  # that view has the very elements of the part, and they may be written
 
 
 class _Step(NamedTuple):
@@ -80,7 +82,14 @@ class View(Tensor):
         _VALUE.__set__(self, fresh._value)
         _NODE.__set__(self, fresh._node)
         link.seen_value, link.seen_node = base._value, base._node
+        if (draft := DRAFTS.get(id(link.seen_value))) is not None:
+            draft.note_view(self)
         return self
+
+    def _let_go(self, base: Tensor) -> None:
+        if self._view.base is base:
+            self._view.seen_value = None
+            _VALUE.__set__(self, None)
 
     def _stand_alone(self) -> None:
         value, node = value_of(self), self._node
@@ -103,6 +112,9 @@ def view(of: Tensor, lens: Lens, argument: Any) -> Tensor:
     step = _Step(previous, lens, argument, mode.grad)
     result._view = _Link(base, step, base._value, base._node, mode.capture)
     result._is_array = True
+    if DRAFTS and (draft := DRAFTS.get(id(base._value))) is not None:
+        release(result, base._value)
+        draft.note_view(result)
     result.__class__ = View
     return result
 
@@ -119,10 +131,12 @@ def is_view_of(candidate: Any, of: Tensor, lens: Lens, argument: Any) -> bool:
 
 def descend(link: _Link, tracked: bool = False) -> list[Tensor]:
     """The base, and what each step makes of it."""
-    chain = [link.base]
+    chain, is_draft = [link.base], id(link.base._value) in DRAFTS
     for step in link.steps():
         with enable_grad() if tracked or step.tracked else no_grad():
             chain.append(step.lens.get(chain[-1], step.argument))
+        if is_draft:
+            release(chain[-1], link.base._value)
     return chain
 
 

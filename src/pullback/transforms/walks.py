@@ -17,6 +17,7 @@ from pullback.ops.elementwise.family import Elementwise, chain, strong_product
 from pullback.ops.elementwise.identity import cast_p
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p
+from pullback.transforms.parts import ACCESSES, Parts
 
 
 def history(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
@@ -52,7 +53,7 @@ def pull_back(
 
     With `create_graph` the results have a history. With `free` the nodes give up their values.
     """
-    walk = _ReverseWalk(nodes, on_tensors=create_graph or mode.capture is not None)
+    walk = _ReverseWalk(nodes, wanted, on_tensors=create_graph or mode.capture is not None)
     found = {}
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node, seed in seeds:
@@ -75,11 +76,12 @@ class _ReverseWalk:
     They are tensors if something will differentiate or capture the walk, and else plain arrays.
     """
 
-    def __init__(self, nodes: Sequence[Node], on_tensors: bool) -> None:
+    def __init__(self, nodes: Sequence[Node], wanted: Collection[Node], on_tensors: bool) -> None:
         self.active, self.on_tensors = set(nodes), on_tensors
         self.cotangents: dict[Any, Any] = {}
         self.observer = mode.observer if mode.capture is None else None
         self.is_plain = not on_tensors and self.observer is None
+        self.parts = Parts(self.cotangents, wanted, on_tensors)
 
     def add(self, node: Node | None, g: Any) -> None:
         if node in self.active:
@@ -95,6 +97,9 @@ class _ReverseWalk:
         needs = [*map(self.active.__contains__, node.parents)]
         if True not in needs and node.args is not None:
             return False
+        if primitive in ACCESSES and self.parts.suits(node):
+            self.parts.pull(node, g, needs, self.add)
+            return True
         args, out = _saved(node, self.on_tensors)
         gradients = primitive.vjp(g, out, args, needs, **node.params)  # pyright: ignore[reportOptionalCall]
         if self.observer is not None:
@@ -145,6 +150,7 @@ def push_forward(
     on_tensors = create_graph or mode.capture is not None
     tangents: dict[Any, Any] = {node: seed if on_tensors else _raw(seed) for node, seed in seeds}
     last_user = {parent: node for node in nodes for parent in node.parents}
+    parts = Parts(tangents, wanted, on_tensors)
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node in nodes:
             incoming = [tangents.get(parent) for parent in node.parents]
@@ -152,11 +158,10 @@ def push_forward(
                 _saved(node, on_tensors)  # raises
             if all(tangent is None for tangent in incoming):
                 continue
-            if type(node) is Pick:
-                tangents[node] = incoming[0][node.index]  # pyright: ignore[reportOptionalSubscript]
-            elif node.primitive is None:
-                tangents[node] = incoming[0]
+            if node.primitive in ACCESSES and parts.suits(node):
+                parts.push(node, incoming, is_last=last_user[node.parents[0]] is node)
             else:
+                parts.share(node.parents)
                 tangents[node] = _tangent(node, incoming, on_tensors)
             for parent in node.parents:
                 if last_user[parent] is node and parent not in wanted:
@@ -166,7 +171,8 @@ def push_forward(
 
 
 def _tangent(node: Node, incoming: list[Any], on_tensors: bool) -> Any:
-    assert node.primitive is not None
+    if node.primitive is None:
+        return incoming[0][node.index] if type(node) is Pick else incoming[0]
     args, out = _saved(node, on_tensors)
     if node.primitive.jvp is not None:
         result = node.primitive.jvp(incoming, out, args, **node.params)

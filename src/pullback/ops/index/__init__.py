@@ -1,7 +1,8 @@
 """Reading and writing by position.
 
-`indexing` reduces NumPy's `x[...]` to a slice, a transpose and one of the primitives in `gathers`.
-`writing` rebinds a tensor and its base. The other modules are made of those. It may import
+`selections` reads an index, with `windows` for a slice whose ends are captured. `indexing` reduces
+it to a slice, a transpose and one of the primitives in `gathers`. `writing` rebinds a tensor and
+its base, and `in_place` spares it the copy. The other modules are made of those. It may import
 `creation` and the families before it.
 """
 

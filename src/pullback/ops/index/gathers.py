@@ -5,13 +5,16 @@ has that shape, followed by the remaining axes of `x`. An index out of range is 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from pullback.core.ir import Spec
+from pullback.core.drafts import is_small
+from pullback.core.ir import Shape, Spec
+from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import iota, zeros
 from pullback.ops.elementwise.family import Elementwise, chain
 from pullback.ops.rules import or_zeros, same_spec
@@ -77,7 +80,7 @@ def _scatter_primitive(name: str, evaluate: Any, vjp: Any) -> Primitive:
     return primitive
 
 
-def _flat_positions(x: np.ndarray, indices: tuple[np.ndarray, ...]) -> np.ndarray:
+def flat_positions(x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
     """Where in the flattened `x` each selected element lies, in row-major order."""
     rows = 0
     for index, size in zip(indices, x.shape):
@@ -88,13 +91,13 @@ def _flat_positions(x: np.ndarray, indices: tuple[np.ndarray, ...]) -> np.ndarra
 
 def _scatter_add(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     out = np.array(x, order="C")
-    np.add.at(out.reshape(-1), _flat_positions(x, indices), updates.ravel())  # quick only in 1-D
+    np.add.at(out.reshape(-1), flat_positions(x, indices), updates.ravel())  # quick only in 1-D
     return out
 
 
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     out = np.array(x, order="C")
-    out.put(_flat_positions(x, indices), updates.ravel())  # in order, so that the last write wins
+    out.put(flat_positions(x, indices), updates.ravel())  # in order, so that the last write wins
     return out
 
 
@@ -104,13 +107,31 @@ def _scatter_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any, Any]:
     if needs[0]:
         kept = scatter_p(g, zeros(updates.shape, g.dtype), *indices)
     if needs[1]:
-        # Where writes collide, only the last reaches the result.
-        turns = iota(indices[0].size).reshape(indices[0].shape)
-        last = scatter_p(zeros(x.shape[: len(indices)], np.int64), turns, *indices)
-        wins = gather_p(last, *indices) == turns
-        wins = wins.reshape(wins.shape + (1,) * (updates.ndim - wins.ndim))
-        written = chain(gather_p(g, *indices), wins)
+        written = of_last_writes(gather_p(g, *indices), indices, x.shape)
     return kept, written
+
+
+def of_last_writes(part: Any, indices: Sequence[Any], shape: Shape) -> Any:
+    """A selection with zeros for the writes that a later one to the same place undoes."""
+    count, sizes = indices[0].size, shape[: len(indices)]
+    is_known = all(type(size) is int for size in (count, *sizes))
+    if is_known and count <= 1:
+        return part
+    if mode.capture is None and is_small(count, math.prod(sizes)):
+        places = flat_positions(np.empty(sizes, np.bool_), [as_tensor(i).numpy() for i in indices])
+        wins = np.zeros(count, np.bool_)
+        wins[count - 1 - np.unique(places[::-1], return_index=True)[1]] = True
+    elif is_known and count * count <= math.prod(sizes):  # comparing all pairs is cheaper
+        turns = iota(count)
+        undone = turns[:, None] < turns
+        for index, size in zip(indices, sizes):
+            index = check_index_p(index, size=size, wrap=True).reshape(count)
+            undone = undone & (index[:, None] == index)
+        wins = ~undone.any(axis=1)
+    else:
+        turns = iota(count).reshape(indices[0].shape)
+        wins = gather_p(scatter_p(zeros(sizes, np.int64), turns, *indices), *indices) == turns
+    return chain(part, wins.reshape(indices[0].shape + (1,) * (len(shape) - len(indices))))
 
 
 # `x` with `updates` (of its dtype, in the selection's shape) added at or written to the indices.

@@ -5,15 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.drafts import is_small
 from pullback.core.errors import GradientError, ShapeError, user_line
 from pullback.core.interpreter.references import is_sole_holder
 from pullback.core.labelled.tensors import adopt_labels
 from pullback.core.mode import enable_grad, mode, setting
-from pullback.core.tensor import Tensor, as_tensor, is_variable, value_of
+from pullback.core.primitive import Primitive
+from pullback.core.tensor import Tensor, as_tensor, constant, is_variable, value_of
 from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
 from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
+from pullback.ops.index.gathers import scatter_p
+from pullback.ops.index.in_place import QUICK_TO_COPY, locate, rewritten
+from pullback.ops.shape.slices import Index, numpy_index, update_slice_p
 
-_DETACHED = Lens(lambda x, _: stop_gradient(x), lambda _, new, __: new, lambda x, _: x)
+_DETACHED = Lens(
+    lambda x, _: stop_gradient(x), lambda _, new, __: new, lambda x, _: x, is_exact=True
+)
 
 
 def detached_view(of: Tensor) -> Tensor:
@@ -41,7 +48,53 @@ def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: An
         return as_tensor(new, old.dtype)
 
     tracking = mode.grad
-    write(target, compute, other)
+    # One step back to the base is made in place anyway. More would copy what lies between.
+    is_deep = type(target) is View and target._view.step.previous is not None
+    if is_deep and can_write_at(target) and is_small(target.size, target._view.base.size):
+        write_at(target, (), lambda _, source: compute(target, source), other, scatter_p)
+    else:
+        write(target, compute, other)
+
+
+def can_write_at(target: Tensor) -> bool:
+    """Whether it is a view whose elements `write_at` can find in its base."""
+    if type(target) is not View or mode.capture is not None:
+        return False
+    link = target._view
+    value, lenses = link.base._value, [step.lens for step in link.steps()]
+    if type(value) is not np.ndarray or (_DETACHED in lenses and value.size < QUICK_TO_COPY):
+        return False  # through `.data`, no tape would keep the copy
+    return all([lens.is_exact for lens in lenses]) and not may_be_a_copy(link)
+
+
+def write_at(
+    target: Tensor,
+    part: Index | list[Tensor],
+    compute: Callable[[Tensor, Any], Tensor],
+    source: Any,
+    scatter: Primitive,
+) -> None:
+    """Scatters `compute(target, source)` into a view, by going straight to its base.
+
+    `part` is a basic index into the view, or index arrays for its leading axes.
+    """
+    base, steps = target._view.base, target._view.steps()
+    whole = layout = np.empty(base.shape, np.bool_)
+    for step in steps:
+        layout = step.lens.numpy(layout, step.argument)
+    if isinstance(part, tuple):
+        found = locate(whole, layout[numpy_index(part)])
+    else:
+        found = locate(whole, layout, [value_of(index) for index in part])
+
+    def put(_: Tensor, source: Any) -> Tensor:
+        new = compute(target, source)
+        if scatter is scatter_p and not new.shape:
+            return rewritten(update_slice_p, base, new, index=tuple(map(int, found)))
+        return rewritten(scatter, base, new, *map(constant, found))
+
+    is_unseen = any([step.lens is _DETACHED for step in steps])
+    write(detached_view(base) if is_unseen else base, put, source)
 
 
 def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any) -> None:

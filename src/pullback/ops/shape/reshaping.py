@@ -85,11 +85,13 @@ _RESHAPE = Lens(
     lambda x, shape: reshape_p(x, shape=shape),
     lambda whole, new, _: reshape_p(new, shape=whole.shape),
     np.reshape,
+    is_exact=True,
 )
 _TRANSPOSE = Lens(
     lambda x, axes: transpose_p(x, axes=axes),
     lambda _, new, axes: transpose_p(new, axes=inverse_permutation(axes)),
     np.transpose,
+    is_exact=True,
 )
 
 
