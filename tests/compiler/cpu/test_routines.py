@@ -166,6 +166,21 @@ def test_factorizations_choose_numpys_signs(seed):
     assert_agree(natively(function, a), eagerly(function, a), 1e6)
 
 
+@pytest.mark.parametrize("shape", [(3, 3), (9, 1, 1), (9, 2, 2), (2, 5, 4, 4), (8, 7, 7)])
+def test_eigenvalues_by_rotations(shape):
+    rng = np.random.default_rng(shape[-1])
+    a = rng.standard_normal(shape) * 10.0 ** rng.integers(-200, 200)
+    function = pb.value_and_grad(lambda a: np.sum(np.linalg.eigvalsh(a) * np.arange(shape[-1])))
+    assert_agree(natively(np.linalg.eigvalsh, a), np.linalg.eigvalsh(a))
+    assert_agree(natively(function, a), function(a))
+
+
+def test_tied_eigenvalues_have_the_eager_gradient():
+    function = pb.grad(lambda a: np.linalg.eigvalsh(a)[0])
+    for a in (np.zeros((3, 3)), np.eye(3), np.ones((3, 3))):
+        assert_agree([pb.jit(function)(a)], function(a))
+
+
 @pytest.mark.parametrize("n", [1, 2, 3, 5])
 def test_derivatives_of_det(n):
     a = np.random.default_rng(n).standard_normal((n, n))
@@ -220,7 +235,7 @@ LENGTHS = [64, 30, 17, 1, 2, 9, 76, 3, 4, 8, 12, 77, 26, 100, 256, 1000, 1009, 4
 @pytest.mark.parametrize("seed", seeds(6, 3 * len(LENGTHS)))
 def test_fourier_transforms(seed):
     rng, n = np.random.default_rng(seed), LENGTHS[seed % len(LENGTHS)]
-    shape, axis = [((n,), 0), ((3, n), 1), ((2, n, 3), 1)][rng.integers(3)]
+    shape, axis = [((n,), 0), ((3, n), 1), ((2, n, 3), 1), ((2, n, 11), 1)][seed % 7 % 4]
     norm, step = ["backward", "ortho", "forward"][rng.integers(3)], rng.choice([1, 1, -1])
     z = draw(rng, shape, INEXACT[2 + seed % 5 // 4])
 

@@ -48,20 +48,25 @@ def _values_spec(a: Any) -> Spec:
     return stacked([a], a.shape[-1], real=True)
 
 
-_eigh_p: Primitive = matrix_primitive(
-    "eigh",
-    np.linalg.eigh,
-    spec=lambda a: [_values_spec(a), same_spec(a)],
-    vjp=_eigh_vjp,
-    multiple=True,
-    routine="eigh",
-)
+def _hermitian(name: str) -> Primitive:
+    return matrix_primitive(
+        name,
+        np.linalg.eigh,
+        spec=lambda a: [_values_spec(a), same_spec(a)],
+        vjp=_eigh_vjp,
+        multiple=True,
+        routine=name,
+    )
+
+
+_eigh_p = _hermitian("eigh")
+_eigenbasis_p = _hermitian("eigenbasis")  # its vectors may have any sign, which allows quicker code
 _eigvalsh_p = matrix_primitive(
     "eigvalsh",
     np.linalg.eigvalsh,
     spec=_values_spec,
-    vjp=lambda g, out, args, needs: _eigh_vjp((g, None), _eigh_p.on(*args), args, needs),
-    routine="eigh",
+    vjp=lambda g, out, args, needs: _eigh_vjp((g, None), _eigenbasis_p.on(*args), args, needs),
+    routine="eigenbasis",
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pullback.compiler.cpu.builder import Vector
 from pullback.compiler.cpu.elementwise import cast
 from pullback.compiler.cpu.routines.code import Code, Index, Int
-from pullback.compiler.cpu.routines.values import Value, joined, parts
+from pullback.compiler.cpu.routines.values import Value, each, joined, parts
 from pullback.core.ir import Shape
 
 Point = Index | tuple[Index, ...]
@@ -89,9 +89,8 @@ def items(code: Code, *stacks: tuple[Operand, int]) -> Iterator[list[Operand]]:
     """
     lead = np.broadcast_shapes(*(x.shape[: len(x.shape) - rank] for x, rank in stacks))
     count, axes = math.prod(lead), len(lead)
-    groups = -(-count // code.lanes)
-    with code.loop(0, groups) as group:
-        first = (group if isinstance(group, int) else Int(code, group)) * code.lanes
+    for group in code.turns(-(-count // code.lanes)):
+        first = group * code.lanes
         points = [_unraveled(code, first + lane, lead) for lane in range(code.lanes)]
         yield [
             Operand(
@@ -148,6 +147,11 @@ class Work:
     def index(self, point: Point, lane: int = 0) -> Int:
         """An element of int64, as an index into other arrays."""
         return Int(self.code, self[point].lane(lane))
+
+    def swap(self, first: Point, second: Point, mask: Vector) -> None:
+        """Exchanges two elements in the lanes where the mask holds."""
+        x, y = self[first], self[second]
+        self[first], self[second] = each(mask.select, y, x), each(mask.select, x, y)
 
     def address(self, point: Point) -> str:
         return self.code.at(self.pointer, self.dtype, _offset(point, self._strides))

@@ -101,12 +101,21 @@ class Code(Function):
         with self.when(self.integer("icmp slt", first, last)), self.loop(first, last) as i:
             yield Int(self, str(i))
 
+    def turns(self, count: int) -> Iterator[Index]:
+        """A loop that is not unrolled, of at least one turn."""
+        with self.loop(0, count) as i:
+            yield i if isinstance(i, int) else Int(self, i)
+
+    def any(self, mask: Vector) -> str:
+        """A condition: whether the mask holds in some lane."""
+        bits = f"i{mask.code.lanes}"
+        return self.emit(f"icmp ne {bits} {self.emit(f'bitcast {mask} to {bits}')}, 0")
+
     def vectors(self, count: int) -> Iterator[tuple[Index, int]]:
         """Covers `count` elements: where each vector starts, and how many lanes it uses."""
         whole, rest = divmod(count, self.lanes)
-        if whole:
-            with self.loop(0, whole) as i:
-                yield (i if isinstance(i, int) else Int(self, i)) * self.lanes, self.lanes
+        for i in self.turns(whole) if whole else ():
+            yield i * self.lanes, self.lanes
         if rest:
             yield count - rest, rest
 
@@ -169,8 +178,7 @@ class Code(Function):
         for (lanes, size), slot in self._shared.doubts.items():
             view, dtype = self.wide(lanes), np.dtype(f"i{size}")
             bits = view.vector(f"load {view.type(dtype)}, ptr {slot}", dtype)
-            failed = self.emit(f"bitcast {bits.compare('ne', 0)} to i{lanes}")
-            onward, is_failed = self.fresh(), self.emit(f"icmp ne i{lanes} {failed}, 0")
+            onward, is_failed = self.fresh(), self.any(bits.compare("ne", 0))
             self.lines += [f"br i1 {is_failed}, label %give.up, label %{onward}", f"{onward}:"]
 
     def module(self, name: str, python: int) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from pullback.compiler.cpu.builder import Vector
 from pullback.compiler.cpu.routines import lapack
 from pullback.compiler.cpu.routines.arrays import Operand, Work, converted, copy, points
-from pullback.compiler.cpu.routines.code import Code, Index
+from pullback.compiler.cpu.routines.code import Code
 from pullback.compiler.cpu.routines.values import conjugate, each, real, size, squared
 from pullback.compiler.loop_ir import INDEX
 
@@ -68,11 +68,12 @@ def multiply(a: Work, b: Work) -> Work:
         one, zero = Work.holding(a.number(1)), Work.holding(a.number(0))
         lapack.call("gemm", a, "N", "N", n, n, n, one, a, n, b, n, zero, out, n)
         return out
-    for j, i in points(code, out.shape):
-        total = a[i, 0] * b[0, j]
-        for k in range(1, n):
-            total = a[i, k].times_plus(b[k, j], total)
-        out[i, j] = total
+    for j in code.turns(n):
+        for i in code.span(0, n):
+            total = a[i, 0] * b[0, j]
+            for k in range(1, n):
+                total = a[i, k].times_plus(b[k, j], total)
+            out[i, j] = total
     return out
 
 
@@ -97,7 +98,8 @@ def factor(a: Work, b: Work | None = None) -> Vector:
             is_larger = size(a[i, k]) > size(a[k, k])
             sign[()] = is_larger.select(-sign[()], sign[()])
             for matrix in (a,) if b is None else (a, b):
-                _swap_rows(matrix, i, k, is_larger)
+                for j in code.span(0, matrix.shape[1]):
+                    matrix.swap((i, j), (k, j), is_larger)
         # Below a pivot of 0 there are only zeros, and nothing to eliminate.
         pivot = each(size(a[k, k]).equals(0).select, a.number(1), a[k, k])
         for i in code.span(k + 1, n):
@@ -105,12 +107,6 @@ def factor(a: Work, b: Work | None = None) -> Vector:
             for j in code.span(k + 1, n):
                 a[i, j] = (-ratio).times_plus(a[k, j], a[i, j])
     return sign[()]
-
-
-def _swap_rows(a: Work, i: Index, k: Index, mask: Vector) -> None:
-    for j in a.code.span(0, a.shape[1]):
-        low, high = a[i, j], a[k, j]
-        a[i, j], a[k, j] = each(mask.select, high, low), each(mask.select, low, high)
 
 
 def require_regular(lu: Work) -> None:
@@ -131,11 +127,12 @@ def substitute(a: Work, b: Work, lower: bool, unit: bool) -> None:
         flags = "L", "L" if lower else "U", "N", "U" if unit else "N"
         lapack.call("trsm", a, *flags, n, columns, Work.holding(a.number(1)), a, n, b, n)
         return
-    for j, step in points(code, (columns, n)):
-        k = step if lower else n - 1 - step
-        b[k, j] = x = b[k, j] if unit else b[k, j] / a[k, k]
-        for i in code.span(k + 1, n) if lower else code.span(0, k):
-            b[i, j] = (-x).times_plus(a[i, k], b[i, j])
+    for step, j in points(code, (n, columns)):
+        i = step if lower else n - 1 - step
+        rest = Work.holding(b[i, j])
+        for k in code.span(0, i) if lower else code.span(i + 1, n):
+            rest[()] = (-a[i, k]).times_plus(b[k, j], rest[()])
+        b[i, j] = rest[()] if unit else rest[()] / a[i, i]
 
 
 def solve(a: Work, b: Work) -> Vector:

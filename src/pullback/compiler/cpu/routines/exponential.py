@@ -78,11 +78,13 @@ def _squarings(a: Work) -> Vector:
 
 def _combined(terms: Sequence[Work], weights: Sequence[float], onto: Work | None = None) -> Work:
     result = work_like(terms[0])
-    for j, i in points(result.code, result.shape):
-        total = result.number(0) if onto is None else onto[i, j]
-        for term, weight in zip(terms, weights, strict=True):
-            total = term[i, j].times_plus(weight, total)
-        result[i, j] = total
+    code, n = result.code, result.shape[0]
+    for j in code.turns(n):
+        for i in code.span(0, n):
+            total = result.number(0) if onto is None else onto[i, j]
+            for term, weight in zip(terms, weights, strict=True):
+                total = term[i, j].times_plus(weight, total)
+            result[i, j] = total
     return result
 
 

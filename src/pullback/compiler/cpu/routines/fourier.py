@@ -15,11 +15,12 @@ import numpy as np
 
 from pullback.compiler.cpu.builder import Vector
 from pullback.compiler.cpu.routines.arrays import Operand, items, part_dtype
-from pullback.compiler.cpu.routines.code import Code, Index
+from pullback.compiler.cpu.routines.code import Code, Index, Int
 from pullback.compiler.cpu.routines.values import Complex, conjugate
 
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
 _LANES = 4  # as many as the first radix, so that every later pass fills its vectors
+_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -166,15 +167,16 @@ def _pass(source: Signal, target: Signal, n: int, done: int, radix: int) -> None
                 target.store(q + (p * radix + k) * done, count, y, radix * done)
 
 
-def _transform(source: Signal, target: Signal, n: int) -> None:
+def _transform(source: Signal, target: Signal, n: int, lines: int = 1) -> None:
+    """Of several interleaved lines too, if `n` has only small factors."""
     radices = _radices(n)
     if radices is None:
         _by_convolution(source, target, n)
         return
-    rooms, done = [source.another(n) for _ in radices[1:3]], 1
+    rooms, done = [source.another(n * lines) for _ in radices[1:3]], lines
     for i, radix in enumerate(radices):
         following = target if i == len(radices) - 1 else rooms[i % 2]
-        _pass(source, following, n, done, radix)
+        _pass(source, following, n * lines, done, radix)
         source, done = following, done * radix
 
 
@@ -204,11 +206,38 @@ def _scale(n: int, norm: str, inverse: bool) -> float:
 
 
 def fft(code: Code, x: Operand, out: Operand, axis: int, norm: str, inverse: bool) -> None:
-    n = x.shape[axis]
-    for line, result in items(code, (x.along(axis), 1), (out.along(axis), 1)):
-        ends = _signal(line), _signal(result, _scale(n, norm, inverse))
+    n, x, out = x.shape[axis], x.along(axis), out.along(axis)
+    scale = _scale(n, norm, inverse)
+    if out.strides[-1] > 1 and out.shape[-2] >= _COLUMNS and _radices(n):
+        for matrix, result in items(code, (x, 2), (out, 2)):
+            _transform_columns(matrix, result, scale, inverse)
+        return
+    for line, result in items(code, (x, 1), (out, 1)):
+        ends = _signal(line), _signal(result, scale)
         source, target = (end.inverted() if inverse else end for end in ends)
         _transform(source, target, n)
+
+
+def _transform_columns(lines: Operand, results: Operand, scale: float, inverse: bool) -> None:
+    """Lines that lie side by side go several at a time, so that each cache line is read once."""
+    code, (total, n) = lines.code, lines.shape
+
+    def across(x: Operand, first: Index, i: Index, scale: float | None = None) -> Signal:
+        start = code.at(x.pointers[0], x.dtype, first * x.strides[0] + i * x.strides[1])
+        signal = _signal(Operand(code, (start,), (_COLUMNS,), x.strides[:1], x.dtype), scale)
+        return signal.inverted() if inverse else signal
+
+    before, after = (across(lines, 0, 0).another(n * _COLUMNS) for _ in range(2))
+    for block in code.turns(-(-total // _COLUMNS)):
+        first = Int(code, code.smaller(str(block * _COLUMNS), total - _COLUMNS))  # it may overlap
+        for i in code.span(0, n):
+            for j in range(0, _COLUMNS, _LANES):
+                before.store(i * _COLUMNS + j, _LANES, across(lines, first, i).load(j, _LANES))
+        _transform(before, after, n, _COLUMNS)
+        for i in code.span(0, n):
+            for j in range(0, _COLUMNS, _LANES):
+                x = after.load(i * _COLUMNS + j, _LANES)
+                across(results, first, i, scale).store(j, _LANES, x)
 
 
 def _mirrored(x: Signal, target: Signal, half: int, length: int, turns: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from pullback.compiler.cpu.routines import (
     exponential,
     factorizations,
     fourier,
+    jacobi,
     running,
     solving,
     sorting,
@@ -32,7 +33,7 @@ ROUTINES: dict[str, Callable[..., None]] = {
         determinants.det, determinants.slogdet, determinants.cofactors,
         exponential.expm,
         factorizations.eigh, factorizations.eig, factorizations.svd, factorizations.svdvals,
-        factorizations.qr,
+        factorizations.qr, jacobi.eigenbasis,
         fourier.fft, fourier.rfft, fourier.irfft,
         sorting.argsort, sorting.searchsorted,
         running.cumprod, running.recurrence, running.scatter_extreme,
@@ -40,7 +41,9 @@ ROUTINES: dict[str, Callable[..., None]] = {
 }  # fmt: skip
 
 _NEED_AN_ORDER = ("argsort", "searchsorted", "scatter_extreme")
-_ON_MATRICES = tuple(x.__name__ for x in (solving, determinants, exponential, factorizations))
+_ON_MATRICES = tuple(
+    x.__name__ for x in (solving, determinants, exponential, factorizations, jacobi)
+)
 _MOST_ELEMENTS = 1 << 27  # of a matrix: LAPACK counts its workspace in 32 bits
 
 
