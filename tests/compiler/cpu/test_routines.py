@@ -166,6 +166,21 @@ def test_factorizations_choose_numpys_signs(seed):
     assert_agree(natively(function, a), eagerly(function, a), 1e6)
 
 
+@pytest.mark.parametrize("n", [3, 6])
+def test_what_rounding_leaves_of_a_singular_matrix_decides_as_in_numpy(n):
+    rng = np.random.default_rng(n)
+
+    def raises(function, a):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return function(a) is None
+        return True
+
+    for function in (np.linalg.inv, np.linalg.cholesky):
+        compiled = pb.jit(function)
+        for root in rng.integers(-4, 5, (100, n, n - 1)).astype(float):
+            assert raises(compiled, root @ root.T) == raises(function, root @ root.T)
+
+
 @pytest.mark.parametrize("shape", [(3, 3), (9, 1, 1), (9, 2, 2), (2, 5, 4, 4), (8, 7, 7)])
 def test_eigenvalues_by_rotations(shape):
     rng = np.random.default_rng(shape[-1])

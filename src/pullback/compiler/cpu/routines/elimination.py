@@ -20,7 +20,8 @@ _SMALL, _SMALL_IN_LANES = 8, 16
 _SMALL_PRODUCT = 4
 
 # A pivot that cancellation has left this small may be exactly 0 in NumPy, which rounds otherwise.
-_CANCELLED = 2.0**-42
+# Errors grow from pivot to pivot, so the margin is wide, except where both call LAPACK.
+_CANCELLED, _CANCELLED_IN_LAPACK = 2.0**-34, 2.0**-44
 
 
 def in_lanes(code: Code, stack: Operand, rows: int) -> Code:
@@ -31,6 +32,10 @@ def in_lanes(code: Code, stack: Operand, rows: int) -> Code:
 
 def is_large(a: Work) -> bool:
     return a.code.lanes == 1 and a.shape[0] > _SMALL
+
+
+def _margin(a: Work) -> float:
+    return _CANCELLED_IN_LAPACK if is_large(a) else _CANCELLED
 
 
 def work_like(x: Operand | Work, shape: tuple[int, ...] | None = None) -> Work:
@@ -115,8 +120,8 @@ def require_regular(lu: Work) -> None:
     for k in code.span(0, lu.shape[0]):
         subtracted = Work.holding(code.constant(0, DOUBLE))
         for j in code.span(0, k):
-            subtracted[()] = size(lu[k, j]).times_plus(size(lu[j, k]), subtracted[()])
-        code.require(size(lu[k, k]) > subtracted[()] * _CANCELLED)
+            subtracted[()] += size(lu[j, k])  # times a ratio of at most 1
+        code.require(size(lu[k, k]) > subtracted[()] * _margin(lu))
         code.require_finite(size(lu[k, k]))
 
 
@@ -160,4 +165,4 @@ def cholesky(a: Work) -> None:
             for j in code.span(k + 1, i + 1):
                 a[i, j] = (-column).times_plus(conjugate(a[j, k]), a[i, j])
     for k in code.span(0, n):
-        code.require(squared(a[k, k]) > diagonal[k] * _CANCELLED)
+        code.require(squared(a[k, k]) > diagonal[k] * _margin(a))

@@ -3,19 +3,14 @@
 Each vector is fixed only up to its sign, and another algorithm would not choose as eager code does.
 """
 
-import numpy as np
-
 from pullback.compiler.cpu.routines import lapack
 from pullback.compiler.cpu.routines.arrays import Operand, Work, copy, items, points
 from pullback.compiler.cpu.routines.code import Code, as_index
 from pullback.compiler.cpu.routines.elimination import DOUBLE, loaded, loaded_triangle, work_like
+from pullback.compiler.cpu.routines.lapack import Room, call_with_room
 from pullback.compiler.cpu.routines.values import Complex
 
 _BLOCK = 64  # columns of room for LAPACK's blocked algorithms
-
-
-def _room(code: Code, size: int, dtype: np.dtype) -> tuple[Work, int]:
-    return Work(code, (size,), dtype), size
 
 
 def eigh(code: Code, a: Operand, *outputs: Operand) -> None:
@@ -24,11 +19,11 @@ def eigh(code: Code, a: Operand, *outputs: Operand) -> None:
     for matrix, values, *vectors in items(code, (a, 2), *zip(outputs, (1, 2))):
         work, found = loaded_triangle(matrix, lower=True), Work(code, (n,), DOUBLE)
         size = 2 * n * n * len(vectors) + (6 + _BLOCK) * n + 1
-        rooms = [*_room(code, size, work.dtype)]
+        rooms = [Room(size, work.dtype)]
         if work.dtype.kind == "c":
-            rooms += _room(code, size, DOUBLE)
-        rooms += _room(code, 5 * n + 3, lapack.integer())
-        lapack.call("syevd", work, "V" if vectors else "N", "L", n, work, n, found, *rooms)
+            rooms.append(Room(size, DOUBLE))
+        rooms.append(Room(5 * n + 3, lapack.integer()))
+        call_with_room("syevd", work, "V" if vectors else "N", "L", n, work, n, found, *rooms)
         copy(found, values)
         for result in vectors:
             copy(work, result)
@@ -39,15 +34,15 @@ def eig(code: Code, a: Operand, all_values: Operand, all_vectors: Operand) -> No
     for matrix, values, vectors in items(code, (a, 2), (all_values, 1), (all_vectors, 2)):
         work = loaded(matrix)
         found, right = work_like(work, (n,)), work_like(work)
-        room = _room(code, (4 + 2 * _BLOCK) * n + _BLOCK * (_BLOCK + 1), work.dtype)
+        room = Room((n + 4 + 2 * _BLOCK) * n + _BLOCK * (_BLOCK + 1), work.dtype)
         first, sides = ("N", "V", n, work, n, found), (right, n, right, n)
         if work.dtype.kind == "c":
-            lapack.call("geev", work, *first, *sides, *room, Work(code, (2 * n,), DOUBLE))
+            call_with_room("geev", work, *first, *sides, room, Work(code, (2 * n,), DOUBLE))
             copy(found, values)
             copy(right, vectors)
             continue
         imaginary = work_like(found)
-        lapack.call("geev", work, *first, imaginary, *sides, *room)
+        call_with_room("geev", work, *first, imaginary, *sides, room)
         # Two columns hold the real and the imaginary part of a pair of conjugate vectors.
         for j in code.span(0, n):
             values.write_finite(j, Complex(found[j], imaginary[j]))
@@ -64,11 +59,11 @@ def _singular_values(a: Work, job: str, u: Work, vh: Work) -> Work:
     k, most = min(m, n), max(m, n)
     values = Work(code, (k,), DOUBLE)
     size = (0 if job == "N" else 4 * k * k) + 7 * k + most + _BLOCK * (2 * k + most)
-    rooms = [*_room(code, size, a.dtype)]
+    rooms: list[Room | Work] = [Room(size, a.dtype)]
     if a.dtype.kind == "c":
         rooms.append(Work(code, (7 * k if job == "N" else k * (5 * k + 2 * most + 7),), DOUBLE))
     rooms.append(Work(code, (8 * k,), lapack.integer()))
-    lapack.call("gesdd", a, job, m, n, a, m, values, u, u.shape[0], vh, vh.shape[0], *rooms)
+    call_with_room("gesdd", a, job, m, n, a, m, values, u, u.shape[0], vh, vh.shape[0], *rooms)
     return values
 
 
@@ -92,12 +87,12 @@ def qr(code: Code, a: Operand, all_q: Operand, all_r: Operand, full: bool) -> No
         work, scales = work_like(matrix, (m, max(n, columns))), work_like(matrix, (min(m, n),))
         for point in points(code, (m, n)):
             work.write_finite(point, matrix[point])
-        room = _room(code, _BLOCK * max(n, columns), work.dtype)
-        lapack.call("geqrf", work, m, n, work, m, scales, *room)
+        room = Room(_BLOCK * max(n, columns), work.dtype)
+        call_with_room("geqrf", work, m, n, work, m, scales, room)
         for point in points(code, r.shape):
             r[point] = work.number(0)
         for i in code.span(0, min(m, n)):
             for j in code.span(i, n):
                 r.write_finite((i, j), work[i, j])
-        lapack.call("orgqr", work, m, columns, min(m, n), work, m, scales, *room)
+        call_with_room("orgqr", work, m, columns, min(m, n), work, m, scales, room)
         copy(work, q)

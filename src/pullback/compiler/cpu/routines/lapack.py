@@ -3,14 +3,27 @@
 import ctypes
 import functools
 import importlib
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from pullback.compiler.cpu.routines.arrays import Work
+from pullback.compiler.cpu.routines.arrays import Work, converted
 from pullback.compiler.cpu.routines.code import Code
+from pullback.compiler.cpu.routines.values import real
 
+_UNBLOCKED = 16  # rows and columns, up to which the size of a workspace changes nothing
 _BLAS = ("gemm", "trsm")
 _COMPLEX_NAMES = {"syevd": "heevd", "orgqr": "ungqr"}
+
+
+@dataclass(eq=False)
+class Room:
+    """A workspace and its length, as two arguments."""
+
+    size: int
+    dtype: np.dtype
 
 
 def _capsule(module: str, name: str) -> object:
@@ -53,6 +66,29 @@ def call(name: str, like: Work, *args: Work | str | int) -> None:
     if has_info:
         code.require(places[-1][()].equals(0))
         code.check()
+
+
+def call_with_room(name: str, like: Work, *args: Work | Room | str | int) -> None:
+    """Offers each workspace at the size that LAPACK asks for, as NumPy does.
+
+    That size chooses its blocks, and with them the rounding and even the order of eigenvalues.
+    """
+    code = like.code
+    rooms = {x: Work(code, (x.size,), x.dtype) for x in args if isinstance(x, Room)}
+
+    def offer(length: Callable[[Work], Work | int]) -> None:
+        spelled = ([rooms[x], length(rooms[x])] if isinstance(x, Room) else [x] for x in args)
+        call(name, like, *itertools.chain(*spelled))
+
+    def wanted(room: Work) -> Work:
+        asked = converted(real(room[0]), integer())
+        return Work.holding((asked < room.shape[0]).select(asked, room.shape[0]))
+
+    if max(like.shape) <= _UNBLOCKED:
+        offer(lambda room: room.shape[0])
+    else:
+        offer(lambda room: -1)
+        offer(wanted)
 
 
 def _in_memory(code: Code, x: Work | str | int) -> Work:
