@@ -222,3 +222,19 @@ def test_an_argument_with_a_unit(transform):
 def test_pandas_on_the_left_of_a_product_says_what_to_write():
     with pytest.raises(pb.GradientError, match=r"test_labelled_operands.*to_numpy\(\) @ t"):
         pb.grad(lambda w: np.sum(DATA["df"] @ w))(W)
+
+
+def test_labels_pass_into_and_out_of_a_compiled_function():
+    w, a, turned = pb.Tensor(W), DATA["a"], DATA["turned"]
+    with pytest.raises(ValueError, match="would match them by label"):
+        pb.jit(lambda w: w * a)(w) - turned
+    f = pb.jit(lambda x: (x - turned).sum())
+    assert_allclose(f(w * turned).item(), (W * turned - turned).sum())
+    with pytest.raises(ValueError, match="would match them by label"):
+        f(w * a)
+
+
+def test_a_compiled_function_refuses_to_return_a_tensor_inside_a_data_array():
+    b = along("x", [1, 2, 3])
+    with pytest.raises(pb.CaptureError, match="returns tensors inside a DataArray"):
+        pb.jit(lambda x: b * x)(W)

@@ -1,7 +1,6 @@
 """Python numbers that a compiled function reads anew on each call.
 
-`jit` hands the function a `LiveFloat` in place of each float argument, hyperparameter and
-counter.
+`jit` hands the function a `LiveFloat` in place of each float argument, hyperparameter and counter.
 Arithmetic on one is noted on a `HostTape`, which Python repeats before each compiled call.
 Whatever needs the actual number, such as a comparison, becomes a check on that tape.
 """

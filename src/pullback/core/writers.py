@@ -5,6 +5,7 @@ of it just after that was checked, so it must wait for that call to end. Later c
 reference, and leave the array alone.
 """
 
+import functools
 import threading
 import weakref
 from typing import Any
@@ -19,11 +20,11 @@ _claims: dict[int, tuple[weakref.ref[np.ndarray], set[Any]]] = {}
 
 def claim(array: np.ndarray, mutex: Any) -> weakref.ref[np.ndarray]:
     """Notes that the array may be overwritten while `mutex.lock` is held."""
-    key, claims = id(array), _claims
-    if key not in claims:
-        claims[key] = weakref.ref(array, lambda _: claims.pop(key, None)), set()
-    claims[key][1].add(mutex)
-    return claims[key][0]
+    if (key := id(array)) not in _claims:
+        # A callback that is written in Python could swallow a Ctrl-C.
+        _claims[key] = weakref.ref(array, functools.partial(_claims.pop, key)), set()
+    _claims[key][1].add(mutex)
+    return _claims[key][0]
 
 
 def settled(array: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core import tree
+from pullback.core.capture import memory_of, same_bits
 from pullback.core.errors import Line, user_line
 from pullback.core.ir import Graph, Var
 from pullback.core.live import LiveFloat
@@ -47,6 +48,7 @@ class Audit:
         )
         self._is_on, self.is_on_trial = is_on, call.effects.has_filled_caches
         self._summary = summary(call) if is_on or self.is_on_trial else []
+        self._loose = _loose(call) if self._summary else []
         self._calls = 1
         self.countdown = [2 if self._summary or not self.is_repeatable else _NEVER]
 
@@ -63,6 +65,10 @@ class Audit:
         for old, new in itertools.zip_longest(self._summary, summary(call), fillvalue=(0, None)):
             if old[0] != new[0]:
                 return new[1] or old[1] or user_line()
+        for (_, old), (var, new) in zip(self._loose, _loose(call)):
+            if old is not new and not same_bits(old, new):
+                uses = (x.line for x in call.graph.equations if any(y is var for y in x.operands))
+                return next(uses, None) or user_line()
         return None
 
     def postpone(self) -> None:
@@ -74,19 +80,20 @@ class Audit:
 def summary(call: Recording) -> Summary:
     """What the call computes, returns and writes, in a form that keeps none of it alive."""
     state = [(x.label, new) for x, new in call.rebound if x.is_read or _made(new)]
-    effects = [
-        call.result,
-        state,
-        call.entries,
-        [*call.changes.values()],
-        [g for _, g in call.grads],
-    ]
+    grads = [grad for _, grad in call.grads]
+    effects = [call.result, state, call.entries, [*call.changes.values()], grads]
     steps = [x for x in call.tape.steps if x.kind not in ("argument", "shown")]
     found: Summary = [(hash((x.kind, _described(x.args))), x.line) for x in steps]
     graph = call.graph.pruned(made.var for made in _made(effects))
     found += _equations(graph, call.closed)
     leaves, structure = tree.flatten(effects)
     return [*found, (hash((tree.describe(structure), *map(_described, leaves))), None)]
+
+
+def _loose(call: Recording) -> list[tuple[Var, np.ndarray]]:
+    """The arrays that ops read and that no place holds, such as one loaded from a file."""
+    arrays = [(var, x) for var, x in call.closed.items() if isinstance(x, np.ndarray)]
+    return [(var, x) for var, x in arrays if id(memory_of(x)) not in call.reads.arrays]
 
 
 def _made(value: Any) -> list[Made]:
@@ -104,10 +111,8 @@ def _equations(graph: Graph, closed: Any = ()) -> Iterator[tuple[int, Line | Non
         for inner in equation.subgraphs:
             yield from _equations(inner)
         parts = map(name, (*equation.inputs, *equation.outputs))
-        yield (
-            hash((equation.primitive, *parts, _described((*equation.params.values(),)))),
-            equation.line,
-        )
+        params = _described([*equation.params.values()])
+        yield hash((equation.primitive, *parts, params)), equation.line
     yield hash((*map(name, graph.outputs),)), None
 
 

@@ -167,12 +167,11 @@ def following(start: Callable[[FrameType], Follower | None]) -> Iterator[Callabl
         frame.f_trace_lines, frame.f_trace_opcodes = theirs is not None, True
         return frame.f_trace
 
-    here = sys._getframe()
-    here.f_trace_opcodes = True  # Python 3.12 wants to know before the hook is set
+    sys._getframe().f_trace_opcodes = True  # Python 3.12 wants to know before the hook is set
     sys.settrace(on_start if CAN_FOLLOW else other)
     try:
         yield lambda: sys.gettrace() is on_start
     finally:
-        here.f_trace_opcodes = False
+        sys._getframe().f_trace_opcodes = False
         if sys.gettrace() in (on_start, None):
             sys.settrace(other)

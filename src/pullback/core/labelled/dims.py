@@ -27,6 +27,12 @@ class XarrayLabels(Labels):
     def __init__(self, dims: dict[Hashable, Any]) -> None:
         self.dims = dims
 
+    def is_same(self, other: Any) -> bool:
+        if not isinstance(other, XarrayLabels) or list(self.dims) != list(other.dims):
+            return False
+        pairs = zip(self.dims.values(), other.dims.values())
+        return all(a is b or (a is not None and a.equals(b)) for a, b in pairs)
+
     def check_beside(self, other: Any) -> None:
         mine, theirs = list(self.dims), list(other.dims)
         if any(a != b for a, b in zip(mine[::-1], theirs[::-1])):

@@ -48,6 +48,10 @@ class Labels:
         """The labels of what `scan` or `vmap` takes from the first axis."""
         return None
 
+    def is_same(self, other: Any) -> bool:
+        """Whether every rule gives the same answer for both."""
+        return self is other
+
     def check_beside(self, other: Any) -> None:
         """Raises unless the library would pair these and others of its labels by position."""
 

@@ -31,6 +31,10 @@ class PandasLabels(Labels):
     def __init__(self, axes: Sequence[Any]) -> None:
         self.axes = tuple(axes)
 
+    def is_same(self, other: Any) -> bool:
+        axes = other.axes if isinstance(other, PandasLabels) else ()
+        return len(axes) == len(self.axes) and all(a.equals(b) for a, b in zip(self.axes, axes))
+
     def check_beside(self, other: Any) -> None:
         for a, b in zip(self.axes[::-1], other.axes[::-1]):
             _check(a, b)

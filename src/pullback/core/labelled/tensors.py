@@ -49,7 +49,7 @@ def labels_of(x: Any) -> Labels | None:
     if kind in UNLABELLED:
         return None
     if issubclass(kind, LabelledTensor):
-        return getattr(x, "_labels", None)  # the handles that jit makes have none
+        return x._labels
     if issubclass(kind, np.matrix):
         return MATRIX
     if hasattr(kind, "iloc") and hasattr(kind, "axes"):

@@ -147,7 +147,8 @@ def _reads_one_place(follower: Follower, op: frames.Instruction, name: str, args
         follower.store_item(first, second, third)
     else:
         if is_outside:
-            reads.collection(first).is_cache |= not follower.is_users
+            saved = reads.collection(first)
+            saved.library = follower.library or saved.library
             if name in _FILLS or name in ("extend", "update"):
                 follower.watcher.tape.forget_text(follower.frame.f_code.co_filename, op.lines)
             else:

@@ -87,7 +87,7 @@ class Effects:
             for key in keys:
                 old, new = entry(before, key), entry(now, key)
                 if old is not new and (place := self._reads.entry(saved.holder, key)):
-                    place.is_cache |= saved.is_cache
+                    place.library = place.library or saved.library
                     place.is_read |= saved.is_read and (old is MISSING or new is MISSING)
             return False
         place = Place(saved.holder, "items", None, saved.label, before)
@@ -105,8 +105,8 @@ class Effects:
             self.writes.append((place, now))
             self.counters[place.identity] = place
             return False
-        if place.is_cache and (before is MISSING or before is None) and not is_live:
-            self.has_filled_caches |= now is not before
+        if place.library and (before is MISSING or before is None) and not is_live:
+            self.has_filled_caches |= now is not before and place.library != "logging"
             place.before = now  # as if a library had filled its cache before the call
         elif same(now, before):
             if place.is_written and not (place.is_used or type(now) is bool or now is None):

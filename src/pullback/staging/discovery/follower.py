@@ -39,9 +39,9 @@ _LAYOUT = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "T", "mT", "r
 class Follower:
     """Gets the events of one frame. Its methods run just before the instruction of their name."""
 
-    def __init__(self, watcher: Watcher, frame: FrameType, steps: Steps, is_users: bool) -> None:
+    def __init__(self, watcher: Watcher, frame: FrameType, steps: Steps, library: str) -> None:
         self.watcher, self.reads, self.frame = watcher, watcher.reads, frame
-        self.steps, self.is_users = steps, is_users
+        self.steps, self.library, self.is_users = steps, library, not library
         self.handover: Handover | None = None  # of the instruction that is running
         self.after: list[Callable[[bool], None]] = []  # told whether it ended without an error
         self.is_muted = False  # it only writes text for people
@@ -145,8 +145,8 @@ class Follower:
         if not self._settle_update(place, value) and place is not None:
             place.is_written = True
         if place is not None:
-            place.is_cache = not self.is_users
-            if place.is_cache:  # it will be there on later calls, and the user may change it
+            place.library = self.library
+            if place.library:  # it will be there on later calls, and the user may change it
                 self.reads.reach(value, place.label)
 
     def _settle_update(self, target: Any, value: Any) -> bool:
@@ -266,7 +266,7 @@ class Follower:
             self.store(None, value)
             self.move([value] if type(key) is slice else [])
         else:
-            self.reads.collection(holder).is_cache = not self.is_users
+            self.reads.collection(holder).library = self.library
             self.store(self._entry(holder, key), value)
             self.move([value] if type(key) is slice else [])
 
@@ -384,7 +384,7 @@ class Follower:
         if type(value) in _LEAVES or not hasattr(type(value), "__next__"):
             return
         if isinstance(value, io.IOBase):
-            self.watcher.reads_the_world = True
+            self.watcher.reads_the_world |= not value.closed and value.readable()
         elif (
             self.is_users
             and id(value) in self.reads.outside

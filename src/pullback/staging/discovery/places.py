@@ -32,7 +32,7 @@ class Place:
         is_used: The call read it, perhaps only after writing it.
         is_written: The call gave it a value of its own. Adding to it, as `+=` does, is not that.
         is_counter: It held a number that is a run-time input.
-        is_cache: A library wrote it last.
+        library: The one that wrote it last, if any.
     """
 
     holder: Any
@@ -44,7 +44,7 @@ class Place:
     is_used: bool = False
     is_written: bool = False
     is_counter: bool = False
-    is_cache: bool = False
+    library: str = ""
 
     @property
     def identity(self) -> tuple[int, str, Any]:

@@ -49,7 +49,7 @@ class Collection:
     has_places: bool = True  # and each has a place of its own
     is_read: bool = False  # the call may depend on which entries it has
     was_walked: bool = False  # and on what each holds
-    is_cache: bool = False  # a library looks after it
+    library: str = ""  # the one that looks after it, if any
 
 
 @dataclass(eq=False)

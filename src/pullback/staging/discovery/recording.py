@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +15,8 @@ from pullback.core import tape, tree
 from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Var
-from pullback.core.labelled.tensors import labelled_like
+from pullback.core.labelled.labels import Labels
+from pullback.core.labelled.tensors import LabelledTensor, labelled_like
 from pullback.core.live import LiveFloat
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
@@ -26,6 +29,8 @@ from pullback.staging.handles import new_handle, plain_array, root
 from pullback.staging.holding import held_prints, held_signals
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.walks import history
+
+_CODE = (type, ModuleType, FunctionType, FrameType, GeneratorType)
 
 
 @dataclass(eq=False)
@@ -41,6 +46,7 @@ class Made:
     kind: type = Tensor  # or a subclass, or ndarray
     is_array: bool = False
     history: Literal["none", "leaf", "kept", "live"] = "none"
+    labels: Labels | None = None
 
 
 def is_array_argument(value: Any) -> bool:
@@ -193,6 +199,8 @@ class Recording:
             if hasattr(tensor, "_is_array"):
                 as_array(stand_in)
             stand_in._grad = tensor._grad
+            if type(tensor) is LabelledTensor:
+                stand_in._labels = tensor._labels
         return self.stand_ins[id(tensor)]
 
     def _declare(self, capture: Capture, position: int, value: Any) -> Any:
@@ -209,14 +217,23 @@ class Recording:
     def _checked(self, result: Any) -> Any:
         for leaf in tree.flatten(result)[0]:
             is_new = not (isinstance(leaf, Tensor) or id(leaf) in self.reads.outside)
-            if is_new and id(leaf) not in self._originals and hasattr(leaf, "__dict__"):
-                held = tree.flatten(list(vars(leaf).values()))[0]
-                if any(isinstance(x, Tensor) and not _is_outside(x) for x in held):
-                    raise CaptureError(
-                        f"The compiled call at {user_line()} returns tensors inside a "
-                        f"{type(leaf).__name__}. Return a tuple, a named tuple, a list or a dict."
-                    )
+            if is_new and id(leaf) not in self._originals and self._holds_a_new_tensor(leaf):
+                raise CaptureError(
+                    f"The compiled call at {user_line()} returns tensors inside a "
+                    f"{type(leaf).__name__}. Return a tuple, a named tuple, a list or a dict."
+                )
         return result
+
+    def _holds_a_new_tensor(self, value: Any) -> bool:
+        pending, seen = [value], {}
+        while pending:
+            if isinstance(part := pending.pop(), Tensor):
+                if not _is_outside(part):
+                    return True
+            elif not (id(part) in seen or id(part) in self.reads.outside):
+                seen[id(part)] = part
+                pending += [] if isinstance(part, _CODE) else gc.get_referents(part)
+        return False
 
     def _entries(
         self, copies: list[tuple[Any, Any]], given: list[Any]
@@ -245,6 +262,7 @@ class Recording:
             if isinstance(leaf, Tensor) and id(leaf) not in self._made:
                 kind = Tensor if type(leaf) is View else type(leaf)
                 made = Made(value_of(leaf), leaf._node, kind, hasattr(leaf, "_is_array"))
+                made.labels = leaf._labels if kind is LabelledTensor else None
                 self._made[id(leaf)] = leaf, made
             return leaf
 

@@ -15,7 +15,7 @@ import numpy as np
 from pullback.core.capture import memory_of
 from pullback.core.draws import generator_of
 from pullback.core.tensor import Tensor
-from pullback.staging.discovery.authors import WATCHED, Author, author_of
+from pullback.staging.discovery.authors import WATCHED, Author, author_of, package_of
 from pullback.staging.discovery.places import COLLECTIONS, is_atom, items_of
 from pullback.staging.discovery.reads import PLAIN, Reads
 
@@ -108,7 +108,8 @@ class Handover:
             members += vars(value).items()
         elif label is not None and (names := reads.namespace(value, label)) is not None:
             reads.whole(names, self.is_read, is_namespace=True)
-            reads.collection(names).is_cache |= author_of(kind) not in WATCHED
+            if author_of(kind) not in WATCHED:
+                reads.collection(names).library = package_of(kind)
             found += names.values()
         for name, member in members:
             if not name.startswith("__"):

@@ -121,9 +121,10 @@ class Watcher:
         if (steps := steps_of(code)) is None:
             self.failure = f"the bytecode of {code.co_qualname} is of an unknown kind"
             return None
-        is_own = who is Author.LIBRARY and str(module).partition(".")[0] == self._package
+        package = str(module).partition(".")[0]
+        is_users = who is Author.USER or (who is Author.LIBRARY and package == self._package)
         self.has_watched = True
-        self.running.append(Follower(self, frame, steps, who is Author.USER or is_own))
+        self.running.append(Follower(self, frame, steps, "" if is_users else package))
         return self.running[-1]
 
     def _until_imported(self, frame: FrameType, event: str, _: Any) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.capture import memory_of
 from pullback.core.ir import Var
+from pullback.core.labelled.tensors import LabelledTensor
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, is_variable
@@ -59,11 +60,8 @@ class Guards:
         expects_replacements: bool,
     ) -> None:
         self._source, self._call, self._in_place, self._forget = source, call, in_place, forget
-        self._reads, self._mutex, self._expects_replacements = (
-            call.reads,
-            mutex,
-            expects_replacements,
-        )
+        self._reads, self._mutex = call.reads, mutex
+        self._expects_replacements = expects_replacements
         self.values: dict[int, str] = {}
         self.inputs: dict[Var, str] = {}
         self.floats: dict[int, str] = {}
@@ -314,6 +312,9 @@ class Guards:
                 source.line(f"{checked} = claim({value}, {source.name(self._mutex)})")
         else:
             self._has_layout(value, tensor, label, captured)
+        if type(tensor) is LabelledTensor:
+            differs = f"not {source.constant(tensor._labels.is_same)}({name}._labels)"
+            source.miss_if(differs, f"the labels of {label} changed")
         if tensor._node is None:
             differs = f"{name}._node is not None"
         elif tensor.is_leaf:

@@ -275,6 +275,8 @@ class _Builder:
         source = self.source
         make = "wrap(" if made.kind is Tensor else f"new_handle({source.name(made.kind)}, "
         name = self.names[made] = source.local(f"{make}{self.buffers[made]}, {node})")
+        if made.labels is not None:
+            source.line(f"{name}._labels = {source.constant(made.labels)}")
         if made.is_array and not made.var.shape:
             source.line(f"{name}._is_array = True")
         if made.history == "leaf":
