@@ -1,6 +1,5 @@
 """Compiled state under Ctrl-C and under other threads."""
 
-import dis
 import sys
 import threading
 
@@ -12,28 +11,23 @@ from pullback import optim
 
 
 def interrupted(function, after):
-    """Raises KeyboardInterrupt at one point of the call. Returns whether it did."""
-    count, last = 0, {}
+    """Raises KeyboardInterrupt at one start or end of a call, as Ctrl-C can. Returns if it did."""
+    count = 0
 
-    def trace(frame, event, _):
+    def profile(frame, event, _):
         nonlocal count
-        frame.f_trace_opcodes = True
-        # As with a real signal: on entering a function, and after a call has returned.
-        count += event == "call" or (event == "opcode" and last.get(frame, "").startswith("CALL"))
-        if event == "opcode":
-            last[frame] = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+        count += event != "c_call"
         if count == after:
             raise KeyboardInterrupt
-        return trace
 
-    previous, sys._getframe().f_trace_opcodes = sys.gettrace(), True
-    sys.settrace(trace)
     try:
+        sys.setprofile(profile)
         function()
     except KeyboardInterrupt:
         return True
     finally:
-        sys.settrace(previous)
+        count = after + 1
+        sys.setprofile(None)
     return False
 
 
@@ -52,13 +46,15 @@ def test_an_interrupted_step_commits_whole_or_not_at_all(monkeypatch):
         history["steps"] = history["steps"] + 1
 
     step(), step()
-    after = 1
+    after, steps, taken = 1, 2, set()
     while interrupted(step, after):
+        taken.add(history["steps"].item() - steps)
+        step()
         steps, after = history["steps"].item(), after + 1
         assert schedule.last_epoch == steps
         assert optimizer.param_groups[0]["lr"] == pytest.approx(0.999**steps, rel=1e-9)
         assert w[0].item() == pytest.approx(-(1 - 0.999**steps) / 0.001, rel=1e-9)
-    assert 3 < history["steps"].item() < after - 10  # so some were undone, and some were finished
+    assert taken == {0, 1}
 
 
 def test_an_array_from_numpy_never_changes_under_another_threads_update():
