@@ -89,13 +89,17 @@ class MultiNode(Node):
 
     def __init__(self, *fields: Any) -> None:
         super().__init__(*fields)
-        self._picks: weakref.WeakValueDictionary[int, Pick] = weakref.WeakValueDictionary()
+        # Not a `WeakValueDictionary`, whose callbacks `jit` would take for the user's own calls.
+        self._picks: dict[int, weakref.ref[Pick]] = {}
 
     def pick(self, index: int) -> Pick | None:
         """The node of one output, or None if its dtype has no gradient."""
         if self.out[index].dtype.kind not in "fc":
             return None
-        return self._picks.setdefault(index, Pick(self, index))
+        if (known := self._picks.get(index)) is None or (pick := known()) is None:
+            pick = Pick(self, index)
+            self._picks[index] = weakref.ref(pick)
+        return pick
 
 
 def leaf(owner: Tensor) -> Node:

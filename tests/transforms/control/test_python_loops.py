@@ -148,3 +148,13 @@ def test_switch_needs_an_integer_and_a_branch():
         pb.switch(1.0, [np.sin, np.cos], 1.0)
     with pytest.raises(ValueError, match="at least one"):
         pb.switch(0, [])
+
+
+def test_both_derivatives_of_a_loop_compile_once():
+    def f(a):
+        return products(a, 0, 5)
+
+    both = pb.jit(lambda a: (pb.grad(f)(a), pb.jvp(f, (a,), (a,))[1]))
+    for _ in range(3):
+        both(A)
+    assert "Last recompiled: never" in str(both.explain())
