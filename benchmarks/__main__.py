@@ -28,7 +28,7 @@ def positive(text):
 
 def parse(argv):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add, everything = parser.add_argument, [*CASES, "import"]
+    add, everything = parser.add_argument, [*CASES, "import", "growth"]
     add("names", nargs="*", help=f"any of {', '.join([*TABLES, *everything])} (default: all)")
     add("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
     add("--scale", type=positive, default=1, help="multiplies each batch or length")
@@ -74,6 +74,8 @@ def run(args, results, console):
             if name == "import":
                 announce("")
                 results.data["imports"] = measure.import_seconds(["numpy", "pullback"], 9)
+            elif name == "growth":
+                run_growth(args, results, announce)
             elif libraries := [k for k in CASES[name].libraries if k in args.libraries]:
                 turn = args.milliseconds / 1e3
                 records = measure.measure(name, libraries, args.scale, args.rounds, turn, announce)
@@ -85,6 +87,17 @@ def run(args, results, console):
                 console.print(f"{name}, ms: {', '.join(times)}", markup=False, soft_wrap=True)
             results.save()
             progress.advance(task)
+
+
+def run_growth(args, results, announce):
+    from benchmarks import (
+        growth,  # it imports Pullback, which the other rows leave to their workers
+    )
+
+    for pattern in growth.PATTERNS:
+        announce(pattern)
+        records = {mode: growth.measure(pattern, mode, args.rounds) for mode in growth.ROWS}
+        results.data["growth"][pattern] = records
 
 
 def main(argv=None):
@@ -105,6 +118,8 @@ def main(argv=None):
     ]
     if args.scale > 1:
         tables = [report.growth_table(results, args.scale)]
+    if "growth" in args.names:
+        tables.append(report.pattern_table(results))
     console.print(Markdown("\n\n".join([*tables, *report.notes(results)])))
     console.print(f"Wrote {args.out / 'performance.md'}", markup=False)
     for name in args.names:
@@ -114,7 +129,8 @@ def main(argv=None):
             "error" in record for record in ours
         ):
             return 1
-    return 0
+    patterns = results.data["growth"].values() if "growth" in args.names else ()
+    return int(any("error" in record for records in patterns for record in records.values()))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import math
 from benchmarks.cases import CASES, LIBRARIES, PEERS
 
 COLUMNS = ("pullback", *PEERS)
+GROWTH_LIMIT = 15  # of time and of memory, for ten times the length
 _TITLES = [LIBRARIES[library].title for library in COLUMNS]
 
 
@@ -119,6 +120,23 @@ def growth_table(results, scale):
     return _table(["Workload", *_TITLES, "Ratio", "Pullback, MB", "PyTorch, MB"], rows)
 
 
+def pattern_table(results):
+    rows = []
+    for name, records in results.data["growth"].items():
+        cells, growths = [], []
+        for record in (records["eager"], records["compiled"]):
+            for field, factor in (("seconds", 1e3), ("peak_bytes", 1e-6)):
+                small, large = record.get(field, (1, math.inf))
+                growths.append(large / small)
+                cells.append(
+                    record.get("error")
+                    or f"{number(factor * large)} ({number(large / small, '×')})"
+                )
+        rows.append([name, *cells, _verdict(max(growths), GROWTH_LIMIT)])
+    titles = [f"{mode}, {unit}" for mode in ("Eager", "Compiled") for unit in ("ms", "MB")]
+    return _table(["Pattern", *titles, "Met"], rows)
+
+
 def notes(results):
     """A line for each failure, each disagreement, and each row that mixes runs."""
     lines = []
@@ -168,6 +186,14 @@ def page(results):
         "## Other measures",
         other_table(results),
     ]
+    if results.data["growth"]:
+        parts += [
+            "## Loops and indexing at ten times the length",
+            "The gradient and a `jvp` of each loop in `benchmarks/patterns.py` at 10 n rows, with "
+            f"the growth from n in brackets. None may grow more than {GROWTH_LIMIT} times. Eagerly "
+            "the loop is Python's, and compiled it is `fori_loop`. Memory is by `tracemalloc`.",
+            pattern_table(results),
+        ]
     for scale in results.scales():
         if scale > 1:
             parts.append(f"## At {scale} times the batch or length")

@@ -12,12 +12,14 @@ class Results:
 
     The file holds "machine", "imports" and "cases", where cases[scale][name] has the step's
     "flops", its "dtype", and "records" by library. A record's "run" says when it was taken.
+    growth[pattern][mode] has the "seconds" and "peak_bytes" at n and at 10 n.
     """
 
     def __init__(self, path):
         self.path = path
         empty = {"machine": None, "imports": {}, "cases": {}}
         self.data = json.loads(path.read_text(encoding="utf-8")) if path.exists() else empty
+        self.data.setdefault("growth", {})
 
     def set_machine(self, machine):
         """A busy moment can only lower a peak, so the best seen on these cores is kept."""

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import load, measure, report, worker
+from benchmarks import growth, load, measure, report, worker
 from benchmarks.__main__ import main, parse
 from benchmarks.cases import CASES, TABLES, Step
 from benchmarks.results import Results
@@ -101,3 +101,26 @@ def test_a_table_is_selected_by_its_name():
         *TABLES["scientific"],
         "mlp",
     ]
+
+
+def test_growth_past_the_limit_is_reported(tmp_path):
+    results = Results(tmp_path / "results.json")
+    linear = {"seconds": [0.001, 0.01], "peak_bytes": [1e6, 9e6]}
+    results.data["growth"] = {
+        "good": {"eager": linear, "compiled": linear},
+        "greedy": {"eager": linear, "compiled": {**linear, "peak_bytes": [1e6, 16e6]}},
+        "broken": {"eager": {"error": "fails: TypeError"}, "compiled": linear},
+    }
+    good, *others = report.pattern_table(results).splitlines()[2:]
+    assert good == "| good | 10.0 (10.0×) | 9.00 (9.00×) | 10.0 (10.0×) | 9.00 (9.00×) | yes |"
+    assert [row.endswith("| **no** |") for row in others] == [True, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", growth.PATTERNS)
+def test_each_growth_pattern_has_one_derivative_in_all_modes(name):
+    x = growth.start(40)
+    gradient, slope = growth.step_of(name, "eager")(x)
+    assert slope == pytest.approx(gradient.sum())
+    for got, expected in zip(growth.step_of(name, "compiled")(x), (gradient, slope)):
+        np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
