@@ -88,6 +88,12 @@ def descendants(graph: Graph, sources: Iterable[Var]) -> set[Var]:
     return reached
 
 
+def used_inputs(graphs: list[Graph]) -> list[bool]:
+    """Which of their inputs any of these graphs reads."""
+    read = [{*g.outputs, *(x for eq in g.equations for x in eq.operands)} for g in graphs]
+    return [any(x in own for x, own in zip(xs, read)) for xs in zip(*(g.inputs for g in graphs))]
+
+
 def tangent_flags(graph: Graph, inputs: Flags) -> list[bool]:
     """Which outputs have a tangent if the flagged inputs do."""
     reached = set(_inexact(select(graph.inputs, inputs)))

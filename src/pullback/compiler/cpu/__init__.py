@@ -5,5 +5,8 @@ pool of `threads`. `kernels` compiles each distinct `body` once: as vector `loop
 `matmul`, written with `builder`, `elementwise` and `vector_math`. `target` describes the processor
 to the other stages, and calls LLVM.
 
+`small_loops` describes a nest of small loops as one function, and `small_loop_code` writes it.
+`timing` runs a schedule that reads the clock after each step.
+
 Of the compiler it may import only `loop_ir` and `target`.
 """

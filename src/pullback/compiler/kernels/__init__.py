@@ -1,5 +1,7 @@
 """Stage 3, loop IR to loop IR.
 
 `fuse` merges kernels that walk the same points, `nests` rearranges the loops of each, and `memory`
-finds every buffer a place. Of the compiler it may import only `loop_ir` and `target`.
+finds every buffer a place. `overwriting` drops the copy before a write, where it can.
+
+Of the compiler it may import only `loop_ir` and `target`.
 """

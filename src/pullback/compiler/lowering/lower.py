@@ -28,11 +28,11 @@ from pullback.compiler.lowering.storage import Storage, layout
 from pullback.compiler.lowering.writes import early_reads, passed_through
 from pullback.compiler.target import Target, is_native
 from pullback.core.ir import Equation, Graph, Var
+from pullback.transforms.control.sparse_writes import LONG
 
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
 _MAX_PIECES = 32
-_MIN_CARRIED = 128  # elements
 
 
 def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
@@ -273,7 +273,7 @@ def _cond(
     # A long array that the branches only write to is changed where it lies, like a carry.
     carried, windows = {}, []
     for i, place in passed_through(equation).items():
-        if args[1 + place].size >= _MIN_CARRIED:
+        if args[1 + place].size >= LONG:
             (homes[i],), (carried[place],) = _carries(storage, [args[1 + place]])
             windows.append(homes[i])
     # What a branch computes from these is not hoisted, so that the other does not pay for it.

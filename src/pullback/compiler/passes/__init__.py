@@ -1,6 +1,7 @@
 """Stage 1, graph to graph.
 
 `loops` leaves each loop with only the work that needs sequence, with `motion` and `splitting`.
+It drops `repeats` too, and hands `totals` to inner loops and branches.
 `simplify` inlines, folds and drops repeated work. `tiling` runs a few rows at a time through many
 equations, cut as `row_axes` allows. All make new equations with `builder`.
 

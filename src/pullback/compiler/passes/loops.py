@@ -9,14 +9,15 @@ from dataclasses import replace
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.motion import ScanMover, hoist_invariants
-from pullback.compiler.passes.repeats import without_repeated_loops
+from pullback.compiler.passes.repeats import without_repeats
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.splitting import split_products
+from pullback.compiler.passes.totals import with_totals_passed_in
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.rules import full_p
 from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.control.sparse_writes import with_sparse_writes
-from pullback.transforms.subgraphs import saturated, select, split
+from pullback.transforms.subgraphs import saturated, select, split, used_inputs
 
 
 def restructure_loops(graph: Graph) -> Graph:
@@ -28,10 +29,11 @@ def restructure_loops(graph: Graph) -> Graph:
     return _trimmed(graph, graph.outputs)
 
 
-def sparsify(graph: Graph) -> Graph:
+def sparsify(graph: Graph, is_inner: bool = False) -> Graph:
     """The simplified graph with sparse writes, and those inside it too."""
+    graph = with_totals_passed_in(graph) if is_inner else graph
     equations = [
-        _with_subgraphs(eq, list(map(sparsify, eq.subgraphs))) if eq.is_control else eq
+        _with_subgraphs(eq, [sparsify(g, True) for g in eq.subgraphs]) if eq.is_control else eq
         for eq in graph.equations
     ]
     return with_sparse_writes(replace(graph, equations=equations))
@@ -50,7 +52,7 @@ def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> E
 def _merged(graph: Graph) -> Graph:
     """The simplified graph with one equation for all that take one course on the same operands."""
     while True:
-        graph, has_repeats = _merge_once(without_repeated_loops(graph, _merged))
+        graph, has_repeats = _merge_once(without_repeats(graph, _merged))
         if not has_repeats:
             return graph
         graph = simplify(graph)  # what follows two results that became one is repeated now too
@@ -126,12 +128,6 @@ def _trimmed(graph: Graph, outputs: list[Var]) -> Graph:
     return Graph(graph.inputs, constants, kept[::-1], outputs)
 
 
-def _used(graphs: list[Graph]) -> list[bool]:
-    """Which of their inputs any of these graphs reads."""
-    read = [{*g.outputs, *(x for eq in g.equations for x in eq.operands)} for g in graphs]
-    return [any(x in own for x, own in zip(xs, read)) for xs in zip(*(g.inputs for g in graphs))]
-
-
 def _trim(equation: Equation, wanted: list[bool]) -> Equation:
     name, params = equation.primitive.name, equation.params
     n_consts = params.get("n_consts", 0)
@@ -144,10 +140,10 @@ def _trim(equation: Equation, wanted: list[bool]) -> Equation:
             _trimmed(g, g.outputs if g is params.get("test") else select(g.outputs, flags))
             for g in equation.subgraphs
         ]
-        return _used(graphs)[n_consts:]
+        return used_inputs(graphs)[n_consts:]
 
     carry = saturated(wanted[:n_carry], carry_read)
-    used = _used(graphs)
+    used = used_inputs(graphs)
     used[n_consts : n_consts + n_carry] = carry
     counts = {"n_consts": sum(used[:n_consts]), "n_carry": sum(carry)}
     equation = _with_subgraphs(

@@ -4,6 +4,7 @@ A small matrix product on each turn is slow, and one large product for all turns
 
 - what is the same on every turn is computed once, before the loop;
 - `x_t @ W`, which needs no carry, is computed for all steps before the loop;
+- so is `sin(t)`, and any other costly function of a few numbers that needs no carry;
 - `h_t @ V`, which no carry needs, is computed for all steps after the loop;
 - `total += a_t.T @ b_t`, a weight's gradient, is one product of stacked operands after the loop.
 """
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.core.ir import Equation, Graph, Var
+from pullback.core.native import POLYNOMIAL
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.contract.products import contract_p
 from pullback.ops.reduce.reductions import sum_p
@@ -25,6 +27,7 @@ from pullback.transforms.subgraphs import descendants, rewired, split
 
 # New stacks may take this many bytes, or this multiple of those that the loop has already.
 _STACK_BYTES, _GROWTH = 32 << 20, 2
+_TINY = 4  # elements, which fill no vector
 _SIZEABLE = 64  # elements; a smaller result is as quick to compute inside the loop
 
 
@@ -107,7 +110,7 @@ class ScanMover:
     def run(self) -> None:
         self._sink_accumulators()
         self._sink_results()
-        early = [eq.outputs[0] for eq in self.body.equations if self._is_weight_product(eq)]
+        early = [eq.outputs[0] for eq in self.body.equations if self._gains_early(eq)]
         for var in reversed(early):
             wanted = var not in self.sequential and var in self._ancestors(self._outputs())
             if wanted and self._afford(self._ancestors([var]) & self.varying):
@@ -152,6 +155,17 @@ class ScanMover:
         """Whether it multiplies something that changes by a sizeable matrix that does not."""
         fixed = [x for x in equation.operands if x not in self.varying]
         return equation.primitive is contract_p and len(fixed) == 1 and fixed[0].size >= _SIZEABLE
+
+    def _gains_early(self, equation: Equation) -> bool:
+        """Whether it is much quicker for all steps at once, if it needs no carry."""
+        primitive, values = equation.primitive, [*equation.operands, *equation.outputs]
+        if primitive.multiple or equation.outputs[0] not in self.varying:
+            return False
+        is_costly = (
+            primitive.cost >= POLYNOMIAL if primitive.elementwise else not primitive.lowering
+        )
+        is_tiny = all(x.size <= _TINY for x in values if x in self.varying)
+        return (is_costly and is_tiny) or self._is_weight_product(equation)
 
     def _all_steps(
         self, builder: GraphBuilder, outputs: list[Var], stacks: dict[Var, Var]

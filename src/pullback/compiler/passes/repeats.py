@@ -1,56 +1,73 @@
-"""Dropping a loop whose work a later one does again, beside more of its own.
+"""Dropping a loop or a branch whose work a later one does again, beside more of its own.
 
-That is what `jvp` leaves: a loop for the values, and then one for the values and their tangents.
+That is what `jvp` leaves: one for the values, and then one for the values and their tangents.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.simplify import simplify
 from pullback.core.ir import Equation, Graph, Var
-from pullback.transforms.subgraphs import split
+from pullback.transforms.subgraphs import specs_of, split
 
 
-def without_repeated_loops(graph: Graph, merged: Callable[[Graph], Graph]) -> Graph:
+def without_repeats(graph: Graph, merged: Callable[[Graph], Graph]) -> Graph:
     """An equivalent graph. `merged` makes one variable of those in a body that must be equal."""
-    loops = [eq for eq in graph.equations if eq.is_control and eq.primitive.name != "cond"]
-    for i, first in enumerate(loops):
-        for second in loops[i + 1 :] if _may_go(first) else []:
-            same = _extends(second, first) and _same_results(first, second, merged)
-            if same and (shorter := _without(graph, first, same)) is not None:
-                return without_repeated_loops(shorter, merged)
+    while (shorter := _without_one(graph, merged)) is not None:
+        graph = shorter
     return graph
 
 
-def _groups(loop: Equation, items: list[Var]) -> list[list[Var]]:
-    """Consts, carry and xs."""
-    return split(items, loop.params["n_consts"], loop.params.get("n_carry", len(loop.outputs)))
+def _without_one(graph: Graph, merged: Callable[[Graph], Graph]) -> Graph | None:
+    alike: dict[object, list[Equation]] = defaultdict(list)
+    for second in graph.equations:
+        if not second.is_control or not (start := _start(second)):
+            continue
+        steps = map(second.params.get, ("length", "reverse"))
+        earlier = alike[second.primitive, start[0], *steps]
+        for first in earlier:
+            same = _extends(second, first) and _same_results(first, second, merged)
+            if same and (shorter := _without(graph, first, same)) is not None:
+                return shorter
+        earlier += [] if second.has_effect else [second]
+    return None
 
 
-def _may_go(loop: Equation) -> bool:
-    return bool(_groups(loop, loop.inputs)[1]) and not loop.has_effect
+def _groups(control: Equation, items: list[Var]) -> list[list[Var]]:
+    """The consts, the carry and the xs among its subgraphs' inputs, or among its own."""
+    if control.primitive.name == "cond":
+        return [items[len(items) - len(control.subgraphs[0].inputs) :], [], []]
+    params = control.params
+    return split(items, params["n_consts"], params.get("n_carry", len(control.outputs)))
+
+
+def _start(control: Equation) -> list[Var]:
+    """A branch's predicate, or a loop's first carry."""
+    is_branch = control.primitive.name == "cond"
+    return control.inputs[:1] if is_branch else _groups(control, control.inputs)[1]
 
 
 def _extends(second: Equation, first: Equation) -> bool:
-    """Whether it has all the operands of the first, and a longer carry that begins the same."""
-    if any(first.params.get(key) != second.params.get(key) for key in ("length", "reverse")):
-        return False
+    """Whether it has the operands of the first and more, and results that could include its."""
     (consts, carry, xs), (more_consts, more, more_xs) = (
-        _groups(loop, loop.inputs) for loop in (first, second)
+        _groups(control, control.inputs) for control in (first, second)
     )
-    is_longer = len(more) > len(carry) and more[: len(carry)] == carry
-    return is_longer and {*consts} <= {*more_consts} and {*xs} <= {*more_xs}
+    if len(second.outputs) <= len(first.outputs) or more[: len(carry)] != carry:
+        return False
+    if not carry and specs_of(second.outputs[: len(first.outputs)]) != specs_of(first.outputs):
+        return False
+    return first.inputs != second.inputs and {*consts} <= {*more_consts} and {*xs} <= {*more_xs}
 
 
 def _same_results(
     first: Equation, second: Equation, merged: Callable[[Graph], Graph]
 ) -> dict[Var, Var] | None:
-    """For each result of the first loop, the second's that equals it."""
+    """For each result of the first, the second's that equals it."""
     (consts, carry, xs), outer = _groups(first, first.inputs), _groups(second, second.inputs)
-    same = dict(zip(first.outputs[: len(carry)], second.outputs))
-    for key in ("test", "body") if "test" in first.params else ("body",):
-        a, b = first.params[key], second.params[key]
+    mine, theirs = [], []
+    for a, b in zip(first.subgraphs, second.subgraphs):
         inner = _groups(second, b.inputs)
         # Operands that are one variable outside are one inside.
         const_of, x_of = (dict(zip(outer[i], inner[i])) for i in (0, 2))
@@ -58,15 +75,18 @@ def _same_results(
         others = [*map(const_of.get, outer[0]), *inner[1], *map(x_of.get, outer[2])]
         builder = GraphBuilder()
         outputs = builder.splice(a, own) + builder.splice(b, others)
-        both = merged(simplify(builder.graph(b.inputs, outputs)))
-        mine, theirs = split(both.outputs, len(a.outputs))
-        if mine[: len(carry)] != theirs[: len(carry) if key == "body" else 1]:
+        left, right = split(
+            merged(simplify(builder.graph(b.inputs, outputs))).outputs, len(a.outputs)
+        )
+        count = 1 if a is first.params.get("test") else len(carry)
+        if left[:count] != right[:count]:
             return None
-        stacks = dict(zip(theirs[len(outer[1]) :], second.outputs[len(outer[1]) :]))
-        if not stacks.keys() >= set(mine[len(carry) :]):
-            return None
-        same.update((y, stacks[x]) for x, y in zip(mine[len(carry) :], first.outputs[len(carry) :]))
-    return same
+        mine.append(left[count:])
+        theirs.append(right[len(outer[1]) :])
+    # Any other result is known by what stands for it in each subgraph.
+    known = dict(zip(zip(*theirs), second.outputs[len(outer[1]) :]))
+    results = second.outputs[: len(carry)] + [known[x] for x in zip(*mine) if x in known]
+    return dict(zip(first.outputs, results)) if len(results) == len(first.outputs) else None
 
 
 def _without(graph: Graph, loop: Equation, same: dict[Var, Var]) -> Graph | None:

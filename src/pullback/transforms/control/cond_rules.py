@@ -4,18 +4,21 @@ Its operands are a 0-d boolean and then those of the branches, `(if_false, if_tr
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pullback.core.ir import Graph
+from pullback.core.ir import Graph, Var
 from pullback.core.tensor import Tensor
 from pullback.ops.creation.filled import zeros
 from pullback.ops.elementwise.arithmetic import logical_not, where_p
 from pullback.ops.index.gathers import gather_p
 from pullback.ops.reduce.reductions import any_p, argmax_p
+from pullback.ops.rules import zeros_of
 from pullback.ops.shape.reshaping import reshape_p
 from pullback.transforms.batching import batch_size, batched_graph, marked, run_batched, widened
+from pullback.transforms.control.residuals import small_reads
 from pullback.transforms.subgraphs import (
     Flags,
     GraphPrimitive,
@@ -23,13 +26,15 @@ from pullback.transforms.subgraphs import (
     either,
     jvp_graph,
     present,
+    rewired,
     select,
     specs_of,
     spread,
     tangent_flags,
+    used_inputs,
     vjp_graph,
 )
-from pullback.transforms.tracing import build, interpreter
+from pullback.transforms.tracing import build, interpreter, replay
 
 Branches = tuple[Graph, Graph]
 
@@ -49,16 +54,45 @@ def _vjp(g: Any, out: Any, args: Any, needs: Any, branches: Branches) -> list[An
     wanted = [a and b for a, b in zip(needs[1:], reached)]
     if not any(wanted):
         return [None] * len(args)
-    backward = tuple(vjp_graph(branch, seeded, wanted) for branch in branches)
-    return [None, *spread(cond_p(*args, *select(g, seeded), branches=backward), wanted)]
+    backward = [vjp_graph(branch, seeded, wanted) for branch in branches]
+    operands = [*args[1:], *select(g, seeded)]
+    reads = [small_reads(graph, graph.inputs[len(args) - 1 :]) for graph in backward]
+    if any(reads):
+        backward, operands = _with_reads_made(backward, reads, args, operands)
+    return [None, *spread(cond_p(args[0], *operands, branches=tuple(backward)), wanted)]
+
+
+def _with_reads_made(
+    backward: list[Graph], reads: list[list[Var]], args: Any, operands: list[Any]
+) -> tuple[list[Graph], list[Any]]:
+    """Backward branches that take what they read of long arrays, and their operands.
+
+    A loop around them then stores those parts on each turn, and not the arrays.
+    """
+    every, count = reads[0] + reads[1], len(args) - 1
+
+    def reader(graph: Graph, own: list[Var]) -> Graph:
+        piece = rewired(graph, graph.inputs[:count], own)
+
+        def read(*inputs: Tensor) -> list[Tensor]:
+            values = dict(zip(own, replay(piece, inputs)))
+            return [values[x] if x in values else zeros_of(x) for x in every]
+
+        return build(read, piece.inputs)
+
+    operands = operands + cond_p(*args, branches=tuple(map(reader, backward, reads)))
+    graphs = [rewired(graph, graph.inputs + every, graph.outputs) for graph in backward]
+    used = used_inputs(graphs)
+    return [replace(x, inputs=select(x.inputs, used)) for x in graphs], select(operands, used)
 
 
 def _jvp(tangents: Any, out: Any, args: Any, branches: Branches) -> list[Any]:
+    """The branch runs again, with tangents. The compiler drops the first run."""
     seeded = present(tangents[1:])
     wanted = _flow(present(tangents), branches)
-    graphs = [jvp_graph(branch, seeded, wanted) for branch in branches]
-    forward = tuple(graph.pruned(graph.outputs[len(out) :]) for graph in graphs)
-    return spread(cond_p(*args, *select(tangents[1:], seeded), branches=forward), wanted)
+    forward = tuple(jvp_graph(branch, seeded, wanted) for branch in branches)
+    results = cond_p(*args, *select(tangents[1:], seeded), branches=forward)
+    return spread(results[len(out) :], wanted)
 
 
 def choose(mask: Tensor, chosen: Tensor, other: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ A body goes from `(*consts, *carry, *xs)` to `(*carry, *ys)`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pullback.core.ir import Graph, Var
@@ -13,6 +14,7 @@ from pullback.ops.rules import or_zeros
 from pullback.transforms.batching import batched_loop_body, run_batched, widened
 from pullback.transforms.control.cond_rules import any_example, choose, stand_ins
 from pullback.transforms.control.residuals import residuals
+from pullback.transforms.control.undoing import undo
 from pullback.transforms.subgraphs import (
     Flags,
     cotangent_flags,
@@ -95,20 +97,28 @@ class ReversedLoop(NamedTuple):
 
     Attributes:
         forward: The body again, with residuals in the place of its `ys`.
-        backward: From `(*consts, *seeds, *xs, *residuals)` to a gradient for each active input.
+        backward: From `(*consts, *seeds, *xs, *residuals)` to the restored arrays, and then a
+            gradient for each active input.
+        restored: The leaves of the carry that `backward` gets by undoing writes.
         active: The body's inputs that get a gradient.
         seeded: Its outputs that have a cotangent.
     """
 
     forward: Graph
     backward: Graph
+    restored: list[bool]
     active: list[bool]
     seeded: list[bool]
 
     def seeds(self, consts: Sequence[Any], g: Sequence[Any], out: Sequence[Any]) -> list[Any]:
-        """The consts' gradients so far, and then the cotangents."""
+        """The final arrays to restore, the consts' gradients so far, and the cotangents."""
         totals = map(zeros_like, select(consts, self.active))
-        return [*totals, *map(or_zeros, select(g, self.seeded), select(out, self.seeded))]
+        cotangents = map(or_zeros, select(g, self.seeded), select(out, self.seeded))
+        return [*select(out, self.restored), *totals, *cotangents]
+
+    def gradients(self, results: Sequence[Any]) -> list[Any]:
+        """One for each operand, or None, from the results of the backward loop."""
+        return spread(results[sum(self.restored) :], self.active)
 
 
 def reversed_loop(
@@ -131,9 +141,25 @@ def reversed_loop(
     consts, carry, xs, seeds = split(step.inputs, n_consts, n_carry, count - n_consts - n_carry)
     next_carry, gradients = split(step.outputs, n_carry)
     kept = residuals(step, carry, xs, seeds, gradients)
-    forward = Graph(step.inputs[:count], step.constants, step.equations)
-    backward = rewired(step, consts + seeds + xs + kept, gradients)
-    return ReversedLoop(forward.pruned(next_carry + kept, effects=False), backward, active, seeded)
+    options = [undo(step, old, new) for old, new in zip(carry, next_carry)]
+    restored = [x is not None and not set(kept).isdisjoint(x.versions) for x in options]
+    undos = [x for x in select(options, restored) if x is not None]
+
+    versions = {var for x in undos for var in x.versions}
+    restoring = [equation for x in undos for equation in x.restoring]
+    at_hand = {*consts, *xs, *step.constants, *versions}
+    wanted = dict.fromkeys([*kept, *(x for equation in restoring for x in equation.operands)])
+    kept = [x for x in wanted if x not in at_hand]
+    saving = [equation for x in undos for equation in x.saving]
+    forward = Graph(step.inputs[:count], step.constants, step.equations + saving)
+    others = [equation for equation in step.equations if versions.isdisjoint(equation.outputs)]
+    backward = rewired(
+        replace(step, equations=restoring + others),
+        consts + select(next_carry, restored) + seeds + xs + kept,
+        select(carry, restored) + gradients,
+    )
+    forward = forward.pruned(next_carry + kept, effects=False)
+    return ReversedLoop(forward, backward, restored, active, seeded)
 
 
 class BatchedWhile(NamedTuple):

@@ -4,6 +4,7 @@ from pullback.core.ir import Equation, Graph, Var
 from pullback.core.native import DIVISION
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.shape.slices import slice_p
+from pullback.transforms.control.sparse_writes import is_small_part
 from pullback.transforms.subgraphs import descendants
 
 _SMALL = 16  # elements, which take next to no time or room
@@ -18,6 +19,19 @@ def _is_worth_keeping(equation: Equation) -> bool:
     if primitive is sum_p:
         return largest > _SMALL
     return primitive.cost > DIVISION
+
+
+def small_reads(graph: Graph, cotangents: list[Var]) -> list[Var]:
+    """What a backward pass needs of long arrays of the forward pass, where that is little."""
+    backward, needed, kept = descendants(graph, cotangents), set(graph.outputs), []
+    for equation in reversed(graph.equations):
+        used = [var for var in equation.outputs if var in needed]
+        is_little = any(all(is_small_part(y, x) for y in used) for x in equation.operands)
+        if used and is_little and used[0] not in backward:
+            kept += used
+        elif used:
+            needed.update(equation.operands)
+    return kept[::-1]
 
 
 def residuals(

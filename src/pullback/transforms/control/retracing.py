@@ -14,6 +14,7 @@ import numpy as np
 from pullback.core.ir import Graph, Spec
 from pullback.core.primitive import PRIMITIVES, Primitive
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.elementwise.arithmetic import minimum
 from pullback.ops.rules import same_spec
 from pullback.transforms.batching import batch_size, batched_loop_body, marked, widened
 from pullback.transforms.control.loop_bodies import (
@@ -37,6 +38,8 @@ from pullback.transforms.subgraphs import (
 from pullback.transforms.tracing import build, interpreter, replay
 
 Counts = tuple[int, int, int]
+
+_STRETCHES = (1024, 32, 1)  # turns
 
 
 def _evaluate(
@@ -106,19 +109,33 @@ def _on_a_stack(
 def _by_recomputing(
     *args: Tensor, test: Graph, forward: Graph, backward: Graph, counts: Counts
 ) -> list[Tensor]:
-    """The same with no stack, and so with a derivative: each turn back starts from the start."""
-    consts, carry, _, back = split(args, *counts)
+    """The same with no stack, and so with a derivative.
+
+    It goes back through stretches of turns, and finds each one's carry by running forward from the
+    start of the longer stretch around it.
+    """
+    consts, carry, back_consts, back = split(args, *counts)
 
     def advance(operands: list[Tensor]) -> list[Tensor]:
         return replay(forward, operands)[: len(carry)]
 
-    def retreat(turn: Tensor, fixed: list[Tensor], back: list[Tensor]) -> list[Tensor]:
-        consts, start, back_consts = split(fixed, *counts[:2])
-        state = _count_down(turn, lambda _, consts, state: advance(consts + state), consts, start)
-        return replay(backward, back_consts + back + replay(forward, consts + state)[len(carry) :])
+    def retreat(known: list[Tensor], back: list[Tensor], lengths: Sequence[int]) -> list[Tensor]:
+        """Goes back over some turns. `known` is `(*consts, *carry, *back consts, how many)`."""
+        if not lengths:
+            there, back_consts, _ = split(known, counts[0] + counts[1], counts[2])
+            return replay(backward, back_consts + back + replay(forward, there)[len(carry) :])
+
+        def stretch(i: Tensor, known: list[Tensor], back: list[Tensor]) -> list[Tensor]:
+            consts, start, back_consts, (turns,) = split(known, *counts)
+            skipped = i * lengths[0]
+            start = _count_down(skipped, lambda _, a, b: advance(a + b), consts, start)
+            own = minimum(turns - skipped, lengths[0])
+            return retreat([*consts, *start, *back_consts, own], back, lengths[1:])
+
+        return _count_down(-(-known[-1] // lengths[0]), stretch, known, back)
 
     turns = _count_turns(test, advance, consts, carry)
-    return _count_down(turns, retreat, list(args[: sum(counts)]), back)
+    return retreat([*consts, *carry, *back_consts, turns], back, _STRETCHES)
 
 
 def _flow(seeded: Flags, test: Graph, forward: Graph, backward: Graph, counts: Counts) -> Flags:

@@ -88,11 +88,11 @@ def _vjp(
         *stored,
         body=loop.backward,
         n_consts=n_consts,
-        n_carry=sum(loop.active[: n_consts + n_carry]),
+        n_carry=sum(loop.restored + loop.active[: n_consts + n_carry]),
         length=length,
         reverse=not reverse,
     )
-    return spread(results, loop.active)
+    return loop.gradients(results)
 
 
 def _swapped(values: Sequence[Tensor], batched: Flags) -> list[Tensor]:

@@ -5,21 +5,23 @@ a write to the total. And each write waits as long as it can, so that what reads
 done so, and the array can be changed where it lies. Nothing may differentiate the result.
 """
 
+import functools
 from dataclasses import replace
 from typing import Any
 
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.axes import inverse_permutation
+from pullback.ops.shape.slices import Index
 
 WRITES = frozenset({"scatter", "scatter_add", "update_slice"})
 REARRANGEMENTS = frozenset({"transpose", "reshape", "copy"})
-_LONG = 128  # elements; a shorter array is as quick to make anew
-_MAX_NESTING = 16
+LONG = 128  # elements; a shorter array is as quick to make anew
+_MAX_STEPS = 64
 
 
 def is_small_part(part: Any, whole: Any) -> bool:
-    return whole.size >= _LONG and 16 * part.size <= whole.size
+    return whole.size >= LONG and 16 * part.size <= whole.size
 
 
 def with_sparse_writes(graph: Graph) -> Graph:
@@ -34,65 +36,94 @@ class _Accumulator:
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.equations = graph, []
-        self.sparse: dict[Var, tuple[Equation, int]] = {}  # its maker, and how many lie behind it
+        self.makers: dict[Var, Equation] = {}  # of the sparse variables, as they were written
+        self.steps: dict[Var, int] = {}  # how many equations make each from zeros
 
     def run(self) -> Graph:
         for equation in self.graph.equations:
-            if equation.primitive.name == "add" and self._rewrite_sum(equation):
-                continue
-            self.equations.append(equation)
-            if (nesting := self._nesting(equation)) is not None and nesting < _MAX_NESTING:
-                self.sparse[equation.outputs[0]] = equation, nesting
+            terms = summands(equation)
+            term = min(
+                (x for x in terms if self.steps.get(x)), key=self.steps.__getitem__, default=None
+            )
+            if term is None:
+                self.equations.append(equation)
+            else:
+                self._added(terms[terms[0] is term], term)
+                self.equations[-1].outputs = equation.outputs
+            if (steps := self._steps(equation)) is not None and steps <= _MAX_STEPS:
+                self.makers[equation.outputs[0]], self.steps[equation.outputs[0]] = equation, steps
         return replace(self.graph, equations=self.equations).pruned()
 
-    def _nesting(self, equation: Equation) -> int | None:
-        """How many equations make the result from zeros; None if it is not sparse."""
+    def _steps(self, equation: Equation) -> int | None:
+        """None if the result is not sparse."""
         name, inputs = equation.primitive.name, equation.inputs
         if name == "full":
             return 0 if equation.params["value"] == 0 else None
         if name == "embed" and is_small_part(inputs[0], equation.outputs[0]):
             return 1
         is_few = name == "scatter_add" and 4 * inputs[1].size <= inputs[0].size
-        if (is_few or name in (*REARRANGEMENTS, "embed")) and inputs[0] in self.sparse:
-            return self.sparse[inputs[0]][1] + 1
+        parts = inputs[:1] if is_few or name in (*REARRANGEMENTS, "embed") else summands(equation)
+        if parts and all(x in self.steps for x in parts):
+            return sum(self.steps[x] for x in parts) + any(self.steps[x] or is_few for x in parts)
         return None
 
-    def _rewrite_sum(self, add: Equation) -> bool:
-        (out,), terms = add.outputs, add.operands
-        if [(x.shape, x.dtype) for x in terms] != [(out.shape, out.dtype)] * 2:
-            return False
-        for total, term in (terms, terms[::-1]):
-            if term in self.sparse and self.sparse[term][1] and out.dtype.kind in "fc":
-                self._added(total, term)
-                self.equations[-1].outputs = [out]
-                return True
-        return False
+    def _emit(self, like: Equation, name: str, *inputs: Any, **params: Any) -> Var:
+        primitive = PRIMITIVES[name]
+        out = Var(*primitive.output_specs(inputs, params)[0])
+        changes = {"inputs": list(inputs), "params": params, "outputs": [out]}
+        self.equations.append(replace(like, primitive=primitive, **changes))
+        return out
 
     def _added(self, total: Var, term: Var) -> Var:
-        maker = self.sparse[term][0]
-
-        def emit(name: str, *inputs: Var, **params: Any) -> Var:
-            primitive = PRIMITIVES[name]
-            out = Var(*primitive.output_specs(inputs, params)[0])
-            changes = {"inputs": list(inputs), "params": params, "outputs": [out]}
-            self.equations.append(replace(maker, primitive=primitive, **changes))
-            return out
-
-        name, params = maker.primitive.name, maker.params
-        if name == "full":
+        if not self.steps[term]:
             return total
-        inner, *rest = maker.inputs
+        maker = self.makers[term]
+        name, params, (inner, *rest) = maker.primitive.name, maker.params, maker.inputs
+        emit = functools.partial(self._emit, maker)
+        if name == "add":
+            return self._added(self._added(total, inner), *rest)
         if name == "scatter_add":
             return emit(name, self._added(total, inner), *rest)
         if name == "embed":
-            part = emit("slice", total, index=params["index"])
-            part = self._added(part, inner) if inner in self.sparse else emit("add", part, inner)
-            return emit("update_slice", total, part, index=params["index"])
+            return self._added_at(total, inner, maker)
         if name == "transpose":
             total = emit(name, total, axes=inverse_permutation(params["axes"]))
         elif name == "reshape":
             total = emit(name, total, shape=inner.shape)
         return emit(name, self._added(total, inner), **params)
+
+    def _added_at(self, total: Var, term: Var, embed: Equation) -> Var:
+        """`total` with `term` added to the slice that `embed` fills."""
+        index, emit = embed.params["index"], functools.partial(self._emit, embed)
+        if self.steps.get(term) == 0:
+            return total
+        maker = self.makers.get(term, embed)
+        inner, *rest = maker.inputs
+        if maker.primitive.name == "add":
+            return self._added_at(self._added_at(total, inner, embed), rest[0], embed)
+        if maker.primitive.name == "scatter_add" and _only_shifts(index, total, len(rest) - 1):
+            positions = []
+            for x, part in zip(rest[1:], index):
+                x = emit("check_index", x, size=len(part), wrap=True)
+                positions.append(emit("add", emit("multiply", x, part.step), part.start))
+            return emit("scatter_add", self._added_at(total, inner, embed), rest[0], *positions)
+        part = emit("slice", total, index=index)
+        part = self._added(part, term) if term in self.steps else emit("add", part, term)
+        return emit("update_slice", total, part, index=index)
+
+
+def _only_shifts(index: Index, whole: Var, count: int) -> bool:
+    """Whether the index keeps every axis, and all of each but the first few."""
+    is_whole = index[count:] == tuple(map(range, whole.shape[count:]))
+    return is_whole and all(type(part) is range for part in index)
+
+
+def summands(equation: Equation) -> list[Var]:
+    """Those of a sum of two like arrays, and none of anything else."""
+    if equation.primitive.name != "add" or equation.outputs[0].dtype.kind not in "fc":
+        return []
+    (out,), terms = equation.outputs, equation.operands
+    return terms if [(x.shape, x.dtype) for x in terms] == [(out.shape, out.dtype)] * 2 else []
 
 
 def _with_late_writes(graph: Graph) -> Graph:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pullback.core.ir import Equation, Graph, Var
-from pullback.ops.index.gathers import check_index_p
 from pullback.ops.shape.slices import numpy_index
 from pullback.transforms.control.sparse_writes import WRITES, with_sparse_writes
 from pullback.transforms.tracing import interpreter, last_uses
@@ -73,12 +72,11 @@ class Stepper:
         if name == "update_slice":
             x[numpy_index(equation.params["index"])] = updates
             return x
-        index = tuple(check_index_p.evaluate(i, n, wrap=True) for i, n in zip(indices, x.shape))
         if name == "scatter_add":
-            np.add.at(x, index, updates)
+            np.add.at(x, tuple(indices), updates)
         else:  # in order, so that the last write wins
-            for point in np.ndindex(index[0].shape):
-                x[tuple(i[point] for i in index)] = updates[point]
+            for point in np.ndindex(indices[0].shape):
+                x[tuple(i[point] for i in indices)] = updates[point]
         return x
 
 

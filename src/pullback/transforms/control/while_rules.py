@@ -56,7 +56,7 @@ def _vjp(
         backward=loop.backward,
         counts=(n_consts, len(out), n_consts),
     )
-    return spread(results, loop.active)
+    return loop.gradients(results)
 
 
 def _jvp(tangents: Any, out: Any, args: Any, test: Graph, body: Graph, n_consts: int) -> list[Any]:
