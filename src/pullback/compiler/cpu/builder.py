@@ -247,6 +247,17 @@ class Function:
         yield
         self.lines += [f"br label %{done}", f"{done}:"]
 
+    @contextlib.contextmanager
+    def right_after(self, x: Vector) -> Iterator[None]:
+        """Places code that has no branch or effect where `x` is made: outside the loops since."""
+        start = len(self.lines)
+        yield
+        definition = f"{x.name} = "
+        for i in reversed(range(start)):
+            if self.lines[i].startswith(definition) and " = phi " not in self.lines[i]:
+                self.lines[i + 1 :] = self.lines[start:] + self.lines[i + 1 : start]
+                break
+
     # Vectors
 
     def vector(self, instruction: str, dtype: np.dtype) -> Vector:

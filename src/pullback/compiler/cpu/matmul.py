@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 from pullback.compiler.cpu.body import Bounds, Point, Signature, part, share
 from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
+from pullback.compiler.cpu.subnormals import FloatingMode
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
+_MIN_FLUSHED = 16  # the depth from which a tile hides the cost of two switches of mode
 
 Tile = list[list[Vector]]
 
@@ -17,7 +19,10 @@ Tile = list[list[Vector]]
 def emit_product(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
     """The kernel's code, and the number of chunks that it must be called for."""
     tiles = _Tiles(kernel, cpu)
-    return tiles.code, tiles.emit(cpu)
+    chunks = tiles.emit(cpu)
+    if tiles.mode:
+        tiles.mode.restore()
+    return tiles.code, chunks
 
 
 class _Tiles:
@@ -31,6 +36,14 @@ class _Tiles:
         whole_row = 1 << (self.product.columns - 1).bit_length()
         self.code = Function(whole_row if kernel.is_deep() else self.lanes)  # for the body
         self.height, self.width = kernel.shape[self.product.m], kernel.shape[self.product.n]
+        # Arithmetic in the body must be exact. Without any, one switch serves all the tiles.
+        self.switches = any(x.args for x in kernel.body) or any(
+            write.how != "set" for write in kernel.writes
+        )
+        pays = not self.switches or math.prod(self.product.depth) >= _MIN_FLUSHED
+        self.mode = FloatingMode(self.code) if cpu.is_x86 and pays else None
+        if self.mode and not self.switches:
+            self.mode.flush()
 
     def emit(self, cpu: Cpu) -> int:
         code, product, shape = self.code, self.product, self.kernel.shape
@@ -96,6 +109,8 @@ class _Tiles:
         *loops, (last, last_size) = enumerate(product.depth, len(self.kernel.shape))
         unrolled = last_size if loops and last_size <= 5 else 1  # such as a row of a window
         with contextlib.ExitStack() as stack:
+            if self.mode and self.switches:
+                stack.enter_context(self.mode.flushed())
             for axis, size in [*loops, (last, last_size // unrolled)]:
                 index = stack.enter_context(code.loop(0, size))
                 a = self._step(a, index, product.a.strides[axis])

@@ -8,7 +8,7 @@ import math
 
 from pullback.compiler.cpu import polynomials, vector_math
 from pullback.compiler.cpu.builder import Vector
-from pullback.compiler.cpu.vector_math import LN2, in_double, polynomial
+from pullback.compiler.cpu.vector_math import DOUBLE, LN2, in_double, polynomial
 
 Split = tuple[float, float]  # a constant, as such a sum
 
@@ -63,11 +63,15 @@ def _exp(high: Vector, low: Vector) -> Vector:
     return vanishes.select(0, (first + (error + rest)) * lower * upper)
 
 
-def _positive_power(x: Vector, y: Vector | Split) -> Vector:
+def _power_of_size(x: Vector, y: Vector | Split) -> Vector:
+    """`|x| ** y`. A base that many exponents share has its logarithm taken once."""
     if x.dtype.itemsize == 4:
-        exponent = y if isinstance(y, Vector) else y[0]
-        return in_double(lambda x, y: vector_math.exp(vector_math.log(x) * y))(x, exponent)
-    high, low = _log(x)
+        with x.code.right_after(x):
+            logarithm = vector_math.log(x.call("fabs").convert("fpext", DOUBLE))
+        exponent = y.convert("fpext", DOUBLE) if isinstance(y, Vector) else y[0]
+        return vector_math.exp(logarithm * exponent).convert("fptrunc", x.dtype)
+    with x.code.right_after(x):
+        high, low = _log(x.call("fabs"))
     if not isinstance(y, Vector):
         return _exp(*_scaled(high, low, y))
     product, error = _product(high, y)
@@ -78,14 +82,14 @@ def power(x: Vector, y: Vector) -> Vector:
     size, half = x.call("fabs"), y * 0.5
     is_whole = y.call("trunc").equals(y)
     is_one = y.equals(0) | x.equals(1) | (size.equals(1) & is_whole)
-    result = is_one.select(1, _positive_power(size, y))
+    result = is_one.select(1, _power_of_size(x, y))
     is_odd = is_whole & half.call("trunc").compare("ne", half)
     is_complex = (x < 0) & (x > -math.inf) & ~is_whole
     return is_complex.select(math.nan, is_odd.select(result.call("copysign", x), result))
 
 
 def cbrt(x: Vector) -> Vector:
-    return _positive_power(x.call("fabs"), _THIRD).call("copysign", x)
+    return _power_of_size(x, _THIRD).call("copysign", x)
 
 
 def exp2(x: Vector) -> Vector:

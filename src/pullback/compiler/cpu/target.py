@@ -49,6 +49,10 @@ class Cpu:
         return min(os.cpu_count() or 1, 64)
 
     @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
     def caches(self) -> Caches:
         return _CACHES
 

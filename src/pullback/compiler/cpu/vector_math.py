@@ -8,6 +8,8 @@ import numpy as np
 from pullback.compiler.cpu import polynomials
 from pullback.compiler.cpu.builder import Variable, Vector
 
+DOUBLE = np.dtype(np.float64)
+
 # ln 2 in parts. A multiple of the first is exact.
 LN2 = {4: (0.693359375, -2.1219444005469057e-4), 8: (0.6931471803691238, 1.9082149292705877e-10)}
 
@@ -30,14 +32,12 @@ def patched(usual: Vector, is_rare: Vector, rare: Callable[[], Vector]) -> Vecto
 
 
 def in_double(function: Callable[..., Vector]) -> Callable[..., Vector]:
-    """`function` computed in double precision, and rounded to the dtype of its first operand."""
+    """`function` computed in double precision, and rounded to the dtype of its operands."""
 
-    def rounded(*operands: Vector | float) -> Vector:
-        first, double = operands[0], np.dtype(np.float64)
-        if not isinstance(first, Vector) or first.dtype == double:
+    def rounded(*operands: Vector) -> Vector:
+        if (dtype := operands[0].dtype) == DOUBLE:
             return function(*operands)
-        wide = [x.convert("fpext", double) if isinstance(x, Vector) else x for x in operands]
-        return function(*wide).convert("fptrunc", first.dtype)
+        return function(*[x.convert("fpext", DOUBLE) for x in operands]).convert("fptrunc", dtype)
 
     return rounded
 

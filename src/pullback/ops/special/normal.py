@@ -42,7 +42,7 @@ def _mills_excess(x: np.ndarray) -> np.ndarray:
     return out
 
 
-def _native_excess(x: Any, m: Any) -> Any:
+def _native_excess(m: Any, x: Any) -> Any:
     fraction = -x
     for n in range(24, 1, -1):
         fraction = x.like(n) / fraction - x
@@ -61,7 +61,7 @@ _excess_p: Elementwise = Elementwise(
     "special.mills_excess",
     in_double(_mills_excess),
     (lambda x, out: 1 - chain(_mills_p.on(x), out),),
-    native=on_floats(lambda m, x: m.in_double(_native_excess)(x, m)),
+    native=on_floats(lambda m, x: m.in_double(lambda x: _native_excess(m, x))(x)),
     cost=LIBRARY_CALL,
 )
 
