@@ -54,6 +54,8 @@ def is_native(equation: Equation, target: Target) -> bool:
         return True
     if primitive.lowering is None or equation.is_control:
         return False
+    if primitive.native is not None and "c" in primitive.native.kinds and is_complex(arrays[-1]):
+        return primitive.native.accepts(equation.inputs)
     if not all(target.computes(x.dtype) for x in arrays):
         return False
     if primitive.lowering != "elementwise":
@@ -61,11 +63,8 @@ def is_native(equation: Equation, target: Target) -> bool:
     dtypes = operand_dtypes(equation)
     if not (dtypes and target.computes(dtypes[-1])):
         return False
-    if (native := primitive.native) is None:
-        return True
-    return dtypes[-1].kind in native.kinds and (
-        native.holds_for is None or native.holds_for(*equation.inputs)
-    )
+    native = primitive.native
+    return native is None or (dtypes[-1].kind in native.kinds and native.accepts(equation.inputs))
 
 
 def is_complex(x: Any) -> bool:

@@ -50,10 +50,10 @@ Formula = Callable[..., Lanes]
 MATH = (
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "betaln", "cbrt",
     "ceil", "complex", "copysign", "cos", "cosh", "erf", "erfc", "erfcx", "exp", "exp2", "expm1",
-    "fabs", "floor", "floor_divide", "fmod", "gammaln", "imag", "in_double", "inverse_mills",
-    "left_shift", "log", "log10", "log1p", "log2", "log_ndtr", "logaddexp", "ndtr", "polygamma",
-    "power", "remainder", "right_shift", "rint", "scipy", "sigmoid", "sin", "sinh", "sqrt", "tan",
-    "tanh", "trunc",
+    "fabs", "floor", "floor_divide", "fmod", "gammaln", "gcd", "imag", "in_double", "inverse_mills",
+    "lcm", "left_shift", "log", "log10", "log1p", "log2", "log_ndtr", "logaddexp", "ndtr",
+    "nextafter", "polygamma", "power", "remainder", "right_shift", "rint", "scipy", "sigmoid",
+    "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
 )  # fmt: skip
 
 # Costs, in additions.
@@ -67,13 +67,13 @@ class Native(NamedTuple):
     """A formula, and the kinds of dtype that it holds for. NumPy computes the others.
 
     Operands are cast to the result's dtype first, or if the op `compares`, to their common one.
-    With `holds_for`, that must also accept the equation's inputs, among them Python numbers.
+    `accepts` may turn down an equation by its inputs, which are variables and Python numbers.
     """
 
     kinds: str
     formula: Formula
     compares: bool
-    holds_for: Callable[..., bool] | None = None
+    accepts: Callable[[list[Any]], bool] = lambda inputs: True
 
 
 def _on(kinds: str, formula: Formula | str, compares: bool = False) -> Native:

@@ -26,7 +26,9 @@ def test_a_product_takes_them_for_zero(dtype, finish):
 def test_elementwise_work_fused_into_a_product_is_exact(dtype, rows, weight):
     def f(a, b, tiny):
         row = tiny[0] * 2
-        return (a @ b) * tiny if weight == "light" else np.maximum((a @ b) * tiny + row, 0) * 3 - row
+        return (
+            (a @ b) * tiny if weight == "light" else np.maximum((a @ b) * tiny + row, 0) * 3 - row
+        )
 
     arrays = operands(dtype, rows)
     np.testing.assert_array_equal(pb.jit(f)(*arrays), f(*arrays))
@@ -39,5 +41,7 @@ def test_every_thread_is_left_in_its_mode(dtype):
         doubled = pb.jit(lambda x: x * 2)
         for product in [plain, fused] * 10:
             product(a, b)
-            assert np.all(doubled(tiny).view(f"i{tiny.itemsize}") == 2 * tiny.view(f"i{tiny.itemsize}"))
+            assert np.all(
+                doubled(tiny).view(f"i{tiny.itemsize}") == 2 * tiny.view(f"i{tiny.itemsize}")
+            )
             assert np.count_nonzero((tiny * 2).view(np.uint8))

@@ -124,3 +124,36 @@ def test_other_special_functions_are_scipys_own(name):
     operands = [rng.permutation(values).astype(dtype) for _ in range(reference.nin)]
     wanted = reference(*[x.astype(float) for x in operands]).astype(dtype)
     assert_agree(compiled_natively(getattr(pb.special, name), *operands), wanted, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_special_functions_of_complex_numbers_are_scipys_own(dtype):
+    def functions(special, z):
+        unary = ["erf", "erfc", "erfcx", "ndtr", "log_ndtr", "gamma", "loggamma", "digamma"]
+        results = [getattr(special, name)(z) for name in unary]
+        results += [getattr(special, name)(1.5, z) for name in ("jv", "yv", "iv", "ive", "kv")]
+        return [*results, special.kve(z.real, z), special.gamma(z[0])]
+
+    z = np.random.default_rng(2).uniform(-3, 3, 22).view(complex).astype(dtype)
+    results = compiled_natively(lambda z: functions(pb.special, z), z)
+    for got, wanted in zip(results, functions(scipy.special, z.astype(complex))):
+        np.testing.assert_array_equal(got, wanted.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int64", "uint64", "float32", "float64"])
+@np.errstate(all="ignore")
+def test_exact_functions_of_every_dtype(dtype):
+    def functions(xp, x):
+        unary = ["floor", "ceil", "trunc", "isnan", "isinf", "isfinite", "signbit"]
+        binary = ["fmod", "nextafter"] if x.dtype.kind == "f" else ["fmod", "gcd", "lcm"]
+        results = [getattr(xp, name)(y) for name in unary for y in (x, x > 1)]
+        return [*results, abs(x > 1), *(getattr(xp, name)(x[:, None], x) for name in binary)]
+
+    if np.dtype(dtype).kind == "f":
+        x = special_values(dtype)
+    else:
+        info, fibonacci = np.iinfo(dtype), [89, 144, 233, 4660046610375530309, 7540113804746346429]
+        x = np.array([0, 1, -1, 6, -15, *fibonacci]).astype(dtype)
+        x = np.concatenate([x, np.array([info.min, info.max], dtype)])
+    for got, wanted in zip(compiled_natively(lambda x: functions(pb, x), x), functions(np, x)):
+        np.testing.assert_array_equal(got, wanted, strict=True)

@@ -11,7 +11,7 @@ from pullback.transforms.tracing import trace
 from support.native import compiled_natively
 
 BINARY = [name for name in FORMULAS if getattr(getattr(np, name, None), "nin", 1) == 2]
-UNARY = [name for name in FORMULAS if name not in (*BINARY, "chain")]
+UNARY = [name for name in FORMULAS if name not in (*BINARY, "chain", "sigmoid")]
 
 
 def cases(names, in_single_too):
@@ -81,6 +81,12 @@ def test_powers(exponent):
     assert_parts_agree(got, np.power(z, exponent), 16, signs=False)
 
 
+def test_the_sigmoid_is_the_analytic_one():
+    z = numbers(10, 20) * 3
+    for got in (pb.sigmoid(z).numpy(), compiled_natively(pb.sigmoid, z)):
+        np.testing.assert_allclose(got, 1 / (1 + np.exp(-z)), rtol=1e-13)
+
+
 def _written(z, x):
     z = z * 1
     z[1:, ::2] = x[1:, ::2]
@@ -104,6 +110,7 @@ PROGRAMS = {
     "products": lambda z, x: (z @ z.conj().T) @ x + 2j * (x @ x.T) @ z,
     "einsum": lambda z, x: np.einsum("ij,kj,k->i", z, z.conj(), x[:, 0]),
     "reductions": lambda z, x: z.sum(0) * z.prod(0) + z.mean() + z.var() + z[:0].prod(),
+    "extremes": lambda z, x: z.max(0) * z.round().min(1)[0],
     "cumsum": lambda z, x: np.cumsum(z, 1)[::-1].T.reshape(-1),
     "joins": lambda z, x: np.pad(np.concatenate([z, x, np.full((1, 7), 2j, z.dtype)]), 1),
     "gathers": lambda z, x: z[np.argmax(x, 0), 1:] * z[2, 3],

@@ -105,6 +105,11 @@ class Vector:
     def is_nan(self) -> Vector:
         return self.compare("ne", self)
 
+    def anywhere(self) -> str:
+        """Whether this mask holds in any lane, as a condition."""
+        kind = f"i{self.code.lanes}"
+        return self.code.emit(f"icmp ne {kind} {self.code.emit(f'bitcast {self} to {kind}')}, 0")
+
     def select(self, yes: Any, no: Any) -> Vector:
         model = yes if isinstance(yes, Vector) else no
         return self.code.vector(f"select {self}, {model.like(yes)}, {model.like(no)}", model.dtype)
@@ -342,6 +347,8 @@ def _literal(value: Any, dtype: np.dtype) -> str:
     kind = element_type(dtype)
     if dtype.char in "fd":
         return f"{kind} 0x{struct.pack('>d', dtype.type(value)).hex()}"
+    if dtype.kind == "c":
+        value = int.from_bytes(dtype.type(value).tobytes(), "little")
     if dtype == BOOL:
         return f"i1 {'true' if value else 'false'}"
     half = 1 << (8 * dtype.itemsize - 1)

@@ -1,5 +1,6 @@
 """Elementwise ops as vector code: casts, and the `Math` that formulas are written in."""
 
+import math
 import operator
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler.cpu import powers, special_math, trigonometry, vector_math
-from pullback.compiler.cpu.builder import BOOL, Vector, element_type, lane_list
+from pullback.compiler.cpu.builder import BOOL, Variable, Vector
+from pullback.compiler.cpu.complex_lanes import joined, part
 from pullback.compiler.cpu.scipy_calls import scipy_function
 from pullback.core.primitive import PRIMITIVES
 
@@ -18,7 +20,9 @@ Emitter = Callable[..., Vector]
 def cast(x: Vector, dtype: np.dtype) -> Vector:
     old, new, grows = x.dtype.kind, dtype.kind, dtype.itemsize > x.dtype.itemsize
     if old == "c":
-        return _part(x, 0)
+        return part(x, 0)
+    if new == "c":  # an order of a special function, beside a complex argument
+        return joined(x, x.like(0))
     if dtype == BOOL:
         return x.compare("ne", 0)
     if old == "f" and new == "f":
@@ -36,29 +40,6 @@ def cast(x: Vector, dtype: np.dtype) -> Vector:
         if dtype.itemsize < x.dtype.itemsize
         else Vector(x.code, x.name, dtype)
     )
-
-
-def _part(z: Vector, which: int) -> Vector:
-    """The real (0) or imaginary (1) parts. A complex number travels as one wide integer."""
-    code, dtype = z.code, np.finfo(z.dtype).dtype
-    both = f"<{2 * code.lanes} x {element_type(dtype)}>"
-    parts = f"{both} {code.emit(f'bitcast {z} to {both}')}"
-    if code.lanes == 1:
-        return code.vector(f"extractelement {parts}, i32 {which}", dtype)
-    picked = lane_list(range(which, 2 * code.lanes, 2))
-    return code.vector(f"shufflevector {parts}, {parts}, {picked}", dtype)
-
-
-def _complex(re: Vector, im: Vector) -> Vector:
-    code, dtype = re.code, np.result_type(re.dtype, 1j)
-    both = f"<{2 * code.lanes} x {element_type(re.dtype)}>"
-    if code.lanes == 1:
-        first = code.emit(f"insertelement {both} zeroinitializer, {re}, i32 0")
-        parts = code.emit(f"insertelement {both} {first}, {im}, i32 1")
-    else:
-        order = [lane + side for lane in range(code.lanes) for side in (0, code.lanes)]
-        parts = re.shuffle(im, order).name
-    return code.vector(f"bitcast {both} {parts} to {code.type(dtype)}", dtype)
 
 
 def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
@@ -81,6 +62,42 @@ def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
     return y.equals(0).select(0, quotient), is_off.select(rest + y, rest)
 
 
+def _fmod(x: Vector, y: Vector) -> Vector:
+    if x.dtype.kind == "f":
+        return x.binary("frem", y)
+    is_signed = x.dtype.kind == "i"
+    safe = (y.equals(0) | (y.equals(-1) & is_signed)).select(1, y)
+    return x.binary("srem" if is_signed else "urem", safe)
+
+
+def _size(x: Vector) -> Vector:
+    return (x < 0).select(-x, x)
+
+
+def _gcd(x: Vector, y: Vector) -> Vector:
+    """Euclid's algorithm, which takes fewer than 1.5 steps for each bit."""
+    kept, rest = Variable(_size(x)), Variable(_size(y))
+    with x.code.loop(0, 12 * x.dtype.itemsize + 2):
+        a, b = kept.get(), rest.get()
+        with x.code.when((goes_on := b.compare("ne", 0)).anywhere()):
+            kept.set(goes_on.select(b, a))
+            rest.set(a.binary("urem", goes_on.select(b, 1)))
+    return kept.get()
+
+
+def _lcm(x: Vector, y: Vector) -> Vector:
+    divisor = _gcd(x, y)
+    return _size(x).binary("udiv", divisor.equals(0).select(1, divisor)) * _size(y)
+
+
+def _nextafter(x: Vector, y: Vector) -> Vector:
+    """The bits of floats of one sign, read as integers, are in the order of their sizes."""
+    bits = x.convert("bitcast", np.dtype(f"i{x.dtype.itemsize}"))
+    moved = ((x < y) ^ (x > 0)).select(bits - 1, bits + 1).convert("bitcast", x.dtype)
+    moved = x.equals(0).select(bits.like(1).convert("bitcast", x.dtype).call("copysign", y), moved)
+    return x.equals(y).select(y, ((x < y) | (x > y)).select(moved, math.nan))
+
+
 def _shift(x: Vector, by: Vector, shift: Emitter) -> Vector:
     width = 8 * x.dtype.itemsize
     everything = shift(shift(x, width - 1), 1)
@@ -98,11 +115,14 @@ def _named(module: ModuleType, names: str) -> dict[str, Emitter]:
 MATH = SimpleNamespace(
     floor_divide=lambda x, y: _divmod(x, y)[0],
     remainder=lambda x, y: _divmod(x, y)[1],
-    fmod=lambda x, y: x.binary("frem", y),
+    fmod=_fmod,
+    gcd=_gcd,
+    lcm=_lcm,
+    nextafter=_nextafter,
     left_shift=lambda x, by: _shift(x, by, operator.lshift),
     right_shift=lambda x, by: _shift(x, by, operator.rshift),
-    complex=_complex,
-    imag=lambda z: _part(z, 1),
+    complex=joined,
+    imag=lambda z: part(z, 1),
     rint=_intrinsic("roundeven"),
     **{name: _intrinsic(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "copysign")},
     scipy=scipy_function,

@@ -24,9 +24,8 @@ def polynomial(x: Vector, fits: Mapping[int, Sequence[float]]) -> Vector:
 
 def patched(usual: Vector, is_rare: Vector, rare: Callable[[], Vector]) -> Vector:
     """`rare()` in the flagged lanes. Its code runs only if there is one."""
-    code, result = usual.code, Variable(usual)
-    packed = code.emit(f"bitcast {is_rare} to i{code.lanes}")
-    with code.when(code.emit(f"icmp ne i{code.lanes} {packed}, 0")):
+    result = Variable(usual)
+    with usual.code.when(is_rare.anywhere()):
         result.set(is_rare.select(rare(), usual))
     return result.get()
 

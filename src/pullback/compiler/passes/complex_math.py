@@ -176,6 +176,11 @@ def _tanh(z: Pair) -> Pair:
     return Pair(where(z.re == 0, z.re, w.re), where(z.im == 0, z.im, w.im))
 
 
+def _sigmoid(z: Pair) -> Pair:
+    small, one = _exp(choose(z.re < 0, z, -z)), z.number(1)
+    return choose(z.re < 0, small, one) / (one + small)
+
+
 def _expm1(z: Pair) -> Pair:
     half = real.sin(z.im / 2)
     return Pair(
@@ -279,6 +284,10 @@ FORMULAS: dict[str, Callable[..., Pair | Tensor]] = {
     "greater_equal": lambda z, w: _precedes(w, z, True),
     "maximum": lambda z, w: choose(z.has_nan() | _precedes(w, z, True), z, w),
     "minimum": lambda z, w: choose(z.has_nan() | _precedes(z, w, True), z, w),
+    "logical_and": lambda z, w: ~(z.is_zero() | w.is_zero()),
+    "logical_or": lambda z, w: ~(z.is_zero() & w.is_zero()),
+    "logical_xor": lambda z, w: z.is_zero() ^ w.is_zero(),
+    "logical_not": Pair.is_zero,
     "isnan": Pair.has_nan,
     "isinf": Pair.has_inf,
     "isfinite": lambda z: isfinite(z.re) & isfinite(z.im),
@@ -291,6 +300,7 @@ FORMULAS: dict[str, Callable[..., Pair | Tensor]] = {
     "log2": lambda z: _log(z).scaled(math.log2(math.e)),
     "log10": lambda z: _log(z).scaled(math.log10(math.e)),
     "log1p": _log1p,
+    "sigmoid": _sigmoid,
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,

@@ -119,22 +119,27 @@ def _each(function: Callable[..., Tensor], *pairs: Pair) -> Pair:
     return Pair(function(*[z.re for z in pairs]), function(*[z.im for z in pairs]))
 
 
-def _prod(equation: Equation, x: Tensor) -> Pair:
-    """Multiplies one half by the other, until one is left."""
-    axes, shape = equation.params["axes"], equation.outputs[0].shape
-    order = (*axes, *(axis for axis in range(x.ndim) if axis not in axes))
-    count = math.prod(x.shape[axis] for axis in axes)
-    z = _each(lambda part: transpose(part, order).reshape(count, *shape), _pair(x))
-    if not count:
-        return z.number(1)
-    while count > 1:
-        half = count // 2
-        low, high, odd = (
-            _each(lambda part, rows=rows: part[rows], z)
-            for rows in (slice(half), slice(half, 2 * half), slice(2 * half, None))
-        )
-        z, count = _each(lambda *parts: concatenate(parts), low * high, odd), count - half
-    return _each(lambda part: part[0], z)
+def _reduction(name: str) -> Callable[..., Pair]:
+    """Combines neighbours by this formula, until one is left."""
+
+    def reduce(equation: Equation, x: Tensor) -> Pair:
+        axes, shape = equation.params["axes"], equation.outputs[0].shape
+        order = (*axes, *(axis for axis in range(x.ndim) if axis not in axes))
+        count = math.prod(x.shape[axis] for axis in axes)
+        z: Any = _each(lambda part: transpose(part, order).reshape(count, *shape), _pair(x))
+        if not count:
+            return z.number(1)  # only a product allows that
+        while count > 1:
+            even = count - count % 2
+            left, right, last = (
+                _each(lambda part, rows=rows: part[rows], z)
+                for rows in (slice(0, even, 2), slice(1, even, 2), slice(even, None))
+            )
+            combined: Any = FORMULAS[name](left, right)
+            z, count = _each(lambda *parts: concatenate(parts), combined, last), count - even // 2
+        return _each(lambda part: part[0], z)
+
+    return reduce
 
 
 _RULES: dict[str, Callable[..., Pair | Tensor]] = {
@@ -144,7 +149,9 @@ _RULES: dict[str, Callable[..., Pair | Tensor]] = {
     ),
     "contract": _contract_of(False, False),
     "full": lambda equation: _pair(equation.params["value"], _part_dtype(equation.outputs[0])),
-    "prod": _prod,
+    "max": _reduction("maximum"),
+    "min": _reduction("minimum"),
+    "prod": _reduction("multiply"),
     "where": lambda equation, condition, *args: choose(
         condition, *(_pair(x, _part_dtype(equation.outputs[0])) for x in args)
     ),

@@ -116,6 +116,18 @@ def _unless_nan(x: Lanes, chosen: Lanes) -> Lanes:
     return x.is_nan().select(x, chosen) if x.dtype.kind == "f" else chosen
 
 
+def _rounding(name: str) -> Native:
+    return on_any(lambda m, x: getattr(m, name)(x) if x.dtype.kind == "f" else x)
+
+
+def _is_finite(m: Any, x: Any) -> Lanes:
+    return m.fabs(x) < np.inf if x.dtype.kind == "f" else x.equals(x)
+
+
+def _has_sign(m: Any, x: Any) -> Lanes:
+    return (m.copysign(x.like(1), x) if x.dtype.kind == "f" else x) < 0
+
+
 def _relation(name: str) -> Native:
     return on_any(lambda m, x, y: x.compare(name, y), compares=True)
 
@@ -176,11 +188,11 @@ fmod = binary(
     np.fmod,
     lambda x, y, out: 1,
     lambda x, y, out: np.rint((out - x) / y),
-    native=on_floats("fmod"),
+    native=on_numbers("fmod"),
     cost=LIBRARY_CALL,
 )
-gcd = binary("gcd", np.gcd)
-lcm = binary("lcm", np.lcm)
+gcd = binary("gcd", np.gcd, native=on_integers("gcd"), cost=LIBRARY_CALL)
+lcm = binary("lcm", np.lcm, native=on_integers("lcm"), cost=LIBRARY_CALL)
 reciprocal = unary(
     "reciprocal",
     np.reciprocal,
@@ -195,7 +207,9 @@ copysign = binary(
     None,
     native=on_floats("copysign"),
 )
-nextafter = binary("nextafter", np.nextafter, lambda x, y, out: 1, None)
+nextafter = binary(
+    "nextafter", np.nextafter, lambda x, y, out: 1, None, native=on_floats("nextafter"), cost=4
+)
 negative = unary(
     "negative",
     np.negative,
@@ -233,10 +247,10 @@ relu = unary(
     native=on_numbers(lambda m, x: (x < 0).select(0, x)),
 )
 
-floor = unary("floor", np.floor, native=on_floats("floor"))
-ceil = unary("ceil", np.ceil, native=on_floats("ceil"))
+floor = unary("floor", np.floor, native=_rounding("floor"))
+ceil = unary("ceil", np.ceil, native=_rounding("ceil"))
 rint = unary("rint", np.rint, native=on_floats("rint"))
-trunc = unary("trunc", np.trunc, native=on_floats("trunc"))
+trunc = unary("trunc", np.trunc, native=_rounding("trunc"))
 
 # These are not holomorphic, so they give both rules. The engine takes the real part of whatever
 # belongs to a real operand or result.
@@ -250,7 +264,7 @@ abs = absolute = FUNCTIONS["absolute"] = unary(
     np.abs,
     vjp=lambda g, out, args, needs: (chain(g, sign(args[0])),),
     jvp=lambda tangents, out, args: chain(tangents[0], conj(sign(args[0]))),
-    native=on_numbers(lambda m, x: m.fabs(x) if x.dtype.kind == "f" else (x < 0).select(-x, x)),
+    native=on_any(lambda m, x: m.fabs(x) if x.dtype.kind == "f" else (x < 0).select(-x, x)),
 )
 _conj = unary(
     "conjugate",
@@ -336,17 +350,15 @@ less = binary("less", np.less, native=_relation("lt"))
 less_equal = binary("less_equal", np.less_equal, native=_relation("le"))
 greater = binary("greater", np.greater, native=_relation("gt"))
 greater_equal = binary("greater_equal", np.greater_equal, native=_relation("ge"))
-isnan = unary("isnan", np.isnan, native=on_floats(lambda m, x: x.is_nan(), compares=True))
+isnan = unary("isnan", np.isnan, native=on_any(lambda m, x: x.is_nan(), compares=True))
 isinf = unary(
-    "isinf", np.isinf, native=on_floats(lambda m, x: m.fabs(x).equals(np.inf), compares=True)
+    "isinf", np.isinf, native=on_any(lambda m, x: ~(_is_finite(m, x) | x.is_nan()), compares=True)
 )
-isfinite = unary(
-    "isfinite", np.isfinite, native=on_floats(lambda m, x: m.fabs(x) < np.inf, compares=True)
-)
+isfinite = unary("isfinite", np.isfinite, native=on_any(_is_finite, compares=True))
 signbit = unary(
     "signbit",
     np.signbit,
-    native=on_floats(lambda m, x: m.copysign(x.like(1), x) < 0, compares=True),
+    native=on_any(_has_sign, compares=True),
 )
 
 logical_and = binary("logical_and", np.logical_and, native=on_booleans(lambda m, x, y: x & y))

@@ -24,8 +24,10 @@ __all__ = [
 
 def _sigmoid(x: Any) -> Any:
     x = x * np.float16(1)  # integers become floats, as for any ufunc
-    small = np.exp(-np.abs(x))  # it cannot overflow
-    return np.where(x < 0, small, 1) / (1 + small)
+    is_left = x.real < 0
+    size = np.where(is_left, -x, x) if x.dtype.kind == "c" else np.abs(x)
+    small = np.exp(-size)  # it cannot overflow
+    return np.where(is_left, small, 1) / (1 + small)
 
 
 def _gap(x: Any, y: Any) -> Any:

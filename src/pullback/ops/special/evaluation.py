@@ -1,13 +1,14 @@
 """Defining special functions, with SciPy's values and Pullback's dtypes."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy  # its subpackages load on first use
 
-from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, on_floats
+from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, Lanes, Native, on_floats
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.elementwise.family import Elementwise
@@ -48,8 +49,7 @@ def special(
     With `real_first` the first operand is an order, which stays real beside a complex argument.
     Unless it is given `native` vector code, compiled code calls SciPy's own for each element.
     """
-    call = on_floats(lambda m, *operands: m.scipy(name, *operands))
-    traits = {"native": call, "cost": LIBRARY_CALL, **traits}
+    traits = {"cost": LIBRARY_CALL, **traits, "native": or_scipys(name, traits.get("native"))}
     evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
     primitive = Elementwise(f"special.{name}", evaluate, partials, **traits)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
@@ -69,6 +69,18 @@ def special(
     hooked = public(function)
     hooked.__module__ = "pullback.special"  # where pickle looks for its name
     return hooked
+
+
+def or_scipys(name: str, native: Native | None) -> Native:
+    """A call of this function of SciPy's, except on real numbers where there is `native` code."""
+
+    def formula(m: Any, *operands: Lanes) -> Lanes:
+        if native is None or operands[0].dtype.kind == "c":
+            return m.scipy(name, *operands)
+        return native.formula(m, *operands)
+
+    # Windows passes complex numbers in another way.
+    return Native("f" if sys.platform == "win32" else "fc", formula, compares=False)
 
 
 def vector_code(name: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from pullback.core.dispatch import FUNCTIONS
-from pullback.core.native import LONG_POLYNOMIAL, on_floats
+from pullback.core.native import LONG_POLYNOMIAL
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.arithmetic import where
@@ -15,7 +15,13 @@ from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
 from pullback.ops.registry import public
-from pullback.ops.special.evaluation import in_double, no_derivative, special, vector_code
+from pullback.ops.special.evaluation import (
+    in_double,
+    no_derivative,
+    or_scipys,
+    special,
+    vector_code,
+)
 
 __all__ = [
     "beta", "betaln", "digamma", "gamma", "gammaln", "gammasgn", "loggamma", "multigammaln",
@@ -31,11 +37,23 @@ def _polygamma(n: np.ndarray, x: np.ndarray) -> np.ndarray:
     return scipy.special.polygamma(n, x)
 
 
+_DIGAMMA = or_scipys("psi", None)
+
+
+def _native_polygamma(m: Any, n: Any, x: Any) -> Any:
+    return _DIGAMMA.formula(m, x) if x.dtype.kind == "c" else m.polygamma(n, x)
+
+
+def _has_small_order(inputs: list[Any]) -> bool:
+    n, x = inputs
+    return type(n) is int and 0 <= n <= (0 if x.dtype.kind == "c" else 30)
+
+
 polygamma_p: Elementwise = Elementwise(
     "special.polygamma",
     in_double(_polygamma),
     (no_derivative("polygamma", "its order"), lambda n, x, out: polygamma_p.on(n + 1, x)),
-    native=on_floats("polygamma")._replace(holds_for=lambda n, x: type(n) is int and 0 <= n <= 30),
+    native=_DIGAMMA._replace(formula=_native_polygamma, accepts=_has_small_order),
     cost=LONG_POLYNOMIAL,
 )
 
