@@ -11,12 +11,20 @@ import warnings
 
 import numpy as np
 
-from fuzz import random_calls, random_chains, random_fusions, random_networks, random_scripts
+from fuzz import (
+    random_calls,
+    random_chains,
+    random_fusions,
+    random_loops,
+    random_networks,
+    random_science,
+    random_scripts,
+)
 from support.compiler_modes import guard_pages, small_machine
 
-# Each kind's share of 100 seeds. The last two take ten times as long as the others.
-KINDS = [random_calls] * 42 + [random_fusions] * 8 + [random_chains] * 38
-KINDS += [random_scripts] * 10 + [random_networks] * 2
+# Each kind's share of 100 seeds. The last four take ten times as long as the others.
+KINDS = [random_calls] * 40 + [random_fusions] * 8 + [random_chains] * 32 + [random_science] * 8
+KINDS += [random_loops] * 2 + [random_scripts] * 8 + [random_networks] * 2
 
 
 def kind_of(seed):

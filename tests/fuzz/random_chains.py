@@ -72,10 +72,13 @@ DTYPES = [
 class Generator:
     """Draws a program, running it in NumPy as it goes to learn the shapes."""
 
+    smooth, binary, dtypes, may_be_exact = SMOOTH, BINARY, ("float32", "float64"), True
+
     def __init__(self, seed):
         self.rng = rng = np.random.default_rng(seed)
-        self.exact = seed % 3 == 0  # any dtype and special values, but no rounding
-        self.dtype = np.dtype("float32" if seed % 4 == 1 else "float64")
+        # An exact program has any dtypes and special values, but no rounding.
+        self.exact = self.may_be_exact and seed % 3 == 0
+        self.dtype = np.dtype(self.dtypes[seed % 4 != 1])
         self.inputs = [self.array(self.shape()) for _ in range(rng.integers(1, 4))]
         self.values = [np.array(x) for x in self.inputs]
         self.steps, self.names = [], []
@@ -108,6 +111,13 @@ class Generator:
             values.append(step(xp, values))
         return [values[i] for i in self.outputs]
 
+    def bounded(self, xp, x):
+        return xp.tanh(x)
+
+    def normal(self, shape, dtype):
+        x = self.rng.normal(size=shape)
+        return np.array(x + 1j * self.rng.normal(size=shape) if dtype.kind == "c" else x, dtype)
+
     def pick(self, options):
         return options[self.rng.integers(len(options))]
 
@@ -125,7 +135,7 @@ class Generator:
     def array(self, shape, dtype=None):
         rng = self.rng
         if not self.exact:
-            x = np.array(rng.normal(size=shape), self.dtype)
+            x = self.normal(shape, self.dtype)
         else:
             x = np.array(rng.integers(-4, 5, size=shape)).astype(dtype or self.pick(DTYPES))
             if x.dtype.kind == "f" and rng.random() < 0.5:
@@ -190,7 +200,7 @@ class Generator:
                 if name == "rint" and x.dtype.kind != "f"
                 else lambda xp, v: getattr(xp, name)(v[i])
             )
-        f = self.pick(list(SMOOTH.values()))
+        f = self.pick(list(self.smooth.values()))
         return lambda xp, v: f(xp, v[i])
 
     def make_binary(self, i, x):
@@ -207,7 +217,7 @@ class Generator:
                     else other(v),
                 )
             return lambda xp, v: getattr(xp, name)(v[i], other(v))
-        f = self.pick(list(BINARY.values()))
+        f = self.pick(list(self.binary.values()))
         return lambda xp, v: f(xp, v[i], other(v))
 
     def make_cast(self, i, x):
@@ -231,7 +241,9 @@ class Generator:
         if name == "prod" and x.dtype == np.float32 and x.size > 2000:
             return None  # each factor rounds, and NumPy's own error passes the tolerance
         if name == "prod":
-            return lambda xp, v: xp.prod(1 + xp.tanh(v[i]) / x.size, axis=axes, keepdims=keepdims)
+            return lambda xp, v: xp.prod(
+                1 + self.bounded(xp, v[i]) / x.size, axis=axes, keepdims=keepdims
+            )
         if name == "sum" and not self.exact:
             return lambda xp, v: xp.sum(v[i], axis=axes, keepdims=keepdims) / (1 + x.size**0.5)
         return lambda xp, v: getattr(xp, name)(v[i], axis=axes, keepdims=keepdims)
@@ -347,11 +359,11 @@ class Generator:
     def make_loop(self, i, x):
         if self.exact or x.ndim == 0 or not 0 < len(x) < 40:
             return None
-        f, reverse = self.pick(list(BINARY.values())), bool(self.rng.integers(2))
+        f, reverse = self.pick(list(self.binary.values())), bool(self.rng.integers(2))
 
         def step(xp, v):
             def body(carry, row):
-                return (xp.tanh(f(xp, carry[1], row)), carry[0]), carry[0] * row
+                return (self.bounded(xp, f(xp, carry[1], row)), carry[0]), carry[0] * row
 
             carry = (v[i][0], v[i][-1])
             if xp is pb:
@@ -368,7 +380,7 @@ class Generator:
     def make_branch(self, i, x):
         if self.exact:
             return None
-        f, g = (self.pick(list(SMOOTH.values())) for _ in range(2))
+        f, g = (self.pick(list(self.smooth.values())) for _ in range(2))
 
         def step(xp, v):
             test = xp.sum(v[i]) > 0.0321
@@ -412,9 +424,9 @@ def _assert_same(got, wanted, tolerance, what):
             np.testing.assert_array_equal(x, y, err_msg=what)
 
 
-def check(seed):
+def check(seed, generator=Generator):
     """Compares eager with NumPy, compiled with eager, and gradients with finite differences."""
-    program = Generator(seed)
+    program = generator(seed)
     try:
         _check(program)
     except Exception as error:
@@ -423,7 +435,7 @@ def check(seed):
 
 
 def _check(program):
-    inputs, is_single = program.inputs, program.dtype == np.float32
+    inputs, is_single = program.inputs, program.dtype.char in "fF"
     tolerance = 0 if program.exact else 2e-4 if is_single else 1e-11
 
     def f(*xs):
@@ -434,18 +446,18 @@ def _check(program):
     if program.exact or is_single:  # in float32 a kink is often within rounding
         _assert_same(pb.jit(f)(*inputs), eager, tolerance, "compiled against eager")
         return
-    weights = [program.rng.normal(size=y.shape) for y in eager]
-    direction = [program.rng.normal(size=x.shape) for x in inputs]
+    weights = [program.normal(y.shape, y.dtype) for y in eager]
+    direction = [program.normal(x.shape, x.dtype) for x in inputs]
 
     def loss(xs, xp=pb):
         ys = program.run(xp, *xs)
-        return sum(xp.sum(y * w) for y, w in zip(ys, weights)), ys
+        return sum(xp.sum(y * w).real for y, w in zip(ys, weights)), ys
 
     gradient = pb.grad(loss, has_aux=True)
     wanted, _ = gradient(inputs)
     got, ys = pb.jit(gradient)(inputs)
     _assert_same([*ys, *got], [*eager, *wanted], 1e-9, "compiled against eager")
-    slope = sum(np.sum(g * d) for g, d in zip(wanted, direction))
+    slope = sum(np.vdot(g, d).real for g, d in zip(wanted, direction))
     _assert_same(
         [pb.jvp(lambda xs: loss(xs)[0], (inputs,), (direction,))[1]],
         [slope],
