@@ -28,6 +28,7 @@ from pullback.core.ir import Equation
 
 _MIN_WORK = 256  # multiplications; less is not worth a tile
 _OWN_ROWS = 1.5  # how much larger than all partial sums the operands must be
+_FEW_ROWS = 64  # the least depth that pays for storing a partial sum
 _TRANSPOSING, _COPYING = 1.0, 0.3  # cycles to pack an element
 
 
@@ -140,6 +141,12 @@ def _blocked(
     by_core = storage.depth == 0 and outer.size % cores == 0 and _has_own_rows(problem, cores)
     if by_core:
         limit = min(limit, outer.size * turn // cores)
+    # With a batch inside each row, a few rows must stay in the cache while all of it passes by.
+    # Their partial sums are still much smaller than they are.
+    few = max(_FEW_ROWS, 4 * min(kept[choice.m].size, kept[choice.n].size))
+    by_rows = not inner and few < limit and _has_batch_in_rows(problem, storage.target)
+    if by_rows:
+        limit = few
     if outer.size * turn <= limit or outer.size == 1:
         return _emit(storage, source, problem, choice, None)
     block = block_size(outer.size, max(limit // turn, 1))
@@ -154,7 +161,7 @@ def _blocked(
 
     # A small result gets a partial sum for each block, which also gives the threads their work.
     is_small = results * count <= max(math.sqrt(results) * outer.size * turn / 4, 1 << 14)
-    if count > 1 and (is_small or (by_core and count == cores)):
+    if count > 1 and (is_small or by_rows or (by_core and count == cores)):
         split = part(0, block)._replace(
             kept=[_Axis(count, block * outer.a, block * outer.b), *kept]
         )
@@ -169,6 +176,15 @@ def _blocked(
             total = _emit(storage, source, part(start, block), choice, total)
     assert total is not None
     return _emit(storage, source, part(count * block, rest), choice, total) if rest else total
+
+
+def _has_batch_in_rows(problem: _Problem, target: Target) -> bool:
+    """Whether the sum is over the rows of large operands, with a batch axis inside each row."""
+    outer, dtype = problem.summed[0], problem.a.buffer.dtype
+    span = outer.size * min(abs(outer.a), abs(outer.b)) * dtype.itemsize
+    return span > target.caches.rows and any(
+        0 < abs(x.a) < abs(outer.a) and 0 < abs(x.b) < abs(outer.b) for x in problem.kept
+    )
 
 
 def _has_own_rows(problem: _Problem, cores: int) -> bool:
