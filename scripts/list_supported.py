@@ -52,9 +52,6 @@ table, with and without the gradient, and looks at the steps of the program.
 
 # Why a primitive that the tables name has no native code. One without a reason is an error.
 REASONS = {
-    ("gcd", "lcm"): "Euclid's algorithm takes a different number of steps for each element.",
-    ("nextafter",): "It works on a number's bits, which a formula cannot reach.",
-    ("special.erf",): "Of complex numbers only, as for every special function: our code is real.",
     ("special.polygamma",): "Only if the order is an array or above 30: code is for one order.",
     ("special.betainc_shape", "special.gammainc_shape"): (
         "SciPy has no derivative in a shape parameter. Ours sums a series until it converges."
