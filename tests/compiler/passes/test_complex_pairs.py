@@ -2,11 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
-from numpy import fft
 
 import pullback as pb
+from pullback.compiler.cpu.target import host
+from pullback.compiler.loop_ir import Control, leaf_steps
 from pullback.compiler.passes.complex_math import FORMULAS
-from pullback.compiler.program import Program
+from pullback.compiler.program import Program, plan
 from pullback.transforms.tracing import trace
 from support.native import compiled_natively
 
@@ -143,16 +144,29 @@ def test_a_real_factor_halves_the_work_of_a_product():
     assert sum(kernel.kind == "matmul" for kernel in kernels) == 2
 
 
+def test_a_loop_that_writes_elements_has_no_work_as_long_as_its_array():
+    def total(z):
+        def turn(i, x):
+            x[i] = x[i - 1].conj() * x.imag[i] + x.real[i] * z[i]
+            return x
+
+        return abs(pb.fori_loop(1, len(z), turn, z * 1j).sum())
+
+    block = plan(trace(pb.grad(total), [numbers(11, 500)])[0].graph, {}, host())[1]
+    bodies = [body for step in block.steps if isinstance(step, Control) for body in step.blocks]
+    assert max(kernel.size for body in bodies for kernel in leaf_steps(body)) == 1
+
+
 def test_state_and_library_routines_keep_numpys_layout():
     state = pb.Tensor(wanted := numbers(7, (3, 8)))
 
     @pb.jit
     def step(x):
-        state[:] = fft.ifft(fft.fft(state * 1j).T[::-1].T * x) + state
+        state[:] = np.fft.ifft(np.fft.fft(state * 1j).T[::-1].T * x) + state
 
     for x in numbers(8, (3, 8)):
         step(x)
-        wanted = fft.ifft(fft.fft(wanted * 1j)[:, ::-1] * x) + wanted
+        wanted = np.fft.ifft(np.fft.fft(wanted * 1j)[:, ::-1] * x) + wanted
     np.testing.assert_allclose(state.numpy(), wanted)
 
 

@@ -19,6 +19,7 @@ from pullback.core.ir import Equation, Graph, Var
 from pullback.core.tensor import Tensor
 from pullback.ops.elementwise.arithmetic import complex_p, imag_p
 from pullback.ops.elementwise.identity import asarray, cast_p
+from pullback.ops.rules import full_p
 from pullback.ops.shape.joining import concatenate
 from pullback.ops.shape.reshaping import broadcast_to, transpose
 from pullback.transforms.tracing import build
@@ -90,10 +91,25 @@ def _partwise(equation: Equation, *args: Tensor) -> Pair:
     )
 
 
+def _from_parts(equation: Equation, *parts: Any) -> Pair:
+    """Numbers become `full` arrays, which later passes know the zeros of."""
+    shape, dtype = equation.outputs[0].shape, _part_dtype(equation.outputs[0])
+    re, im = (
+        asarray(x, dtype) if isinstance(x, Tensor) else full_p(shape=shape, dtype=dtype, value=x)
+        for x in parts
+    )
+    return Pair(re, im)
+
+
+def _full(equation: Equation) -> Pair:
+    value = complex(equation.params["value"])
+    return _from_parts(equation, value.real, value.imag)
+
+
 def _cast(equation: Equation, x: Tensor) -> Pair | Tensor:
     (out,) = equation.outputs
     if out.dtype.kind == "c":
-        return _pair(x, _part_dtype(out))
+        return _pair(x, _part_dtype(out)) if x.dtype.kind == "c" else _from_parts(equation, x, 0.0)
     return ~_pair(x).is_zero() if out.dtype.kind == "b" else _pair(x).re
 
 
@@ -144,11 +160,9 @@ def _reduction(name: str) -> Callable[..., Pair]:
 
 _RULES: dict[str, Callable[..., Pair | Tensor]] = {
     "cast": _cast,
-    "complex": lambda equation, *parts: Pair(
-        *(asarray(x, _part_dtype(equation.outputs[0])) for x in parts)
-    ),
+    "complex": _from_parts,
     "contract": _contract_of(False, False),
-    "full": lambda equation: _pair(equation.params["value"], _part_dtype(equation.outputs[0])),
+    "full": _full,
     "max": _reduction("maximum"),
     "min": _reduction("minimum"),
     "prod": _reduction("multiply"),

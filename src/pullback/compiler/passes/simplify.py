@@ -150,6 +150,10 @@ class _Simplifier(GraphBuilder):
             return self._rewrite_transpose(equation, x, params["axes"])
         if name == "negative" and (inner := self._made_by(x, "negative")):
             return inner.inputs[0]
+        if name == "add" and equation.derivative:  # where the sign of a zero means nothing
+            for term, other in (inputs, inputs[::-1]):
+                if self._made_by(term, "full") and self._value(term) == 0 and same(other):
+                    return other
         if name in ("multiply", "chain"):
             for factor, other in (inputs, inputs[::-1]):
                 value = self._value(factor)

@@ -277,7 +277,7 @@ _conj = unary(
 imag_p = Elementwise(
     "imag",
     np.imag,
-    vjp=lambda g, out, args, needs: (g * 1j,),
+    vjp=lambda g, out, args, needs: (complex_p.on(0.0, g),),
     jvp=lambda tangents, out, args: imag_p.on(tangents[0]),
     native=on_complex("imag", compares=True),
 )
