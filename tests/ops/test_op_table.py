@@ -209,4 +209,5 @@ def test_every_primitive_is_reached_by_a_row(registered, monkeypatch):
         if row.captures:
             graph = trace(function, operands)[0].graph
             reached.update(equation.primitive.name for equation in graph.equations)
-    assert sorted(registered[1] - reached) == ["pop", "push"]  # only the compiler makes these
+    # Only the compiler makes these.
+    assert sorted(registered[1] - reached) == ["check_exponent", "pop", "push"]

@@ -85,6 +85,31 @@ def test_whole_powers_of_integers_wrap_around():
     np.testing.assert_array_equal(got, [x**e for e in exponents], strict=False)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64])
+def test_powers_of_integers_by_integers(dtype):
+    def powers(x, k):
+        series = pb.fori_loop(0, 9, lambda i, total: total + (-1) ** i / (i + 1), 0.0)
+        return x[:, None] ** k, 2**k, (k > 3) ** k, series
+
+    x, k = np.arange(-4, 7).astype(dtype), np.array([0, 1, 2, 7, 63, 100], dtype)
+    for got, wanted in zip(compiled_natively(powers, x, k), powers(x, k)):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_a_negative_power_of_an_integer_raises_and_changes_nothing():
+    total = pb.Tensor(np.ones(3, int))
+
+    @pb.jit
+    def step(k):
+        total[:] += 1
+        return pb.scan(lambda _, i: (None, 2**i), None, k)[1]
+
+    np.testing.assert_array_equal(step(np.array([0, 3])), [1, 8])
+    with pytest.raises(ValueError, match="negative integer powers"):
+        step(np.array([1, -1]))
+    assert total.tolist() == [2, 2, 2]
+
+
 @pytest.mark.parametrize("order", [0, 1, 2, 3, 7, 30])
 def test_polygamma_on_both_sides(order):
     x = np.concatenate([np.random.default_rng(order).uniform(-30, 60, 200), [-4, 0, 1e6]])

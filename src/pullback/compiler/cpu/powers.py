@@ -7,7 +7,7 @@ doubles here, a rounded value and what rounding left out. For float32, one doubl
 import math
 
 from pullback.compiler.cpu import polynomials, vector_math
-from pullback.compiler.cpu.builder import Vector
+from pullback.compiler.cpu.builder import Variable, Vector
 from pullback.compiler.cpu.vector_math import DOUBLE, LN2, in_double, polynomial
 
 Split = tuple[float, float]  # a constant, as such a sum
@@ -78,7 +78,19 @@ def _power_of_size(x: Vector, y: Vector | Split) -> Vector:
     return _exp(product, low.times_plus(y, error))
 
 
+def _unsigned_power(x: Vector, y: Vector) -> Vector:
+    """By squaring, for as long as an exponent has bits left."""
+    total, square, bits = Variable(x.like(1)), Variable(x), Variable(y)
+    with x.code.loop(0, 8 * x.dtype.itemsize), x.code.when(bits.get().compare("ne", 0).anywhere()):
+        total.set((bits.get() & 1).equals(0).select(1, square.get()) * total.get())
+        square.set(square.get() * square.get())
+        bits.set(bits.get() >> 1)
+    return total.get()
+
+
 def power(x: Vector, y: Vector) -> Vector:
+    if x.dtype.kind == "u":
+        return _unsigned_power(x, y)
     size, half = x.call("fabs"), y * 0.5
     is_whole = y.call("trunc").equals(y)
     is_one = y.equals(0) | x.equals(1) | (size.equals(1) & is_whole)

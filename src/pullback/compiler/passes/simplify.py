@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.complex_pairs import control_in_pairs, in_pairs
+from pullback.compiler.passes.integer_powers import checked_power
 from pullback.compiler.target import changes_form, is_complex
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import suspended
@@ -101,6 +102,8 @@ class _Simplifier(GraphBuilder):
 
     def _decompose(self, equation: Equation) -> list[Var] | None:
         primitive, inputs = equation.primitive, equation.inputs
+        if primitive.name == "power" and equation.outputs[0].dtype.kind == "i":
+            return self.splice(checked_power(equation), equation.operands, equation)
         if primitive.decompose is None and not _has_complex(equation):
             return None
         joins = [self._made_by(x, "complex") for x in inputs]

@@ -170,7 +170,7 @@ power = binary(
     _power_by_base,
     _power_by_exponent,
     special_case=squared_length,
-    native=on_floats("power"),
+    native=on_floats("power")._replace(kinds="uf"),
     cost=LONG_POLYNOMIAL,
     can_raise=True,
 )
