@@ -279,7 +279,10 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.shape:
             raise TypeError(f"An index is one integer, not {self.dtype} of shape {self.shape}.")
-        return self._numbers("A size or a Python index").item()
+        advice = (
+            "To index a NumPy array with it, write pb.asarray(a)[i]. Pass a size as a Python int."
+        )
+        return self._numbers("A size or a Python index", advice).item()
 
     def __float__(self) -> float:
         return float(self._python_number("float"))

@@ -96,6 +96,11 @@ def test_a_slice_of_no_fixed_length_is_refused(part):
         pb.jit(lambda a, i: a[part(i)])(A, np.array(1))
 
 
+def test_a_numpy_array_says_how_to_be_sliced():
+    with pytest.raises(pb.CaptureError, match=r"pb\.asarray\(a\)\[i\]"):
+        products(A, 0, 5)
+
+
 def test_an_end_that_overflows_is_an_error():
     with pytest.raises(IndexError):
         pb.jit(lambda a, i: a[i : i + 2])(np.arange(300.0), np.array(255, np.uint8))
