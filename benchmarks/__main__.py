@@ -96,7 +96,7 @@ def run_growth(args, results, announce):
 
     for pattern in growth.PATTERNS:
         announce(pattern)
-        records = {mode: growth.measure(pattern, mode, args.rounds) for mode in growth.ROWS}
+        records = {mode: growth.measure(pattern, mode, args.rounds) for mode in growth.MODES}
         results.data["growth"][pattern] = records
 
 

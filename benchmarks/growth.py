@@ -13,8 +13,9 @@ import numpy as np
 import pullback as pb
 from benchmarks.patterns import PATTERNS, python_loop
 
-ROWS = {"eager": 200, "compiled": 1000}
-WIDTH = 32
+MODES = ("eager", "compiled")
+# Small, since an array that outgrows the cache would pass for a cost that outgrows the length.
+ROWS, WIDTH = 200, 32
 
 
 def step_of(name, mode):
@@ -58,7 +59,7 @@ def _seconds(step, x, mode):
 
 def measure(name, mode, rounds):
     """The "seconds" and "peak_bytes" at both sizes, or the "error"."""
-    step, inputs = step_of(name, mode), [start(ROWS[mode] * scale) for scale in (1, 10)]
+    step, inputs = step_of(name, mode), [start(ROWS * scale) for scale in (1, 10)]
     try:
         times = [[_seconds(step, x, mode) for x in inputs] for _ in range(rounds + 1)]
         peaks = [_peak_bytes(name, mode, x) for x in inputs]
