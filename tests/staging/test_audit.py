@@ -90,3 +90,23 @@ def test_an_audit_draws_no_random_numbers():
         return [np.asarray(f()) for _ in range(9)]
 
     np.testing.assert_allclose(draws(pb.jit), draws(lambda f: f), rtol=1e-5)
+
+
+def test_a_count_that_stands_still_warns_in_a_long_run():
+    state = {"step": 0}
+
+    @pb.jit
+    def f(x):
+        state["step"] += 1
+        return x + 1
+
+    with pytest.warns(RuntimeWarning, match=r'state\["step"\] \+= 1.*count outside') as caught:
+        assert [f(X)[0] for _ in range(300)] == [2] * 300
+    assert (len(caught), state["step"]) == (1, 1)
+
+
+def test_a_variant_is_audited_with_the_inputs_that_it_was_captured_with():
+    cfg = {"scale": 0.0}
+    f = pb.jit(lambda x: x * cfg["scale"])
+    for cfg["scale"] in (1.0, 2.0, 3.0, 4.0, 1.0):
+        assert [f(X)[0] for _ in range(5)] == [cfg["scale"]] * 5

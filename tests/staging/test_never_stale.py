@@ -1,6 +1,7 @@
 """State changes between calls, and the compiled function gives eager's numbers or says why not."""
 
 import collections
+import concurrent.futures
 import configparser
 import contextvars
 import dataclasses
@@ -10,6 +11,7 @@ import functools
 import json
 import math
 import os
+import queue
 import statistics
 import types
 import warnings
@@ -166,6 +168,26 @@ def by_equality():
     return lambda: 2 if point == Point(2) else 5, lambda: setattr(point, "scale", 5)
 
 
+class Wrapping(dict):
+    def __getattr__(self, name):
+        return Wrapping(self[name]) if type(self[name]) is dict else self[name]
+
+
+def in_wrapping_dict():
+    cfg = Wrapping(model={"scale": 2})
+    return lambda: cfg.model.scale, lambda: cfg["model"].update(scale=5)
+
+
+def in_worker_thread():
+    point = Point(2)
+
+    def read():
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: point.scale).result()
+
+    return read, lambda: setattr(point, "scale", 5)
+
+
 def in_sparse_matrix():
     matrix = scipy.sparse.csr_array([[2.0, 0.0]])
     return lambda: matrix.sum(), lambda: matrix.data.fill(5)
@@ -176,7 +198,7 @@ def in_sparse_matrix():
     [
         behind_cache, behind_cached_property, in_chain_map, in_config_parser, in_class_pattern,
         in_environment, in_context_variable, by_computed_name, by_eval, by_equality,
-        in_sparse_matrix,
+        in_sparse_matrix, in_wrapping_dict, in_worker_thread,
     ],
 )  # fmt: skip
 def test_state_that_no_name_leads_to_is_current(make, monkeypatch):
@@ -277,3 +299,63 @@ def test_a_float_argument_does_all_that_a_float_does(use):
     f = pb.jit(lambda x, w: x * use(w))
     for w in (2.0, 3.125, 2.0):
         np.testing.assert_allclose(f(X, w), X * use(w), rtol=1e-14)
+
+
+def test_numpys_own_functions_are_no_keys():
+    f = pb.jit(lambda x: np.sum(np.tanh(x)))
+    assert f(X) == pytest.approx(np.tanh(X).sum())
+    assert "__module__" not in repr(f._latest.launch.__globals__.values())
+
+
+@pytest.mark.peers
+def test_another_librarys_tensor_is_current():
+    t = pytest.importorskip("torch").ones(4)
+    f = pb.jit(lambda x: x * (t * 2).numpy())
+    assert [f(X)[0], f(X)[0]] == [2, 2]
+    t.mul_(3)
+    assert f(X)[0] == 6
+
+
+def test_reading_a_queue_is_refused_and_takes_nothing():
+    (items := queue.Queue()).put(1.0)
+    with pytest.raises(pb.CaptureError, match=r"a queue is read.*items.get"):
+        pb.jit(lambda x: x + items.get())(X)
+    assert items.qsize() == 1
+
+
+def test_a_clock_and_a_meters_count_go_on_though_the_result_does_not_use_them():
+    world, meter = types.SimpleNamespace(time=0.0), {"total": pb.zeros(()), "count": 0}
+
+    @pb.jit
+    def step(x):
+        world.time += 0.5
+        meter["total"] += x.sum()
+        meter["count"] += 1
+
+    for _ in range(20):
+        step(X)
+    assert (world.time, meter["total"].item(), meter["count"]) == (10, 200, 20)
+    assert step._compilations <= 4
+
+
+def test_a_count_that_was_a_side_effect_warns_once_it_is_used():
+    state = types.SimpleNamespace(count=0, is_used=False)
+
+    @pb.jit
+    def f(x):
+        state.count += 1
+        return x * (state.count if state.is_used else 1)
+
+    f(X), f(X), f(X)
+    state.is_used = True
+    with pytest.warns(RuntimeWarning, match=r"now uses state.count.*state.count \+= 1"):
+        f(X)
+
+
+def test_a_number_that_the_caller_keeps_changing_becomes_an_input():
+    state = types.SimpleNamespace(step=0)
+    f = pb.jit(lambda x: x * state.step / 100 if state.step % 3 else x)
+    for state.step in range(40):
+        assert f(X)[0] == (state.step / 100 if state.step % 3 else 1)
+        assert type(state.step) is int
+    assert f._compilations <= 5

@@ -1,4 +1,4 @@
-"""The one hook that every public function passes."""
+"""The hook that lets a static graph take over a call. Elementwise ops meet it in `apply`."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ _LIBRARIES = tuple(
 )
 
 # The libraries whose arrays may be operands. Their code stands between the user's and ours.
-_OF_OPERANDS = frozenset({"astropy", "pandas", "pint", "xarray"})
+_OF_OPERANDS = frozenset({"astropy", "pandas", "pint", "scipy", "xarray"})
 
 
 class ShapeError(ValueError):

@@ -19,9 +19,7 @@ from pullback.core.errors import Line, user_line
 from pullback.core.ir import Graph, Var
 from pullback.core.live import LiveFloat
 from pullback.staging.discovery.places import is_atom
-from pullback.staging.discovery.recording import Made, Recording
-
-_NEVER = 1 << 62
+from pullback.staging.discovery.recording import Output, Recording
 
 Summary = list[tuple[int, Line | None]]  # a hash for each thing that a call does, and its line
 
@@ -31,34 +29,32 @@ class Audit:
 
     Attributes:
         countdown: Each launch takes 1 from its item, and asks for the audit once that reaches 0.
+        calls: How many the variant had served at its last audit.
+        counters: The numbers that its capture took for inputs, as an audit must too.
+        counts: The whole numbers that it added to and did not use, each with that line.
         is_repeatable: If not, the variant serves one call, and the countdown ends at the next.
         is_on_trial: Its first call filled a library's cache, so its second must be audited.
     """
 
     def __init__(self, call: Recording) -> None:
-        setting, watcher = os.environ.get("PULLBACK_CHECK", ""), call.watcher
+        setting, watcher, effects = os.environ.get("PULLBACK_CHECK", ""), call.watcher, call.effects
         if setting not in ("", "0", "1"):
             raise ValueError(f"PULLBACK_CHECK is 0 (no audits) or 1 (every call), not {setting!r}.")
-        self._is_always, self.is_repeatable = setting == "1", call.effects.is_repeatable
+        self._is_always, self.is_repeatable = setting == "1", effects.is_repeatable
+        self._is_needed = self._is_always or (watcher.reads_the_world and setting != "0")
         # Another capture repeats output, and for a moment changes state that a thread may be using.
-        self._is_needed = self._is_always or watcher.reads_the_world
-        self._minds_threads = bool(call.written or call.effects.writes or call.effects.side_effects)
-        is_on = setting != "0" and (
-            self._is_needed or (watcher.has_watched and not watcher.has_output)
-        )
-        self._is_on, self.is_on_trial = is_on, call.effects.has_filled_caches
-        self._summary = summary(call) if is_on or self.is_on_trial else []
-        self._loose = _loose(call) if self._summary else []
-        self._calls = 1
-        self.countdown = [2 if self._summary or not self.is_repeatable else _NEVER]
+        self._is_harmless = watcher.has_watched and not watcher.has_output and setting != "0"
+        self._minds_threads = bool(call.written or effects.writes or effects.side_effects)
+        self.is_on_trial, self.counters = effects.has_filled_caches, call.counters
+        may_capture = self._is_needed or self._is_harmless or self.is_on_trial
+        self._summary, self._loose = (summary(call), _loose(call)) if may_capture else ([], [])
+        self.counts = {x.identity: x.counted_at for x in effects.side_effects if x.counted_at}
+        self.calls, self.countdown = 1, [2]
 
     @property
-    def can_be_skipped(self) -> bool:
-        return (
-            not (self._is_needed or self.is_on_trial)
-            and self._minds_threads
-            and threading.active_count() > 1
-        )
+    def should_capture(self) -> bool:
+        is_alone = not self._minds_threads or threading.active_count() == 1
+        return self._is_needed or self.is_on_trial or (self._is_harmless and is_alone)
 
     def difference(self, call: Recording) -> Line | None:
         """The first line at which a fresh capture does something else, if there is one."""
@@ -73,18 +69,19 @@ class Audit:
 
     def postpone(self) -> None:
         """Waits for as many calls again as there have been."""
-        self._calls *= 1 if self._is_always else 2
-        self.countdown[0], self.is_on_trial = self._calls + 1 if self._is_on else _NEVER, False
+        wait = 1 if self._is_always else 2 * self.calls
+        self.calls = self.calls + 1 if self._is_always else wait
+        self.countdown[0], self.is_on_trial = wait + 1, False  # this call's own launch counts too
 
 
 def summary(call: Recording) -> Summary:
     """What the call computes, returns and writes, in a form that keeps none of it alive."""
-    state = [(x.label, new) for x, new in call.rebound if x.is_read or _made(new)]
+    state = [(x.label, new) for x, new in call.rebound if x.is_read or _outputs(new)]
     grads = [grad for _, grad in call.grads]
     effects = [call.result, state, call.entries, [*call.changes.values()], grads]
-    steps = [x for x in call.tape.steps if x.kind not in ("argument", "shown")]
+    steps = [x for x in call.host_tape.steps if x.kind not in ("argument", "shown")]
     found: Summary = [(hash((x.kind, _described(x.args))), x.line) for x in steps]
-    graph = call.graph.pruned(made.var for made in _made(effects))
+    graph = call.graph.pruned(output.var for output in _outputs(effects))
     found += _equations(graph, call.closed)
     leaves, structure = tree.flatten(effects)
     return [*found, (hash((tree.describe(structure), *map(_described, leaves))), None)]
@@ -96,8 +93,8 @@ def _loose(call: Recording) -> list[tuple[Var, np.ndarray]]:
     return [(var, x) for var, x in arrays if id(memory_of(x)) not in call.reads.arrays]
 
 
-def _made(value: Any) -> list[Made]:
-    return [leaf for leaf in tree.flatten(value)[0] if type(leaf) is Made]
+def _outputs(value: Any) -> list[Output]:
+    return [leaf for leaf in tree.flatten(value)[0] if type(leaf) is Output]
 
 
 def _equations(graph: Graph, closed: Any = ()) -> Iterator[tuple[int, Line | None]]:

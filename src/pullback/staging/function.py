@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_VARIANTS = 64
 RECOMPILES_BEFORE_WARNING = 10
+CALLS_BEFORE_COUNT_WARNING = 64  # a short trial may well mean to count captures
 _CHANGES_OF_A_COUNTER = 2  # a number that changes only once is being set up
 
 # A capture puts variables in tensors that other functions may share, so only one runs at a time.
@@ -38,7 +39,7 @@ def _no_variant(args: Any, kwargs: Any) -> Miss:
     return _FIRST_CALL
 
 
-def _stand_in(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _timing_input(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An input to time kernels on, since real ones are not kept: index 0, or a regular matrix."""
     array = np.full(shape, dtype.kind in "fc", dtype)
     if array.ndim > 1 and dtype.kind in "fc":
@@ -61,9 +62,11 @@ class Compiled:
         self._surprises = 0
         self._expects_replacements = False
         self._changes: Counter[Any] = Counter()  # in how many captures each number was changed
+        self._numbers: dict[Any, float] = {}  # those that the latest capture read
         self._warned: dict[Any, Any] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # A warm call runs nothing but `_launch`, the generated function of the latest variant.
         if mode.capture is not None or mode.observer is not None:
             return self._call_uncompiled(args, kwargs)
         result = self._launch(args, kwargs)
@@ -106,10 +109,11 @@ class Compiled:
                 nearest = result
         return nearest
 
-    def _record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Recording:
+    def _record(self, args: Any, kwargs: Any, counters: Any = None) -> Recording:
         from pullback.staging.discovery.recording import Recording
 
-        counters = {x for x, count in self._changes.items() if count >= _CHANGES_OF_A_COUNTER}
+        if counters is None:
+            counters = {x for x, count in self._changes.items() if count >= _CHANGES_OF_A_COUNTER}
         return Recording(self.__wrapped__, args, kwargs, counters)
 
     def _audit(self, token: object, args: Any, kwargs: Any) -> Variant | None:
@@ -120,9 +124,9 @@ class Compiled:
         if not audit.is_repeatable:
             self._forget(token)
             return self._compile(self._record(args, kwargs), _CHANGES_AN_ARRAY)
-        if not audit.can_be_skipped:
+        if audit.should_capture:
             with held_prints() as prints:
-                call = self._record(args, kwargs)
+                call = self._record(args, kwargs, audit.counters)
             if line := call.watcher.failure is None and audit.difference(call):
                 release(prints)
                 self._forget(token)
@@ -135,6 +139,11 @@ class Compiled:
                 return self._compile(call, Miss(f"a value at {line} had changed", is_expected=True))
             call.effects.take_back_side_effects()
         audit.postpone()
+        for line in audit.counts.values() if audit.calls == CALLS_BEFORE_COUNT_WARNING else ():
+            self._warn(
+                f"adds to the count at {line} only when it is compiled, since it never uses it. "
+                "To count every call, count outside, or in a tensor."
+            )
         return variant
 
     def _compile(self, call: Recording, miss: Miss) -> Variant | None:
@@ -146,6 +155,7 @@ class Compiled:
             self._warn(f"runs uncompiled, since {call.watcher.failure}.")
             return None
         self._count_changes(call)
+        self._warn_of_lost_counts(call)
         token, owner = object(), weakref.ref(self)
 
         def forget(_: object) -> None:
@@ -171,7 +181,12 @@ class Compiled:
 
     def _count_changes(self, call: Recording) -> None:
         """A number that keeps changing becomes an input. For an array, nothing can be done."""
-        self._changes.update(call.effects.counters.keys())
+        numbers = {
+            x.identity: x.before for x in call.effects.keys if type(x.before) in (int, float)
+        }
+        changed = {x for x, number in numbers.items() if self._numbers.get(x, number) != number}
+        self._changes.update({*call.effects.counters, *changed})
+        self._numbers = numbers
         for identity, counter in call.effects.counters.items():
             line = getattr(counter, "counts_at", None)
             if line is not None and self._changes[identity] > _CHANGES_OF_A_COUNTER:
@@ -179,6 +194,17 @@ class Compiled:
                 raise CaptureError(
                     f"Each call adds to the NumPy array {counter.label} at {line}, and computes "
                     "with it, so each would have to be compiled anew. Make it a tensor."
+                )
+
+    def _warn_of_lost_counts(self, call: Recording) -> None:
+        """A count that nothing used was a side effect. It is wrong if this call does use it."""
+        audits = [variant.audit for variant in self._variants.copy().values()]
+        lost = {x: line for audit in audits if audit.calls > 1 for x, line in audit.counts.items()}
+        for place in call.effects.keys if lost else ():
+            if place.is_read and place.identity in lost:
+                self._warn(
+                    f"now uses {place.label}, but did not count it at {lost[place.identity]} on "
+                    "the compiled calls that had no use for it. Keep the count in a tensor."
                 )
 
     def _warn(self, what: str) -> None:
@@ -208,7 +234,7 @@ class Compiled:
 
         if (variant := self._latest) is None:
             raise RuntimeError(f"{self._name} is not compiled yet. Call it once first.")
-        inputs = [_stand_in(x.shape, x.dtype) for x in variant.graph.inputs]
+        inputs = [_timing_input(x.shape, x.dtype) for x in variant.graph.inputs]
         return explain(variant.program, variant.graph, inputs, variant.reason)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
@@ -250,11 +276,14 @@ class CompiledObject(Compiled):
 def jit(function: Callable[..., Any]) -> Compiled:
     """Compiles a function, a method, a module or a whole training step to native code.
 
-    The function runs once on stand-ins for each kind of input, and what it did to tensors is
-    repeated natively from then on: its results, and its writes to parameters, gradients, optimizer
-    state and the random generator. Arrays, float arguments and hyperparameters may differ on each
-    call. Shapes, dtypes, other arguments and the Python values that it reads select a variant.
-    Other side effects, such as `print`, happen only when a variant is compiled.
+    The function is captured for each kind of input, and compiled to a *variant* that repeats what
+    it did to tensors: its results, and its writes to parameters, gradients, optimizer state and
+    the random generator. Arrays, float arguments and hyperparameters may differ on each call.
+    Shapes, dtypes, other arguments and the Python values that it reads select a variant. Given
+    only arrays, it returns arrays, with no axes for a scalar.
+
+    Other side effects, such as `print`, happen only when a variant is compiled. On calls 2, 4, 8
+    and so on it is captured again, quietly, to check the variant; `PULLBACK_CHECK=0` stops that.
 
     Example:
         >>> double = jit(lambda x: 2 * x)

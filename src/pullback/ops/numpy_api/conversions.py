@@ -23,7 +23,7 @@ _NUMPY_ADVICE = (
 )
 
 
-def is_watched(x: Any) -> bool:
+def is_tracked(x: Any) -> bool:
     """Whether `x` is a tensor whose numbers are not all that there is to it."""
     return isinstance(x, Tensor) and (mode.capture is not None or (x.requires_grad and mode.grad))
 
@@ -67,6 +67,10 @@ def _scipy_advice() -> str | None:
         if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), ours):
             advice = f"scipy.{package}.{name} does that; write pb.{package}.{name} instead."
             return advice + _OTHER_DEFAULTS.get(f"{package}.{name}", "")
+    if any(package == "sparse" for package, _ in _scipy_calls()):
+        return (
+            "A sparse matrix does that. Use its .toarray(), or wrap the product in a pb.Function."
+        )
     if not calls:
         return None
     return (

@@ -19,7 +19,7 @@ from pullback.ops.elementwise.composed import clip
 from pullback.ops.elementwise.family import UFUNC_METHODS
 from pullback.ops.elementwise.identity import array
 from pullback.ops.numpy_api import ufuncs
-from pullback.ops.numpy_api.conversions import conversion_error, is_watched, writing_error
+from pullback.ops.numpy_api.conversions import conversion_error, is_tracked, writing_error
 from pullback.ops.numpy_api.subpackages import subpackage
 from pullback.ops.queries import iscomplexobj, isrealobj, ndim, shape, size
 
@@ -93,7 +93,7 @@ def call_ufunc(ufunc: np.ufunc, method: str, args: Any, kwargs: dict[str, Any]) 
         return _on_values(ufunc, method, args, kwargs)
     if method != "__call__":
         return UFUNC_METHODS[method](ours, *args, **kwargs)
-    if counts and any(isinstance(x, np.ndarray) for x in outs) and any(map(is_watched, operands)):
+    if counts and any(isinstance(x, np.ndarray) for x in outs) and any(map(is_tracked, operands)):
         if not outputs.can_be_replaced(outs, counts, sys._getframe(1).f_back):
             raise writing_error()
         kwargs = {**kwargs, "out": array(outs[0])}
@@ -132,7 +132,7 @@ def _on_values(function: Any, method: str, args: Any, kwargs: dict[str, Any]) ->
     leaves = tree.flatten((args, kwargs))[0]
     if find_symbol(leaves) is not None:
         return NotImplemented
-    if any(map(is_watched, leaves)) and path not in _DISCRETE:
+    if any(map(is_tracked, leaves)) and path not in _DISCRETE:
         raise NotImplementedError(
             f"Pullback cannot differentiate or capture {name}, called at {user_line()}. Wrap it "
             "in a pb.Function, or give it t.detach() if it needs no gradient."

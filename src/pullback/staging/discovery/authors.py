@@ -22,7 +22,7 @@ class Author(enum.Enum):
 
 WATCHED = (Author.USER, Author.LIBRARY, Author.STANDARD)
 
-_IMMUTABLE = 1 << 8  # a flag of classes
+IS_C = 1 << 8  # the flag of a class that cannot be changed
 _INSTALLED = (
     *(sysconfig.get_path(name) + os.sep for name in ("purelib", "platlib")),
     *(path + os.sep for path in (*site.getsitepackages(), site.getusersitepackages())),
@@ -68,7 +68,7 @@ def author_of(thing: Any) -> Author:
     elif issubclass(kind, ModuleType):
         names = vars(thing)
         file = "" if names.get("__spec__") else "<made at run time>"
-    elif not issubclass(kind, type) or thing.__flags__ & _IMMUTABLE:  # it is written in C
+    elif not issubclass(kind, type) or thing.__flags__ & IS_C:
         return author(package_of(thing), "")
     else:
         module = sys.modules.get(thing.__module__)

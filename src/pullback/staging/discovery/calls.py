@@ -42,6 +42,7 @@ _WRITES = (
 )  # fmt: skip
 _READS = ("read", "load", "fromfile", "genfromtxt", "now", "today", "stat", "exists", "urandom")
 _ASKS = ("get", "recv", "is_", "result", "map", "check_output", "run")  # of other threads
+_STARTS = ("submit", "map", "imap", "starmap", "apply", "apply_async", "__init__")  # a worker
 _WRITE_TEXT = ("logging", "warnings", "_warnings", "pprint")
 _CACHED = type(functools.cache(len))
 
@@ -64,6 +65,8 @@ def call(follower: Follower, op: frames.Instruction) -> None:
     is_method = not name.startswith("__") and hasattr(type(first), name)
     who = author_of(type(first)) if is_method and package == "builtins" else who
     if who is Author.OUTPUT or package == "logging" or callee is print:
+        if name.startswith("recv") or (name.startswith("get") and hasattr(type(first), "put")):
+            follower.refuse_next(first)
         return _output(follower, op, name, args, callee is print or package in _WRITE_TEXT)
     if isinstance(first, io.IOBase) and name.startswith(("write", "flush")):
         return _output(follower, op, name, args, is_text=True)
@@ -114,7 +117,8 @@ def _unwrapped(follower: Follower, callee: Any, args: list[Any]) -> tuple[Any, l
             if type(start) is not FunctionType:
                 start = getattr(class_member(callee, "__new__"), "__func__", None)
             is_python = type(start) is FunctionType and author_of(start) is not Author.UNWATCHED
-            return start if is_python else callee if author_of(callee) not in WATCHED else len, args
+            bases = (base for base in callee.__mro__ if author_of(base) not in WATCHED)
+            return start if is_python else next(bases), args
         else:
             return callee, args
 
@@ -150,7 +154,7 @@ def _reads_one_place(follower: Follower, op: frames.Instruction, name: str, args
             saved = reads.collection(first)
             saved.library = follower.library or saved.library
             if name in _FILLS or name in ("extend", "update"):
-                follower.watcher.tape.forget_text(follower.frame.f_code.co_filename, op.lines)
+                follower.watcher.host_tape.forget_text(follower.frame.f_code.co_filename, op.lines)
             else:
                 reads.whole(first)
         follower.move([] if name in _FILLS or name in ("setdefault", "pop") else args[1:])
@@ -161,14 +165,17 @@ def _output(
     follower: Follower, op: frames.Instruction, name: str, args: list[Any], is_text: bool
 ) -> None:
     """Text for people does not reach the result, so what it is made from is no key."""
-    watcher, host = follower.watcher, follower.watcher.tape
+    watcher, host = follower.watcher, follower.watcher.host_tape
     is_print = name == "print"
     watcher.has_output |= not is_print or any(
         isinstance(x, io.IOBase) and x not in (sys.stdout, sys.stderr) for x in args
     )
     if not is_text:
         watcher.reads_the_world |= follower.is_users and name.startswith(_ASKS)
-        return follower.hand_over(args, takes_operands=False)
+        runs = name in _STARTS and any(map(callable, args))
+        return follower.hand_over(
+            args, opens_objects=runs, runs_functions=runs, takes_operands=False
+        )
     start, file = len(host.steps), follower.frame.f_code.co_filename
     follower.is_muted = True
     follower.after.append(lambda _: host.forget_text(file, op.lines, start))

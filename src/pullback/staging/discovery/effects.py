@@ -58,6 +58,7 @@ class Effects:
         replaced = {
             i for i, x in [*reads.collections.items()] if self._is_replaced(x, i in indexed)
         }
+        self._keep_counts_beside_totals()
         for place in [*reads.places.values()]:
             if place.kind != "entry" or id(place.holder) not in replaced:
                 now = place.read()
@@ -71,6 +72,15 @@ class Effects:
         for memory, arrays in reads.arrays.items():
             for array in arrays:
                 self._settle_array(array, memory in operands)
+
+    def _keep_counts_beside_totals(self) -> None:
+        """A count in the same object as a running total is no count of captures, but state."""
+        places = self._reads.places.values()
+        if counts := [x for x in places if x.counted_at is not None]:
+            changed = (x for x in places if x.is_read and x.is_written)
+            totals = {id(x.holder) for x in changed if holds_live_value(x.read())}
+            for place in counts:
+                self._reads.read(place if id(place.holder) in totals else None)
 
     def _is_replaced(self, saved: Collection, is_indexed: bool) -> bool:
         """Files a collection that has changed as a whole. Otherwise each change gets a place."""
@@ -101,6 +111,9 @@ class Effects:
     def _is_key(self, place: Place, now: Any) -> bool:
         """Files one place, and returns whether it is a key."""
         before, is_live = place.before, holds_live_value(now)
+        if place.is_counter and now is place.live:  # somebody else changes it
+            place.write(place.before)
+            return False
         if place.is_counter:
             self.writes.append((place, now))
             self.counters[place.identity] = place

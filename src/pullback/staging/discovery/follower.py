@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
@@ -138,21 +139,22 @@ class Follower:
         if place.kind == "entry" and isinstance(place.holder, list):
             self.reads.collection(place.holder)
         self.reads.fixed.add(id(place.holder))
-        place.write(self.watcher.tape.counter(place.read))
-        place.is_counter = True
+        place.write(live := self.watcher.host_tape.counter(place.read))
+        place.live = live
 
     def store(self, place: Place | None, value: Any) -> None:
-        if not self._settle_update(place, value) and place is not None:
-            place.is_written = True
+        is_count = self._settle_update(place, value)
         if place is not None:
+            place.is_written |= not is_count
+            place.counted_at = self.watcher.line() if is_count else None
             place.library = self.library
             if place.library:  # it will be there on later calls, and the user may change it
                 self.reads.reach(value, place.label)
 
     def _settle_update(self, target: Any, value: Any) -> bool:
-        """Whether this store ends a `+=` on a number. If not, that number was really read."""
+        """Whether this store ends a `+=` on a count. If not, the number was really read."""
         updating, self._updating = self._updating, None
-        if updating is not None and updating is target and is_atom(value):
+        if updating is not None and updating is target and type(value) is int:
             return True
         if isinstance(updating, Array):
             updating.is_read = True
@@ -229,7 +231,7 @@ class Follower:
         """The place of one entry, if the key picks just one. Otherwise all are keys."""
         reads = self.reads
         if isinstance(holder, dict) and (is_atom(key) or reads.label(key) is not None):
-            if hasattr(holder, "default_factory") and key not in holder:
+            if isinstance(holder, defaultdict) and not dict.__contains__(holder, key):
                 reads.read(reads.attribute(holder, "default_factory"))
             return reads.entry(holder, key)
         if isinstance(holder, list | tuple) and type(key) in (int, np.int64, bool):
@@ -359,7 +361,7 @@ class Follower:
         """Code that is not watched gets these values, and whatever watched code returns to it."""
         watcher = self.watcher
         for value in values:
-            self._refuse_iterator(value)
+            self._note_iterator(value)
         handover = self.handover = Handover(self.reads, **how)
         handover.add(values)
         for module in handover.modules:
@@ -380,20 +382,21 @@ class Follower:
 
         self.after.append(after)
 
-    def _refuse_iterator(self, value: Any) -> None:
+    def _note_iterator(self, value: Any) -> None:
         if type(value) in _LEAVES or not hasattr(type(value), "__next__"):
             return
         if isinstance(value, io.IOBase):
             self.watcher.reads_the_world |= not value.closed and value.readable()
-        elif (
-            self.is_users
-            and id(value) in self.reads.outside
-            and not is_watched(type(value), "__next__")
-        ):
+        elif not is_watched(type(value), "__next__"):
+            self.refuse_next(value)
+
+    def refuse_next(self, source: Any) -> None:
+        """The instruction takes an item from an iterator or a queue."""
+        if self.is_users and id(source) in self.reads.outside:
             raise CaptureError(
-                f"An iterator from outside is advanced at {self.watcher.line()}. A compiled "
-                "function would use the same item on every call. Call next outside and pass the "
-                "item in."
+                f"An iterator from outside is advanced, or a queue is read, at "
+                f"{self.watcher.line()}. A compiled function would use the same item on every "
+                "call. Take it outside and pass the item in."
             )
 
 

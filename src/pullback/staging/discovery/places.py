@@ -12,6 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pullback.core import tree
+from pullback.core.errors import Line
 from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
 from pullback.staging.discovery.authors import WATCHED, author_of
@@ -31,7 +32,8 @@ class Place:
         is_read: The call may depend on that.
         is_used: The call read it, perhaps only after writing it.
         is_written: The call gave it a value of its own. Adding to it, as `+=` does, is not that.
-        is_counter: It held a number that is a run-time input.
+        live: The run-time input that stands for the number that it held, if there is one.
+        counted_at: Where the call added to its whole number.
         library: The one that wrote it last, if any.
     """
 
@@ -43,8 +45,13 @@ class Place:
     is_read: bool = False
     is_used: bool = False
     is_written: bool = False
-    is_counter: bool = False
+    live: LiveFloat | None = None
+    counted_at: Line | None = None
     library: str = ""
+
+    @property
+    def is_counter(self) -> bool:
+        return self.live is not None
 
     @property
     def identity(self) -> tuple[int, str, Any]:
@@ -99,7 +106,10 @@ def store(holder: Any, kind: str, key: Any, value: Any) -> None:
 
 def base_of(collection: Any) -> Any:
     """The built-in collection that this is one of."""
-    return next(kind for kind in (OrderedDict, *COLLECTIONS) if isinstance(collection, kind))
+    for kind in (OrderedDict, *COLLECTIONS):
+        if isinstance(collection, kind):
+            return kind
+    raise TypeError(f"{type(collection).__name__} is no collection.")
 
 
 def copy_of(collection: Any) -> Any:

@@ -210,6 +210,7 @@ class Reads:
             return None
         value, is_module = names.get(name, member), issubclass(kind, ModuleType)
         is_code = callable(value) or issubclass(type(value), ModuleType)
+        is_code |= is_module and name not in names and "__getattr__" in names  # a lazy import
         is_inherited = is_module or name not in names
         if is_code and is_inherited and author_of(owner if is_module else kind) is not Author.USER:
             return self.reach(value, f"{label}.{name}")  # `np.sum` stays what it is

@@ -34,18 +34,18 @@ _CODE = (type, ModuleType, FunctionType, FrameType, GeneratorType)
 
 
 @dataclass(eq=False)
-class Made:
+class Output:
     """A value that the call made and that outlives it.
 
     Its history is "none", that of a new "leaf", "kept" from the tensor that it overwrites, or
-    "live": it leads to a tensor from outside.
+    "connected" to a tensor from outside.
     """
 
     var: Var
     node: tape.Node | None
     kind: type = Tensor  # or a subclass, or ndarray
     is_array: bool = False
-    history: Literal["none", "leaf", "kept", "live"] = "none"
+    history: Literal["none", "leaf", "kept", "connected"] = "none"
     labels: Labels | None = None
 
 
@@ -59,9 +59,12 @@ def is_array_argument(value: Any) -> bool:
 class Recording:
     """A call, captured and then taken back.
 
+    Ops record themselves in the graph, in `Primitive.apply`. The watcher only finds the Python
+    state that the call touches.
+
     The function gets a stand-in for each tensor argument, so that the graph serves any tensor in
     that position. The attributes name the caller's own tensors again. In their trees, a leaf is
-    a `Made`, a tensor from outside, a `LiveFloat`, or a constant.
+    a `Output`, a tensor from outside, a `LiveFloat`, or a constant.
 
     Attributes:
         watcher, reads, effects: How the call was followed, what it touched, and what it changed.
@@ -69,7 +72,7 @@ class Recording:
         stand_ins: The tensor arguments that had a stand-in, by `id`.
         closed: The tensor, array or `LiveFloat` behind each other input of the graph.
         changes: The new value of each tensor from outside.
-        grads: The new `.grad` of each tensor from outside or `Made`.
+        grads: The new `.grad` of each tensor from outside or `Output`.
         grads_read: The `.grad` that each tensor had, if the call looked at it.
         rebound: The tree that the call put in each place.
         entries: What it put in the caller's lists and dicts, which `containers` numbers.
@@ -83,14 +86,14 @@ class Recording:
         kwargs: dict[str, Any],
         counters: Collection[Any] = (),
     ) -> None:
-        self._function, self._counters = function, counters
+        self._function, self.counters = function, counters
         self.leaves, self.structure = tree.flatten((args, kwargs))
         self._has_live_numbers, self._has_stand_ins = True, True
         try:
             self._capture()
             needs_plain_numbers = self.watcher.needs_plain_floats
         except Exception:
-            if not (self.tape.has_counters or any(type(x) is float for x in self.leaves)):
+            if not (self.host_tape.has_counters or any(type(x) is float for x in self.leaves)):
                 raise
             needs_plain_numbers = True  # some code, such as `json`'s, takes only a real float
         if needs_plain_numbers:
@@ -105,11 +108,11 @@ class Recording:
         self._warn_of_writes_to_arrays()
 
     def _capture(self) -> None:
-        watcher = self.watcher = Watcher(self._counters if self._has_live_numbers else ())
-        self.tape, self.reads, scope = watcher.tape, watcher.reads, Scope()
+        watcher = self.watcher = Watcher(self.counters if self._has_live_numbers else ())
+        self.host_tape, self.reads, scope = watcher.host_tape, watcher.reads, Scope()
         self.inputs: dict[int, Var | LiveFloat] = {}
         self.stand_ins: dict[int, Tensor] = {}
-        self._made: dict[int, tuple[Tensor, Made]] = {}
+        self._outputs: dict[int, tuple[Tensor, Output]] = {}
         self.effects = Effects(self.reads)
         objects = [x for x in self.leaves if not (isinstance(x, Tensor) or is_array_argument(x))]
         with held_signals(watcher), setting(scope=scope):
@@ -124,7 +127,7 @@ class Recording:
                         result = watcher.run(self._function, args, kwargs, objects)
                         result = self._keep(self._checked(result))
                     finally:
-                        self.tape.undo()
+                        self.host_tape.undo()
                         self.effects.settle(set(capture.arrays_read))
                     self.used_outside_tensor = scope.used_outside_tensor
                     rebound = {place: self._keep(new) for place, new in self.effects.writes}
@@ -151,7 +154,7 @@ class Recording:
             (place, self._resolve(rebound[place])) for place, _ in self.effects.writes
         ]
         self.changes = {
-            self._original(tensor): Made(
+            self._original(tensor): Output(
                 var, node, history="kept" if node is tensor._node else "none"
             )
             for tensor, var, node in capture.changes
@@ -160,15 +163,15 @@ class Recording:
         self.grads = [
             (self._resolve(owner), self._resolve(grad))
             for owner, grad in grads
-            if _is_outside(owner) or id(owner) in self._made
+            if _is_outside(owner) or id(owner) in self._outputs
         ]
         self.grads_read = {
             self._original(owner): grad
             for owner, grad in capture.grads_read.items()
             if _is_outside(owner)
         }
-        made = [made for handle, made in self._made.values() if not _is_outside(handle)]
-        reached = _classify([*made, *self.changes.values()], capture.first_order)
+        outputs = [output for handle, output in self._outputs.values() if not _is_outside(handle)]
+        reached = _classify([*outputs, *self.changes.values()], capture.first_order)
         self.differentiable = {
             var for var, x in capture.closed.items() if isinstance(x, Tensor) and x._node in reached
         }
@@ -205,7 +208,7 @@ class Recording:
 
     def _declare(self, capture: Capture, position: int, value: Any) -> Any:
         if type(value) is float and self._has_live_numbers:
-            self.inputs[position] = self.tape.argument(value)
+            self.inputs[position] = self.host_tape.argument(value)
             return self.inputs[position]
         if not is_array_argument(value):
             return value
@@ -258,12 +261,12 @@ class Recording:
 
         def keep(leaf: Any) -> Any:
             if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
-                return Made(value_of(as_tensor(leaf)), None, np.ndarray)
-            if isinstance(leaf, Tensor) and id(leaf) not in self._made:
+                return Output(value_of(as_tensor(leaf)), None, np.ndarray)
+            if isinstance(leaf, Tensor) and id(leaf) not in self._outputs:
                 kind = Tensor if type(leaf) is View else type(leaf)
-                made = Made(value_of(leaf), leaf._node, kind, hasattr(leaf, "_is_array"))
-                made.labels = leaf._labels if kind is LabelledTensor else None
-                self._made[id(leaf)] = leaf, made
+                output = Output(value_of(leaf), leaf._node, kind, hasattr(leaf, "_is_array"))
+                output.labels = leaf._labels if kind is LabelledTensor else None
+                self._outputs[id(leaf)] = leaf, output
             return leaf
 
         return tree.tree_map(keep, value)
@@ -272,7 +275,7 @@ class Recording:
         def resolve(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
-            return self._original(leaf) if _is_outside(leaf) else self._made[id(leaf)][1]
+            return self._original(leaf) if _is_outside(leaf) else self._outputs[id(leaf)][1]
 
         return tree.tree_map(resolve, value)
 
@@ -327,30 +330,30 @@ def _is_outside(tensor: Tensor) -> bool:
     return type(tensor) is not View and type(tensor._value) is not Var
 
 
-def _classify(values: Iterable[Made], first_order: int) -> set[tape.Node | None]:
+def _classify(values: Iterable[Output], first_order: int) -> set[tape.Node | None]:
     """Sets each value's `history`, and returns the nodes that those histories lead to."""
-    values = [made for made in values if made.history != "kept" and made.node is not None]
-    new_leaves = {made.node for made in values if made.node and made.node.is_leaf}
-    live, freed, on_new_leaf = set(), set(), set(new_leaves)
-    reached = {made.node for made in values}
+    values = [output for output in values if output.history != "kept" and output.node is not None]
+    new_leaves = {output.node for output in values if output.node and output.node.is_leaf}
+    connected, freed, on_new_leaf = set(), set(), set(new_leaves)
+    reached = {output.node for output in values}
     for node in history(reached, first_order):
         parents = [parent for parent in node.parents if parent is not None]
         reached.update(parents)
         if node.args is None or not freed.isdisjoint(parents):
             freed.add(node)
-        elif any(parent.order < first_order or parent in live for parent in parents):
-            live.add(node)
+        elif any(parent.order < first_order or parent in connected for parent in parents):
+            connected.add(node)
         if not on_new_leaf.isdisjoint(parents):
             on_new_leaf.add(node)
-    for made in values:
-        assert made.node is not None
-        if made.node.order < first_order or made.node in live:
-            made.history = "live"
-        elif made.node.is_leaf:
-            made.history = "leaf"
-        if made.node in on_new_leaf and made.node not in freed and not made.node.is_leaf:
+    for output in values:
+        assert output.node is not None
+        if output.node.order < first_order or output.node in connected:
+            output.history = "connected"
+        elif output.node.is_leaf:
+            output.history = "leaf"
+        if output.node in on_new_leaf and output.node not in freed and not output.node.is_leaf:
             raise CaptureError(
-                f"A result made at {made.var.line} depends on a leaf that was made, or switched "
+                f"A result made at {output.var.line} depends on a leaf that was made, or switched "
                 "on, inside the compiled function, and a later backward pass could not reach it. "
                 "Set requires_grad before the call, or detach the result."
             )

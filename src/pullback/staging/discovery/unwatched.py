@@ -15,11 +15,11 @@ import numpy as np
 from pullback.core.capture import memory_of
 from pullback.core.draws import generator_of
 from pullback.core.tensor import Tensor
-from pullback.staging.discovery.authors import WATCHED, Author, author_of, package_of
+from pullback.staging.discovery.authors import IS_C, WATCHED, Author, author_of, package_of
 from pullback.staging.discovery.places import COLLECTIONS, is_atom, items_of
 from pullback.staging.discovery.reads import PLAIN, Reads
 
-_DEAD_ENDS = (Tensor, GeneratorType, FrameType, CodeType)
+_DEAD_ENDS = (Tensor, GeneratorType, FrameType, CodeType, np.ufunc, type(np.sum))
 _BUFFERS = (array.array, bytearray, memoryview)
 _LEAVES = PLAIN | {Tensor}
 
@@ -31,6 +31,7 @@ class Handover:
     Attributes:
         opens_objects: The code may read the attributes of any object, as `attrgetter` does.
             Otherwise it only calls their methods, which are watched.
+        runs_functions: It may run the functions that it gets on another thread, unwatched.
         takes_operands: It may be an op of ours. An array that it takes as an operand is no key.
         is_read: It is not merely in doubt. See `Reads.whole`.
         arrays: The arrays from outside among the values, and views of them.
@@ -40,6 +41,7 @@ class Handover:
 
     reads: Reads
     opens_objects: bool = False
+    runs_functions: bool = False
     takes_operands: bool = True
     is_read: bool = True
     arrays: list[np.ndarray] = field(default_factory=list)
@@ -79,16 +81,16 @@ class Handover:
         if issubclass(kind, weakref.ref):
             return [value() if label is None else self._asked(value, (), label)]
         if issubclass(kind, type | ModuleType | FunctionType):
-            is_open = self.opens_objects and author_of(value) is Author.USER
-            return self._attributes(value, label) if is_open else []
+            if not (self.opens_objects and author_of(value) is Author.USER):
+                return []
+            named = self._named(value) if self.runs_functions and kind is FunctionType else []
+            return named + self._attributes(value, label)
         if not hasattr(kind, "rvs") and (generator := generator_of(value)) is not None:
             self.generators += [] if label is None else [generator]
             return []
         home = Author.UNWATCHED if issubclass(kind, threading.local) else author_of(kind)
         is_module, is_buffer = hasattr(kind, "named_parameters"), issubclass(kind, _BUFFERS)
-        if label is not None and (
-            is_buffer or (home is Author.UNWATCHED and hasattr(kind, "__array__"))
-        ):
+        if label is not None and (is_buffer or _hides_numbers(kind)):
             self._asked(bytes if is_buffer else pickle.dumps, (value,), label)
             return []
         if home is Author.UNWATCHED or (self.opens_objects and (home in WATCHED or is_module)):
@@ -117,6 +119,21 @@ class Handover:
                 found += [x for x in (member, place and place.before) if type(x) is not ModuleType]
         return found
 
+    def _named(self, function: FunctionType) -> list[Any]:
+        """Makes keys of the closure variables and the globals that a function names."""
+        reads, codes, found = self.reads, [function.__code__], []
+        reads.reach(names := function.__globals__, "")
+        for code in codes:
+            codes += [x for x in code.co_consts if type(x) is CodeType]
+            for name in filter(names.__contains__, code.co_names):
+                reads.read(reads.entry(names, name))
+                found.append(names[name])
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+            if id(function) in reads.outside or id(cell) in reads.outside:
+                reads.read(reads.note(cell, "attribute", "cell_contents", name))
+            found += gc.get_referents(cell)
+        return found
+
     def _asked(self, function: Any, args: tuple[Any, ...], label: str) -> Any:
         self.reads.read(place := self.reads.note(function, "call", args, label))
         return place.before
@@ -126,3 +143,11 @@ class Handover:
             if id(part) not in self.reads.found_at:
                 self.reads.reach(part, label or "")
         return parts
+
+
+def _hides_numbers(kind: type) -> bool:
+    """Whether it is another library's array, whose numbers only code that is not watched sees."""
+    bases = [
+        base for base in kind.__mro__[:-1] if hasattr(base, "__array__") or base.__flags__ & IS_C
+    ]
+    return hasattr(kind, "__array__") and any(author_of(x) is Author.UNWATCHED for x in bases)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Collection
 from types import CodeType, FrameType
 from typing import Any
@@ -38,7 +39,7 @@ class Watcher:
     """
 
     def __init__(self, counters: Collection[tuple[int, str, Any]]) -> None:
-        self.reads, self.tape, self.counters = Reads(), HostTape(), counters
+        self.reads, self.host_tape, self.counters = Reads(), HostTape(), counters
         self.failure: str | None = None
         self.refusal: CaptureError | None = None
         self.has_watched = self.has_output = self.reads_the_world = self.needs_plain_floats = False
@@ -53,7 +54,7 @@ class Watcher:
 
     def open(self) -> Capture:
         """The capture to run the call in."""
-        self.capture = Capture(self.tape, self.watch)
+        self.capture = Capture(self.host_tape, self.watch)
         return self.capture
 
     def run(self, function: Any, args: Any, kwargs: Any, objects: list[Any]) -> Any:
@@ -109,9 +110,9 @@ class Watcher:
         if who not in WATCHED:
             self._ignored.add(module)
             return None
-        if self.running and self.running[-1].is_muted:
+        if (self.running and self.running[-1].is_muted) or _tidies_up(frame):
             return None
-        if mode.capture is None or mode.capture.host is not self.tape:
+        if mode.capture is None or mode.capture.host is not self.host_tape:
             return None  # such as a `Function`'s `forward`, which runs again on every call
         is_called = who is not Author.STANDARD or (
             self.running and self.running[-1].frame is frame.f_back
@@ -135,3 +136,11 @@ class Watcher:
         """The innermost line of the user's that is running."""
         frame = next((x for x in self.running[::-1] if x.is_users), self.running[-1]).frame
         return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _tidies_up(frame: FrameType) -> bool:
+    """Whether the frame runs only because an object has died, as a weak reference's callback."""
+    code = frame.f_code
+    first: Any = frames.values(frame, 0, 1)[0] if code.co_argcount else None
+    is_callback = issubclass(type(first), weakref.ref) and "<locals>" in code.co_qualname
+    return code.co_name == "__del__" or (is_callback and first() is None)

@@ -348,7 +348,7 @@ class Guards:
                 return as_tuple(map(operand, x))
             return self.floats[x.index] if type(x) is LiveFloat else source.name(x)
 
-        for index, (kind, function, args, result, _) in enumerate(self._call.tape.steps):
+        for index, (kind, function, args, result, _) in enumerate(self._call.host_tape.steps):
             if kind in ("argument", "shown"):
                 continue
             operands = ["undos"] * (kind == "effect") + [*map(operand, args)]

@@ -1,4 +1,16 @@
-"""A variant: a compiled program, and the generated function that checks, runs and commits it."""
+"""A variant: a compiled program, and the generated function that checks, runs and commits it.
+
+For `lambda x: np.sum(x)`, that function is about this. `Variant.source` has the real text.
+
+    def launch(args, kwargs):
+        if len(args) != 1 or type(args[0]) is not ndarray: return Miss(...)
+        if args[0].shape != (100,) or args[0].dtype != float64: return Miss(...)
+        countdown[0] -= 1
+        if countdown[0] <= 0: return DUE  # for an audit
+        result = empty((), float64)
+        program.run((args[0], result))
+        return result
+"""
 
 from __future__ import annotations
 
@@ -16,7 +28,7 @@ from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.core.views import View
 from pullback.staging.audit import Audit
-from pullback.staging.discovery.recording import Made, Recording
+from pullback.staging.discovery.recording import Output, Recording
 from pullback.staging.launch.differentiable import Subprogram, stages
 from pullback.staging.launch.guards import Guards
 from pullback.staging.launch.runtime import Recycler
@@ -32,6 +44,7 @@ class Variant(NamedTuple):
     graph: Graph
     reason: str | None
     audit: Audit
+    source: str
 
 
 def build(
@@ -43,10 +56,13 @@ def build(
 ) -> Variant:
     """Compiles a recording. `forget` is called when an object that it was given has died."""
     audit, builder = Audit(call), _Builder(call, mutex, forget, expects_replacements)
-    return Variant(builder.write(audit), builder.program, builder.graph, reason, audit)
+    launch = builder.write(audit)
+    return Variant(launch, builder.program, builder.graph, reason, audit, builder.source.text)
 
 
 class _Builder:
+    """Making one compiles the graph to native code. `write` then generates the launcher."""
+
     def __init__(
         self, call: Recording, mutex: Mutex, forget: Callable[..., None], expects_replacements: bool
     ) -> None:
@@ -56,22 +72,22 @@ class _Builder:
             or mode.scope is not None
             or any(isinstance(x, Tensor) for x in call.leaves)
         )
-        stored = _made([call.result, call.rebound, call.entries])
-        self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Made or x in stored]
-        self.handles = list(dict.fromkeys([*stored, *_made([grad for _, grad in self.grads])]))
+        stored = _outputs([call.result, call.rebound, call.entries])
+        self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Output or x in stored]
+        self.handles = list(dict.fromkeys([*stored, *_outputs([grad for _, grad in self.grads])]))
         # Switching `requires_grad` rebinds a tensor to the value that it has.
         self.changes = {
-            tensor: made
-            for tensor, made in call.changes.items()
-            if call.closed.get(made.var) is not tensor
+            tensor: output
+            for tensor, output in call.changes.items()
+            if call.closed.get(output.var) is not tensor
         }
         self.outputs = [*self.handles, *self.changes.values()]
-        self.live = [made for made in self.outputs if made.history == "live"]
-        self.overwritten: dict[Made, Tensor] = {}
-        self.reused_grads: dict[Made, Tensor] = {}
-        if not self.live:  # or else the backward pass needs the old values
+        self.connected = [output for output in self.outputs if output.history == "connected"]
+        self.overwritten: dict[Output, Tensor] = {}
+        self.reused_grads: dict[Output, Tensor] = {}
+        if not self.connected:  # or else the backward pass needs the old values
             self._choose_in_place(set(stored))
-        self.has_effects = any(step.kind == "effect" for step in call.tape.steps)
+        self.has_effects = any(step.kind == "effect" for step in call.host_tape.steps)
         self.has_state = self.has_effects or any(
             [call.changes, self.grads, call.rebound, call.entries]
         )
@@ -80,34 +96,34 @@ class _Builder:
         self.guards = Guards(
             self.source, call, set(self.overwritten.values()), forget, mutex, expects_replacements
         )
-        self.buffers: dict[Made, str] = {}
-        self.names: dict[Made, str] = {}
+        self.buffers: dict[Output, str] = {}
+        self.names: dict[Output, str] = {}
 
-    def _choose_in_place(self, stored: set[Made]) -> None:
-        for tensor, made in self.changes.items():
-            fits = (tensor.shape, tensor.dtype) == (made.var.shape, made.var.dtype)
+    def _choose_in_place(self, stored: set[Output]) -> None:
+        for tensor, output in self.changes.items():
+            fits = (tensor.shape, tensor.dtype) == (output.var.shape, output.var.dtype)
             if fits and type(tensor) is not View:
-                self.overwritten[made] = tensor
+                self.overwritten[output] = tensor
         for owner, grad in self.grads:
-            is_plain = type(grad) is Made and grad.kind is Tensor and grad.history == "none"
+            is_plain = type(grad) is Output and grad.kind is Tensor and grad.history == "none"
             if is_plain and isinstance(owner, Tensor) and grad not in stored:
                 self.reused_grads[grad] = owner
 
     def _compile(self) -> None:
-        graph = self.graph = self.call.graph.pruned(made.var for made in self.outputs)
+        graph = self.graph = self.call.graph.pruned(output.var for output in self.outputs)
         read = {var for equation in graph.equations for var in equation.operands}
         read.update(graph.outputs)
         graph.inputs = [var for var in graph.inputs if var in read]
         position = {id(self.call.closed.get(var)): i for i, var in enumerate(graph.inputs)}
-        self.write_only: dict[Var, Made] = {}
+        self.write_only: dict[Var, Output] = {}
         in_place = {}
-        for i, made in enumerate(self.outputs):
-            if made in self.overwritten and id(self.overwritten[made]) in position:
-                in_place[i] = position[id(self.overwritten[made])]
-            elif made in self.overwritten or made in self.reused_grads:
+        for i, output in enumerate(self.outputs):
+            if output in self.overwritten and id(self.overwritten[output]) in position:
+                in_place[i] = position[id(self.overwritten[output])]
+            elif output in self.overwritten or output in self.reused_grads:
                 in_place[i] = len(graph.inputs)
-                graph.inputs.append(Var(made.var.shape, made.var.dtype, self.call.graph))
-                self.write_only[graph.inputs[-1]] = made
+                graph.inputs.append(Var(output.var.shape, output.var.dtype, self.call.graph))
+                self.write_only[graph.inputs[-1]] = output
         self.flag = Var((), np.dtype(np.bool_))
         if self.has_state:
             in_place[len(graph.outputs)] = len(graph.inputs)
@@ -123,13 +139,11 @@ class _Builder:
                 blocks.enter_context(source.block(f"with {source.name(self.mutex)}.lock"))
             with self._missing_on_error():
                 self.guards.write()
-            with (
-                self._whole_or_not_at_all()
-                if self.has_state
-                else contextlib.nullcontext([]) as commit
-            ):
-                with self._missing_on_error():
-                    self.guards.write_host_steps()
+            whole = self._whole_or_not_at_all() if self.has_state else contextlib.nullcontext([])
+            with whole as commit:
+                if self.call.host_tape.steps:
+                    with self._missing_on_error():
+                        self.guards.write_host_steps()
                 left = f"{source.name(audit.countdown)}[0]"
                 source.line(f"{left} -= 1")
                 source.line(f"if {left} <= 0: return {source.miss_form.format('DUE')}")
@@ -171,36 +185,40 @@ class _Builder:
 
     def _run(self) -> list[str]:
         source, fresh = self.source, []
-        for made in self.outputs:
-            if made in self.overwritten:
-                self.buffers[made] = self.guards.values[id(self.overwritten[made])]
-            elif made in self.reused_grads:
-                self._reuse_grad(made)
+        for output in self.outputs:
+            if output in self.overwritten:
+                self.buffers[output] = self.guards.values[id(self.overwritten[output])]
+            elif output in self.reused_grads:
+                self._reuse_grad(output)
             else:
-                fresh.append(self.buffers.setdefault(made, source.local(self._allocation(made))))
+                fresh.append(
+                    self.buffers.setdefault(output, source.local(self._allocation(output)))
+                )
         inputs = [self._input(var) for var in self.graph.inputs]
         source.line(f"{source.constant(self.program.run)}({as_tuple([*inputs, *fresh])})")
         return inputs
 
-    def _allocation(self, made: Made) -> str:
-        shape, dtype = made.var.shape, made.var.dtype
-        is_large = Recycler.MIN_BYTES <= made.var.size * dtype.itemsize <= Recycler.MAX_BYTES
-        if is_large and made not in self.reused_grads:
+    def _allocation(self, output: Output) -> str:
+        shape, dtype = output.var.shape, output.var.dtype
+        is_large = Recycler.MIN_BYTES <= output.var.size * dtype.itemsize <= Recycler.MAX_BYTES
+        if is_large and output not in self.reused_grads:
             return f"{self.source.constant(Recycler(shape, dtype).take)}()"
         return f"empty({self.source.constant(shape)}, {self.source.name(dtype)})"
 
-    def _reuse_grad(self, made: Made) -> None:
+    def _reuse_grad(self, output: Output) -> None:
         """The last call's gradient takes the new one, if only its owner holds it."""
         source = self.source
-        grad = f"{source.name(self.reused_grads[made])}._grad"
-        handle = self.names[made] = source.local(grad)
-        buffer = self.buffers[made] = source.local(f"None if {handle} is None else {handle}._value")
+        grad = f"{source.name(self.reused_grads[output])}._grad"
+        handle = self.names[output] = source.local(grad)
+        buffer = self.buffers[output] = source.local(
+            f"None if {handle} is None else {handle}._value"
+        )
         ours = source.memory()
         with source.block(
             f"if {buffer} is None or {buffer} is not {ours}() or {handle}._node is not None "
             f"or getrefcount({grad}) != UNSHARED or getrefcount({handle}._value) != UNSHARED"
         ):
-            source.line(f"{buffer} = {self._allocation(made)}")
+            source.line(f"{buffer} = {self._allocation(output)}")
             source.line(f"{handle} = wrap({buffer})")
             source.line(f"{ours} = claim({buffer}, {source.name(self.mutex)})")
 
@@ -214,14 +232,14 @@ class _Builder:
             return self.guards.values[id(origin)]
         if type(origin) is LiveFloat:
             name = self.guards.floats[origin.index]
-            is_taken_as_it_is = var.dtype == np.float64 and not self.live
+            is_taken_as_it_is = var.dtype == np.float64 and not self.connected
             return (
                 name
                 if is_taken_as_it_is
                 else self.source.local(f"array({name}, {self.source.name(var.dtype)})")
             )
         name = self.guards.inputs[var] if origin is None else self.source.name(origin)
-        if self.live:  # the caller may refill it before the backward pass
+        if self.connected:  # the caller may refill it before the backward pass
             return self.source.local(f"array({name})")
         return name if origin is None or type(origin) is np.ndarray else f"plain_array({name})"
 
@@ -233,13 +251,19 @@ class _Builder:
             tensors = [source.name(x) for x in seen if isinstance(x, Tensor)]
             source.line(f"note_outside({as_tuple(tensors)})")
         needs_handle = set(
-            self.handles if self.gives_tensors else _made([call.rebound, call.entries, self.grads])
+            self.handles
+            if self.gives_tensors
+            else _outputs([call.rebound, call.entries, self.grads])
         )
-        for made in self.handles:
-            if made in needs_handle and made not in self.names and made.kind is not np.ndarray:
-                self._handle(made, nodes.get(made, "None"))
-        for tensor, made in call.changes.items():
-            self._change(tensor, made, nodes.get(made, "None"))
+        for output in self.handles:
+            if (
+                output in needs_handle
+                and output not in self.names
+                and output.kind is not np.ndarray
+            ):
+                self._handle(output, nodes.get(output, "None"))
+        for tensor, output in call.changes.items():
+            self._change(tensor, output, nodes.get(output, "None"))
         for owner, grad in self.grads:
             source.line(f"{self._tree(owner)}._grad = {self._tree(grad)}")
         for place, new in call.rebound:
@@ -248,13 +272,13 @@ class _Builder:
         for number, key, new in call.entries:
             source.line(f"{self.guards.containers[number]}[{source.name(key)}] = {self._tree(new)}")
 
-    def _history(self, inputs: list[str]) -> dict[Made, str]:
+    def _history(self, inputs: list[str]) -> dict[Output, str]:
         """Puts the call on the tape, and returns the expression for each output's node."""
-        if not self.live:
+        if not self.connected:
             return {}
         source, call = self.source, self.call
         given = dict(zip(self.graph.inputs, inputs))
-        buffers = {made.var: self.buffers[made] for made in self.live}
+        buffers = {output.var: self.buffers[output] for output in self.connected}
         parents = {
             var: f"{source.name(call.closed[var])}._node"
             for var in call.differentiable & given.keys()
@@ -269,31 +293,31 @@ class _Builder:
             attach = source.constant(Subprogram(graph).node)
             node = source.local(f"{attach}({', '.join(map(as_tuple, parts))})")
             picks.update({var: f"{node}.pick({i})" for i, var in enumerate(graph.outputs)})
-        return {made: picks[made.var] for made in self.live}
+        return {output: picks[output.var] for output in self.connected}
 
-    def _handle(self, made: Made, node: str) -> None:
-        source = self.source
-        make = "wrap(" if made.kind is Tensor else f"new_handle({source.name(made.kind)}, "
-        name = self.names[made] = source.local(f"{make}{self.buffers[made]}, {node})")
-        if made.labels is not None:
-            source.line(f"{name}._labels = {source.constant(made.labels)}")
-        if made.is_array and not made.var.shape:
+    def _handle(self, output: Output, node: str) -> None:
+        source, old = self.source, output.node
+        make = "wrap(" if output.kind is Tensor else f"new_handle({source.name(output.kind)}, "
+        name = self.names[output] = source.local(f"{make}{self.buffers[output]}, {node})")
+        if output.labels is not None:
+            source.line(f"{name}._labels = {source.constant(output.labels)}")
+        if output.is_array and not output.var.shape:
             source.line(f"{name}._is_array = True")
-        if made.history == "leaf":
+        if output.history == "leaf":
             source.line(f"make_leaf({name})")
-        elif made.history == "live" and made.node and made.node.owner and not made.node.is_leaf:
+        elif output.history == "connected" and old and old.owner and not old.is_leaf:
             source.line(f"{name}.retain_grad()")
 
-    def _change(self, tensor: Tensor, made: Made, node: str) -> None:
+    def _change(self, tensor: Tensor, output: Output, node: str) -> None:
         source, name = self.source, self.source.name(tensor)
-        value = self.buffers.get(made, f"{name}._value")
+        value = self.buffers.get(output, f"{name}._value")
         if type(tensor) is View:
-            source.line(f"write_view({name}, {value}, {node}, {made.history == 'kept'})")
-        elif made.history in ("none", "live"):
+            source.line(f"write_view({name}, {value}, {node}, {output.history == 'kept'})")
+        elif output.history in ("none", "connected"):
             source.line(f"{name}._rebind({value}, {node})")
-        elif made in self.buffers and made not in self.overwritten:
+        elif output in self.buffers and output not in self.overwritten:
             source.line(f"{name}._value = {value}")
-        if made.history == "leaf":
+        if output.history == "leaf":
             source.line(f"make_leaf({name})")
 
     def _tree(self, value: Any, tensors: bool = True) -> str:
@@ -304,7 +328,7 @@ class _Builder:
     def _leaf(self, leaf: Any, tensors: bool) -> str:
         if type(leaf) is LiveFloat:
             return self.guards.floats[leaf.index]
-        if type(leaf) is not Made:
+        if type(leaf) is not Output:
             return self.source.name(leaf)
         if leaf not in self.names:
             return self.buffers[leaf]
@@ -324,6 +348,6 @@ class _Builder:
         return f"list({children})" if kind is list else f"{self.source.name(kind)}(*{children})"
 
 
-def _made(value: Any) -> dict[Made, None]:
-    """The tree's `Made` leaves, each once and in order."""
-    return {leaf: None for leaf in tree.flatten(value)[0] if type(leaf) is Made}
+def _outputs(value: Any) -> dict[Output, None]:
+    """The tree's `Output` leaves, each once and in order."""
+    return {leaf: None for leaf in tree.flatten(value)[0] if type(leaf) is Output}

@@ -107,10 +107,13 @@ class Source:
     def miss_if(self, condition: str, reason: str, is_expected: bool = False) -> None:
         self.line(f"if {condition}: {self.miss(reason, is_expected)}")
 
+    @property
+    def text(self) -> str:
+        return "\n".join(["def launch(args, kwargs):", *self._lines])
+
     def finish(self) -> Callable[..., Any]:
-        text = "\n".join(["def launch(args, kwargs):", *self._lines])
         # The file name lies in this package, so that errors skip it to find the user's line.
-        exec(compile(text, f"{__file__}:launch", "exec"), self._namespace)
+        exec(compile(self.text, f"{__file__}:launch", "exec"), self._namespace)
         return self._namespace.pop("launch")
 
 
