@@ -1,7 +1,5 @@
 """Running a schedule: the memory that each call needs, and the errors that it reports."""
 
-import ctypes
-import inspect
 import itertools
 import time
 from typing import NamedTuple
@@ -10,7 +8,6 @@ import numpy as np
 
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import BAD_INDEX
-from pullback.compiler.cpu.routines.table import compile_routine, has_routine
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.cpu.threads import get_num_threads
@@ -30,7 +27,6 @@ class Executable:
     def __init__(self, schedule: Schedule, cpu: Cpu, arguments: int) -> None:
         self._schedule, self._arguments = schedule, arguments
         self._words = schedule.link(cpu)
-        self._routines = _link_routines(self._words, cpu)
         self._enter = runtime.runtime().enter
         self._idle: list[_Frame] = []
 
@@ -85,23 +81,6 @@ class Executable:
                 rounds[-1].append(time.perf_counter() - start)
                 self._recover(frame, arrays, status)
         return np.median(rounds[1:], axis=0).tolist()
-
-
-def _link_routines(words: np.ndarray, cpu: Cpu) -> list[object]:
-    """Turns each call to Python that has a routine into a call to that. Returns what they need.
-
-    Such a call is the words `CALL python 1 1 0 function`, and its function holds the step.
-    """
-    kept: list[object] = []
-    for at in np.flatnonzero(words == runtime.runtime().python):
-        function = int(words[at + 4])
-        held = inspect.getclosurevars(ctypes.cast(function, ctypes.py_object).value).nonlocals
-        if has_routine(held["step"].equation, cpu):
-            routine = compile_routine(held["step"], cpu)
-            arguments = np.array([function, *itertools.chain(*held["addresses"])], np.int64)
-            words[at], words[at + 4] = routine.address, arguments.ctypes.data
-            kept += [routine, arguments]
-    return kept
 
 
 def _plain(arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import Signature, signature
 from pullback.compiler.cpu.kernels import Source, compile_kernels
+from pullback.compiler.cpu.routines.table import compile_routine, has_routine
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
 from pullback.compiler.cpu.small_loops import CALL_COST, Argument, as_one_function
 from pullback.compiler.cpu.target import Cpu
@@ -53,6 +55,7 @@ class Schedule:
         self._words: list[Any] = []
         self._calls: list[int] = []  # where each kernel's address goes
         self._turns: list[int] = []  # and each parallel loop's schedule
+        self._host_calls: list[tuple[int, HostCall, list[int]]] = []  # with a routine's arguments
         self._windows: dict[Buffer, int] = {}
         self._kept: list[object] = []
         self._in_parallel, self._depth = False, 0
@@ -78,8 +81,13 @@ class Schedule:
         for at in self._turns:
             words[at] = words.ctypes.data + 8 * self._words[at]
             words[at + 2] = self.slots
+        for at, step, numbers in self._host_calls:
+            if has_routine(step.equation, cpu):
+                routine, arguments = compile_routine(step, cpu), np.array(numbers, np.int64)
+                words[at], words[at + 4] = routine.address, arguments.ctypes.data
+                self._kept += [routine, arguments]
         self._kept.append(natives)
-        self._words, self._calls = [], []
+        self._words, self._calls, self._host_calls = [], [], []
         return words
 
     def _address(self, buffer: Buffer, elements: int = 0) -> Address:
@@ -157,6 +165,7 @@ class Schedule:
         addresses = [self._address(access.buffer, access.offset) for access in accesses]
         function = _numpy_caller(step, addresses)
         self._kept.append(function)
+        self._host_calls.append((len(self._words) + 1, step, [id(function), *chain(*addresses)]))
         self._call(runtime.runtime().python, 1, [(0, id(function))])
 
     def _jump(self, op: int, a: int, b: int) -> int:
