@@ -302,6 +302,14 @@ def test_sorting_is_stable_and_searching_agrees(dtype):
     assert_agree(natively(function, x), [np.asarray(y, np.int64) for y in function(x)])
 
 
+@pytest.mark.parametrize(("dtype", "k"), list(zip(ORDERED, [30, 1, 64, 2, 70, 5, 9, 3])))
+def test_topk_is_the_start_of_a_stable_sort(dtype, k):
+    x = with_ties(np.random.default_rng(k), (70, 3), dtype)
+    found = natively(lambda x: [pb.topk(x, k, 0, largest)[1] for largest in (False, True)], x)
+    orders = np.argsort(x, 0, kind="stable"), 69 - np.argsort(x[::-1], 0, kind="stable")[::-1]
+    assert_agree(found, [order[:k] for order in orders])
+
+
 @pytest.mark.parametrize("axes", [(0, 0), (0, None), (None, 0)])
 def test_searchsorted_is_batched(axes):
     rng = np.random.default_rng(0)

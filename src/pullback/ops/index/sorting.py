@@ -10,7 +10,7 @@ from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import as_ints, normalize_axis
-from pullback.ops.creation.filled import full, zeros
+from pullback.ops.creation.filled import full, iota, zeros
 from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.index.gathers import check_index_p, scatter_add_p
 from pullback.ops.index.taking import take, take_along_axis
@@ -33,6 +33,32 @@ argsort_p: Primitive = Primitive(
     routine="argsort",
     can_raise=False,
 )
+
+
+def _leading(x: np.ndarray, axis: int, count: int, descending: bool) -> np.ndarray:
+    order = np.argsort(np.flip(x, axis) if descending else x, axis, kind="stable")
+    order = x.shape[axis] - 1 - np.flip(order, axis) if descending else order
+    return np.take(order, np.arange(count), axis).astype(np.int64, copy=False)
+
+
+_leading_p: Primitive = Primitive(
+    "leading",
+    _leading,
+    spec=lambda x, axis, count, descending: Spec(
+        (*x.shape[:axis], count, *x.shape[axis + 1 :]), np.dtype(np.int64)
+    ),
+    batch=lambda args, _, axis, **params: _leading_p(args[0], axis=axis + 1, **params),
+    routine="leading",
+    can_raise=False,
+)
+_FEW = 64  # each element may have to pass all that are kept, so for more it is safer to sort
+
+
+def leading(x: Tensor, count: int, axis: int, descending: bool) -> Tensor:
+    """The first `count` positions of `argsort`."""
+    if count > _FEW:
+        return take(argsort(x, axis, descending=descending), iota(count), axis)
+    return _leading_p(x, axis=axis, count=count, descending=descending)
 
 
 def _searchsorted(x: np.ndarray, values: np.ndarray, side: Any) -> np.ndarray:

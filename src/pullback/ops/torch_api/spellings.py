@@ -11,6 +11,7 @@ from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.mode import no_grad, setting
 from pullback.core.tensor import Tensor
+from pullback.core.unknown import as_int
 from pullback.ops.axes import normalize_axis
 from pullback.ops.contract.products import matmul
 from pullback.ops.creation.filled import iota
@@ -18,8 +19,8 @@ from pullback.ops.dtypes import DEVICE, check_device
 from pullback.ops.elementwise.arithmetic import add, equal, isnan, subtract, where
 from pullback.ops.elementwise.identity import as_array, asarray, copy
 from pullback.ops.elementwise.transcendental import sqrt
-from pullback.ops.index.sorting import argsort
-from pullback.ops.index.taking import take
+from pullback.ops.index.sorting import leading
+from pullback.ops.shape.arranging import with_axis
 from pullback.ops.shape.joining import concatenate
 from pullback.ops.shape.reshaping import expand_dims, moveaxis, transpose
 from pullback.ops.torch_api import meanings
@@ -231,10 +232,10 @@ def gather(input: Any, dim: int, index: Any) -> Tensor:
 @dispatched
 def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Selected:
     """The `k` largest or smallest elements along an axis, in order, and their indices."""
-    order = argsort(input, axis=dim, descending=largest, stable=True)
-    if not 0 <= k <= order.shape[dim]:
-        raise ShapeError(f"topk cannot take {k} of {order.shape[dim]} elements.")
-    return meanings.select(input, take(order, iota(k), axis=dim), dim)
+    x, axis = with_axis(input, dim)
+    if not 0 <= k <= x.shape[axis]:
+        raise ShapeError(f"topk cannot take {k} of {x.shape[axis]} elements.")
+    return meanings.select(input, leading(x, as_int(k), axis, bool(largest)), dim)
 
 
 @dispatched

@@ -6,7 +6,7 @@ import numpy as np
 
 from pullback.compiler.cpu.builder import Vector
 from pullback.compiler.cpu.elementwise import cast
-from pullback.compiler.cpu.routines.arrays import Operand, Work, converted, items
+from pullback.compiler.cpu.routines.arrays import Operand, Work, converted, copy, items
 from pullback.compiler.cpu.routines.code import Code, Index, as_index
 from pullback.compiler.loop_ir import INDEX
 
@@ -85,6 +85,24 @@ def _sort_by_digits(code: Code, line: Operand, order: Operand) -> None:
             side[()] = code.index(1 - old)
     for i in code.span(0, n):
         order[i] = pairs[1, i, side.index(())]
+
+
+def leading(code: Code, x: Operand, out: Operand, axis: int, count: int, descending: bool) -> None:
+    """Keeps the least keys so far in order. Most elements are only compared with the last."""
+    for line, order in items(code, (x.along(axis), 1), (out.along(axis), 1)):
+        keys, positions = (Work(code, (count,), INDEX) for _ in range(2))
+        for j in code.span(0, count):
+            keys[j] = positions[j] = code.index(0)
+        for i in code.turns(x.shape[axis]):
+            key, here = ~_key(line[i]) if descending else _key(line[i]), code.index(i)
+            with code.when(((here < count) | (key < keys[count - 1])).name):
+                keys[count - 1], positions[count - 1] = key, here
+                for step in code.span(1, count):
+                    j = count - step
+                    moves = (here < code.index(j)) | (key < keys[j - 1])  # or that place is empty
+                    keys.swap(j, j - 1, moves)
+                    positions.swap(j, j - 1, moves)
+        copy(positions, order)
 
 
 def searchsorted(code: Code, x: Operand, values: Operand, out: Operand, side: str) -> None:

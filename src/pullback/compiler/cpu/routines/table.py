@@ -35,12 +35,12 @@ ROUTINES: dict[str, Callable[..., None]] = {
         factorizations.eigh, factorizations.eig, factorizations.svd, factorizations.svdvals,
         factorizations.qr, jacobi.eigenbasis,
         fourier.fft, fourier.rfft, fourier.irfft,
-        sorting.argsort, sorting.searchsorted,
+        sorting.argsort, sorting.leading, sorting.searchsorted,
         running.cumprod, running.recurrence, running.scatter_extreme,
     )
 }  # fmt: skip
 
-_NEED_AN_ORDER = ("argsort", "searchsorted", "scatter_extreme")
+_NEED_AN_ORDER = ("argsort", "leading", "searchsorted", "scatter_extreme")
 _ON_MATRICES = tuple(
     x.__name__ for x in (solving, determinants, exponential, factorizations, jacobi)
 )
