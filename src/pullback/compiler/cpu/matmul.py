@@ -52,6 +52,9 @@ class _Tiles:
         a_only = [axis for axis in others if axis not in with_b]
         bands, panels = -(-self.height // product.rows), -(-self.width // product.columns)
         panel_bytes = math.prod(product.depth) * product.columns * self.dtype.itemsize
+        inside = self._inside_rows(with_b, panels * panel_bytes)
+        with_b = [axis for axis in with_b if axis not in inside]
+        others = [axis for axis in others if axis not in inside]
         tasks = self.kernel.tasks()
         blocks = -(-panels // max(_BLOCK_BYTES // panel_bytes, 1))
         other_turns = bands * math.prod(shape[axis] for axis in others)
@@ -75,11 +78,21 @@ class _Tiles:
             rows, columns = bounds[-1], part(code, block, blocks, panels)
             if shares > 1:
                 rows = part(code, code.affine(rows[0], [(own, parts)]), shares * parts, bands)
-            with code.loop(*rows) as band:
-                self._each_panel(
-                    columns, lambda panel, width: self._tile(point, band, panel, width)
-                )
+            band = stack.enter_context(code.loop(*rows))
+            for axis in inside:
+                point = point.at({axis: stack.enter_context(code.loop(0, shape[axis]))})
+            self._each_panel(columns, lambda panel, width: self._tile(point, band, panel, width))
         return chunks
+
+    def _inside_rows(self, batch: list[int], b_bytes: int) -> list[int]:
+        """The batch axes that lie within each row of `a`, if a band can visit them all.
+
+        With them outermost, each would walk through all of `a` for a few lines of every row.
+        """
+        strides, shape = self.product.a.strides, self.kernel.shape
+        axes = [axis for axis in batch if 0 < abs(strides[axis]) < abs(strides[self.product.m])]
+        fits = math.prod(shape[axis] for axis in axes) * b_bytes <= 8 * _BLOCK_BYTES
+        return axes if fits and self.height >= 8 * self.product.rows else []
 
     def _each_panel(self, bounds: Bounds, visit: Callable[[Number, int], None]) -> None:
         """The last panel may be narrower."""
