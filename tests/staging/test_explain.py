@@ -17,14 +17,14 @@ def test_a_compiled_function_explains_itself():
     @pb.jit
     def f(a):
         wide = a * np.ones(3)
-        return pb.nextafter(wide @ wide.T, 0.0)
+        return pb.special.polygamma(31, wide @ wide.T)
 
     f(np.ones((2, 3), np.float32))
     f(np.ones((4, 3), np.float32))
     report = f.explain()
     assert repr(report) == str(report)
     assert re.search(r"[\d.]+ [um]s +\d+%", report) and re.search(r"Arena: \d", report)
-    assert re.search(r"Fell back to NumPy:\n(.*\n)*.*nextafter.*\(return pb.nextafter", report)
+    assert re.search(r"Fell back to NumPy:\n(.*\n)*.*polygamma.*\(return pb.special", report)
     assert re.search(r"to float64:\n  multiply at .*\(wide = a \* np.ones\(3\)\)\n", report)
     assert "shape" in report.partition("Last recompiled")[2]
 
