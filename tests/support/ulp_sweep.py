@@ -80,7 +80,7 @@ def _log_ndtr(x):
 
 def _polygamma(n):
     ours, exact = functools.partial(pb.special.polygamma, n), functools.partial(mpmath.psi, n)
-    return _special(ours, exact, 6 + 2 * n, _positive)
+    return _special(ours, exact, 6 + 2 * n, _positive)._replace(thinning=1000)
 
 
 _BOUNDS = {
