@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _LEAVES = PLAIN | {Tensor}
 _NUMBERS = (int, float)
 _JOINED = (*COLLECTIONS, int)  # operands of a `+`, `*` or `|` that only moves items
+_SETTERS = ("__setitem__", "__setattr__", "__set__", "update", "set", "setdefault")
 _LAYOUT = ("shape", "dtype", "ndim", "size", "itemsize", "nbytes", "T", "mT", "real", "imag")
 
 
@@ -42,7 +43,11 @@ class Follower:
 
     def __init__(self, watcher: Watcher, frame: FrameType, steps: Steps, library: str) -> None:
         self.watcher, self.reads, self.frame = watcher, watcher.reads, frame
-        self.steps, self.library, self.is_users = steps, library, not library
+        self.steps, self.is_users = steps, not library
+        # What a library stores is its own cache, unless the user's assignment tells it to.
+        caller = watcher.running[-1] if watcher.running else None
+        is_told = caller is not None and not caller.library and frame.f_code.co_name in _SETTERS
+        self.library = "" if is_told else library
         self.handover: Handover | None = None  # of the instruction that is running
         self.after: list[Callable[[bool], None]] = []  # told whether it ended without an error
         self.is_muted = False  # it only writes text for people
