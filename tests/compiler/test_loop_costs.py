@@ -118,7 +118,7 @@ def test_a_nest_of_small_loops_is_one_function():
     assert [type(x) for x in schedule.kernels].count(SmallLoop) == 1 and len(schedule.kernels) <= 3
 
 
-@pytest.mark.parametrize("turns", [0, 1, 33, 2100])
+@pytest.mark.parametrize("turns", [0, 1, 64, 200])
 def test_derivatives_of_a_while_loop_with_no_bound(turns):
     x, n = 1.001, np.array(turns)
     assert_allclose(SLOPE(x, n), n * x ** (n - 1))
@@ -126,6 +126,10 @@ def test_derivatives_of_a_while_loop_with_no_bound(turns):
 
 
 SLOPE, CURVATURE = pb.jit(pb.grad(powers)), pb.jit(pb.grad(pb.grad(powers)))
+
+
+def test_a_third_derivative_of_a_while_loop():
+    assert_allclose(pb.jit(pb.grad(pb.grad(pb.grad(powers))))(2.0, np.array(5)), 60 * 2**2)
 
 
 def test_max_steps_costs_no_memory():

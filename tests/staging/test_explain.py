@@ -23,7 +23,7 @@ def test_a_compiled_function_explains_itself():
     f(np.ones((4, 3), np.float32))
     report = f.explain()
     assert repr(report) == str(report)
-    assert re.search(r"[\d.]+ [um]s +\d+%", report) and re.search(r"Arena: \d", report)
+    assert re.search(r"[\d.]+ [num]s +\d+%", report) and re.search(r"Arena: \d", report)
     assert re.search(r"Fell back to NumPy:\n(.*\n)*.*polygamma.*\(return pb.special", report)
     assert re.search(r"to float64:\n  multiply at .*\(wide = a \* np.ones\(3\)\)\n", report)
     assert "shape" in report.partition("Last recompiled")[2]
@@ -37,7 +37,7 @@ def test_the_kernels_inside_loops_have_times_and_lines():
     f = pb.jit(pb.grad(lambda h, xs: pb.scan(turn, h, xs)[0].sum()))
     f(np.eye(16), np.ones(5))
     report, line = f.explain(), turn.__code__.co_firstlineno + 1
-    assert re.search(rf"[\d.]+ [um]s +\d+% +matmul .*test_explain.py:{line} ", report)
+    assert re.search(rf"[\d.]+ [num]s +\d+% +matmul .*test_explain.py:{line} ", report)
     assert "timed for one turn" in report and "Fell back to NumPy: nothing" in report
 
 

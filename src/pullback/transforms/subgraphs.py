@@ -1,6 +1,7 @@
 """What the rules of primitives that hold graphs share: dependence, and derivatives of a graph."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,6 +14,9 @@ from pullback.transforms.tracing import build, replay
 
 T = TypeVar("T")
 Flags = Sequence[bool]
+
+# A loop asks about its body several times, which would be exponential in the depth of a nest.
+_known_flags = weakref.WeakKeyDictionary[Graph, dict[tuple[bool, ...], list[bool]]]()
 
 
 def split(items: Sequence[T], *counts: int) -> list[list[T]]:
@@ -96,6 +100,13 @@ def used_inputs(graphs: list[Graph]) -> list[bool]:
 
 def tangent_flags(graph: Graph, inputs: Flags) -> list[bool]:
     """Which outputs have a tangent if the flagged inputs do."""
+    known = _known_flags.setdefault(graph, {})
+    if (key := tuple(inputs)) not in known:
+        known[key] = _tangent_flags(graph, inputs)
+    return list(known[key])
+
+
+def _tangent_flags(graph: Graph, inputs: Flags) -> list[bool]:
     reached = set(_inexact(select(graph.inputs, inputs)))
     for equation in filter(_passes_gradients, graph.equations):
         if reached.isdisjoint(equation.operands):

@@ -39,7 +39,7 @@ from pullback.transforms.tracing import build, interpreter, replay
 
 Counts = tuple[int, int, int]
 
-_STRETCHES = (1024, 32, 1)  # turns
+_STRETCHES = (64, 1)  # turns
 
 
 def _evaluate(
@@ -135,7 +135,9 @@ def _by_recomputing(
         return _count_down(-(-known[-1] // lengths[0]), stretch, known, back)
 
     turns = _count_turns(test, advance, consts, carry)
-    return retreat([*consts, *carry, *back_consts, turns], back, _STRETCHES)
+    # Each length is one more loop around the bodies, and a further derivative multiplies those.
+    is_nested = any(x.primitive.name in ("while", "retrace") for x in backward.equations)
+    return retreat([*consts, *carry, *back_consts, turns], back, (1,) if is_nested else _STRETCHES)
 
 
 def _flow(seeded: Flags, test: Graph, forward: Graph, backward: Graph, counts: Counts) -> Flags:
