@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import pullback as pb
+from pullback.compiler.cpu.processor import host
 from pullback.compiler.cpu.routines.table import has_routine
-from pullback.compiler.cpu.target import host
 from pullback.compiler.loop_ir import HostCall, leaf_steps
 from pullback.compiler.program import plan
 from pullback.core.dispatch import FUNCTIONS

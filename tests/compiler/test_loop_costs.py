@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import pullback as pb
 from fuzz import random_loops
+from pullback.compiler.cpu.processor import host
 from pullback.compiler.cpu.small_loops import SmallLoop
-from pullback.compiler.cpu.target import host
 from pullback.compiler.loop_ir import Control, Kernel
 from pullback.compiler.program import plan
 from pullback.transforms.tracing import build

@@ -12,8 +12,8 @@ import pytest
 
 import pullback as pb
 from pullback import nn
-from pullback.compiler.cpu import runtime, target
-from pullback.compiler.cpu.kernels import module_source
+from pullback.compiler.cpu import processor, runtime
+from pullback.compiler.cpu.codegen import module_source
 from pullback.compiler.program import Program, plan
 from pullback.transforms.tracing import trace
 from support.compiler_modes import guard_pages, small_machine, threads
@@ -82,7 +82,7 @@ def test_equal_kernels_compile_once():
                 x = pb.tanh(x @ x)
             return x
 
-        return set(plan(graph_of(f, np.ones((20, 20))), {}, target.host())[2].kernels)
+        return set(plan(graph_of(f, np.ones((20, 20))), {}, processor.host())[2].kernels)
 
     assert repeated(50) == repeated(2)
 
@@ -191,9 +191,9 @@ def test_positions_past_two_to_the_31():
 @pytest.mark.parametrize(
     ("cpu", "instruction"),
     [
-        (target.aarch64(), "fmla"),
-        (target.x86("x86-64-v4", "+avx512f,+avx512vl,+avx512dq,+avx512bw"), "zmm31"),
-        (target.x86("x86-64-v3", "+avx2,+fma"), "vfmadd231ps"),
+        (processor.aarch64(), "fmla"),
+        (processor.x86("x86-64-v4", "+avx512f,+avx512vl,+avx512dq,+avx512bw"), "zmm31"),
+        (processor.x86("x86-64-v3", "+avx2,+fma"), "vfmadd231ps"),
     ],
     ids=["neon", "avx512", "avx2"],
 )
@@ -238,7 +238,7 @@ def python(*arguments, **environment):
 @pytest.mark.slow
 @pytest.mark.parametrize("level", ["sse2", "avx2"])
 def test_lesser_instruction_sets_run(level):
-    if level == "avx2" and target.host().vector_bytes < 32:
+    if level == "avx2" and processor.host().vector_bytes < 32:
         pytest.skip("this processor has no AVX2")
     variables = {"PULLBACK_CPU": level, "PYTHONPATH": str(Path(__file__).parents[1])}
     assert python("-m", "fuzz.fuzzer", "540", "60", **variables).startswith("60 passed")
@@ -253,7 +253,7 @@ def test_the_widest_vectors_run_on_any_processor():
     from fuzz import fuzzer
     from pullback.compiler import program
 
-    wide = dataclasses.replace(target.host(), vector_bytes=64, registers=32)
+    wide = dataclasses.replace(processor.host(), vector_bytes=64, registers=32)
     with mock.patch.object(program, "host", lambda: wide):
         for seed in range(740, 800):
             fuzzer.check(seed)

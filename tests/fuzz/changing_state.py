@@ -32,6 +32,8 @@ FILE = f"{MODULE}.py"
 
 # A kernel is cached only while a function uses it, so one function is kept for each result seen.
 _kernel_owners = {}
+# Warnings that say where a compiled call differs from an eager one.
+REFUSALS = "An ndarray argument is written|A tensor is turned into text"
 
 
 class Outcome(enum.Enum):
@@ -57,8 +59,8 @@ def fresh_module(source):
         # The audit would hide the reads that watching misses.
         with mock.patch.dict(os.environ, PULLBACK_CHECK="0"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            # An ndarray argument is left alone, with a warning. To run uncompiled is to fail.
-            warnings.filterwarnings("error", "An ndarray argument is written|.* runs uncompiled")
+            # To run uncompiled is to fail.
+            warnings.filterwarnings("error", f"{REFUSALS}|.* runs uncompiled")
             yield vars(module)
     finally:
         del sys.modules[MODULE]
@@ -97,7 +99,7 @@ def judge(program):
     verdict = Outcome.AGREED, ""
     for i, (step, want, got) in enumerate(zip(program.steps, expected, results)):
         if isinstance(got, Exception):
-            is_refusal = isinstance(got, pb.CaptureError) or "An ndarray argument" in str(got)
+            is_refusal = isinstance(got, pb.CaptureError) or re.match(REFUSALS, str(got))
             refused = is_refusal and names_a_line(got, program)
             if refused and program.may_be_refused:
                 # Eager's state has now moved on without it, so later calls cannot be compared.

@@ -127,8 +127,16 @@ class Composer:
 
     def has_array_input(self):
         """Whether the value is an array that `jit` turns into a tensor, which has no numbers."""
-        in_tree = self.root is IN_ARGUMENT and all(holder.tree for holder in self.holders)
-        return in_tree and self.kind is ARRAY
+        return self.is_in_tree() and self.kind is ARRAY
+
+    def is_in_tree(self):
+        return self.root is IN_ARGUMENT and all(holder.tree for holder in self.holders)
+
+    def needs_numbers_of_input(self, source):
+        """Whether Python needs the numbers of an array or a NumPy float among the arguments."""
+        is_copied = self.kind is ARRAY and "deepcopy" in source
+        is_shown = "equal" in self.kind.name and ("str(" in self.use or "repr(" in self.use)
+        return self.is_in_tree() and (self.kind is LONG_ARRAY or is_copied or is_shown)
 
     def function(self, context):
         """The statements of `f`."""
@@ -232,7 +240,8 @@ class Composer:
         return Program(
             "\n".join(library + parts),
             steps,
-            may_be_refused=self.changes_itself and self.writes_out_of_reach(),
+            may_be_refused=(self.changes_itself and self.writes_out_of_reach())
+            or self.needs_numbers_of_input("".join(parts)),
             traits=traits + ["changes itself"] * self.changes_itself,
         )
 

@@ -254,6 +254,7 @@ def test_rebound_variables_and_entries_are_state():
     assert add._compilations == 2
 
 
+@pytest.mark.filterwarnings("ignore:An ndarray argument is written")
 def test_tensors_that_are_put_in_an_arguments_container_reach_it():
     @pb.jit
     def f(state, *, log):

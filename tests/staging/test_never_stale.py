@@ -359,3 +359,32 @@ def test_a_number_that_the_caller_keeps_changing_becomes_an_input():
         assert f(X)[0] == (state.step / 100 if state.step % 3 else 1)
         assert type(state.step) is int
     assert f._compilations <= 5
+
+
+def test_changes_to_an_arguments_lists_and_dicts_reach_the_caller():
+    def step(x, state):
+        state["time"] += 0.5
+        state["stack"].pop() if state["stack"] else state["stack"].append(2)
+        state.pop("once", None)
+        return x * state["time"] * len(state["stack"])
+
+    eager, state = ({"time": 0.0, "stack": [1], "once": "a"} for _ in range(2))
+    compiled = pb.jit(step)
+    for _ in range(9):
+        assert compiled(X, state).tolist() == step(X, eager).tolist()
+        assert state == eager
+    assert compiled._compilations == 3
+
+
+def test_replacing_an_ndarray_among_the_arguments_warns():
+    f = pb.jit(lambda state: state.update(u=state["u"] + 1))
+    with pytest.warns(RuntimeWarning, match="written to or replaced"):
+        f(state := {"u": X})
+    assert state["u"] is X
+
+
+def test_the_text_of_a_tensor_warns_unless_it_is_only_shown():
+    with pytest.warns(RuntimeWarning, match=r"turned into text.*len\(str"):
+        pb.jit(lambda x: x * len(str(x)))(X)
+    with warnings.catch_warnings(action="error"):
+        pb.jit(lambda x: print(x, f"{x}"))(X)

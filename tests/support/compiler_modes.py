@@ -9,7 +9,7 @@ import numpy as np
 
 import pullback as pb
 from pullback.compiler import program
-from pullback.compiler.cpu import body, executable, matmul, schedule, target
+from pullback.compiler.cpu import body, executable, matmul, processor, schedule
 from pullback.compiler.kernels import nests
 from pullback.compiler.loop_ir import Control, MemoryPlan
 from pullback.compiler.lowering import products
@@ -86,11 +86,11 @@ def threads(count):
 @contextlib.contextmanager
 def small_machine():
     """Tiny caches and cheap threads: small programs get tiled, packed, blocked and shared out."""
-    tiny = target.host().caches._replace(near=64, panel=512, rows=512, resident=64)
+    tiny = processor.host().caches._replace(near=64, panel=512, rows=512, resident=64)
     with (
         mock.patch.multiple(tiling, _MIN_ROWS=2),
         mock.patch.multiple(products, _MIN_WORK=8),
-        mock.patch.object(target, "_CACHES", tiny),
+        mock.patch.object(processor, "_CACHES", tiny),
         mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
         mock.patch.multiple(schedule, _THREADED_COST=0),

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pullback.compiler.cpu.executable import Executable
+from pullback.compiler.cpu.processor import Cpu, host
 from pullback.compiler.cpu.routines.table import has_routine
 from pullback.compiler.cpu.schedule import Schedule
-from pullback.compiler.cpu.target import Cpu, host
 from pullback.compiler.cpu.timing import time_leaves
 from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.kernels.memory import plan_memory, resolve_commits
@@ -57,7 +57,7 @@ def _without_collection() -> Iterator[None]:
 
 
 def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
-    """Every stage up to LLVM: the simplified graph, its steps, and their schedule."""
+    """Every stage up to LLVM: the simplified graph before tiling, its steps, and their schedule."""
     graph = sparsify(simplify(restructure_loops(graph)))
     block = lower(tile_rows(graph, cpu), in_place, cpu)
     fuse(block, cpu)

@@ -12,8 +12,8 @@ _LIBRARIES = tuple(
     for path in (os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__))
 )
 
-# The libraries whose arrays may be operands. Their code stands between the user's and ours.
-_OF_OPERANDS = frozenset({"astropy", "pandas", "pint", "scipy", "xarray"})
+# Code that stands between the user's and ours: mostly libraries whose arrays may be operands.
+_IN_BETWEEN = frozenset({"astropy", "copy", "pandas", "pint", "scipy", "xarray"})
 
 
 class ShapeError(ValueError):
@@ -46,7 +46,7 @@ def user_line() -> Line:
     frame = sys._getframe(1)
     while frame.f_back is not None and (
         frame.f_code.co_filename.startswith(_LIBRARIES)
-        or frame.f_globals.get("__name__", "").partition(".")[0] in _OF_OPERANDS
+        or frame.f_globals.get("__name__", "").partition(".")[0] in _IN_BETWEEN
     ):
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno)

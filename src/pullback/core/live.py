@@ -79,6 +79,10 @@ class HostTape:
             )
         return result
 
+    def note_text_of_tensor(self) -> None:
+        """It has no numbers yet, so such text cannot be made again."""
+        self.steps.append(HostStep("text", None, (), None, user_line()))
+
     def forget_text(self, file: str, lines: range, since: int | None = None) -> None:
         """The text that was made on these lines, or since that step, is only for people to read."""
         for i, step in enumerate(self.steps):

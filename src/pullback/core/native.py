@@ -1,11 +1,12 @@
 """How an elementwise primitive says what native code computes, without knowing any machine.
 
 A formula is a function `(m, *operands) -> result`. The back end calls it while it writes a kernel,
-with its own `Math` as `m` and with `Lanes` for operands, all of one dtype:
+with its own functions as `m` and with `Lanes` for operands, all of one dtype:
 
     native=on_floats(lambda m, x: x / (m.fabs(x) + 1))
 
-A name stands for that function of `Math`: `native=on_floats("exp")`.
+A name stands for that function of `m`: `native=on_floats("exp")`. For the CPU, `m` is `MATH` in
+`compiler/cpu/elementwise.py`.
 """
 
 from __future__ import annotations
@@ -44,10 +45,10 @@ class Lanes(Protocol):
 
 Formula = Callable[..., Lanes]
 
-# `Math`: the functions that every back end supplies, with NumPy's answers at the edges. Of these,
+# The functions that every back end supplies, with NumPy's answers at the edges. Of these,
 # `scipy(name, *operands)` calls that function of `scipy.special` for each element, and
 # `in_double(function)` computes in double precision and rounds to the operands' dtype.
-MATH = (
+MATH_NAMES = (
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "betaln", "cbrt",
     "ceil", "complex", "copysign", "cos", "cosh", "erf", "erfc", "erfcx", "exp", "exp2", "expm1",
     "fabs", "floor", "floor_divide", "fmod", "gammaln", "gcd", "imag", "in_double", "inverse_mills",
@@ -79,7 +80,7 @@ class Native(NamedTuple):
 def _on(kinds: str, formula: Formula | str, compares: bool = False) -> Native:
     if not isinstance(formula, str):
         return Native(kinds, formula, compares)
-    if formula not in MATH:
+    if formula not in MATH_NAMES:
         raise ValueError(f"Back ends supply no function named {formula!r}.")
     return Native(kinds, lambda m, *operands: getattr(m, formula)(*operands), compares)
 

@@ -314,6 +314,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def __repr__(self) -> str:
         value, name = self._value, type(self).__name__
         if type(value) is Var:
+            if mode.capture is not None and mode.capture.host is not None:
+                mode.capture.host.note_text_of_tensor()
             return f"{name}(captured {value!r})"
         parts = [np.array2string(value, separator=", ", prefix=f"{name}(")]
         if value.dtype not in (np.float64, np.int64, np.bool_, np.complex128):

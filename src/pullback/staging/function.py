@@ -16,7 +16,7 @@ import numpy as np
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.mode import mode
 from pullback.staging.holding import held_prints, release
-from pullback.staging.launch.runtime import DUE, Miss
+from pullback.staging.launch.helpers import DUE, Miss
 from pullback.staging.mutex import Mutex
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import pytest
 import scipy.linalg
 
 import pullback as pb
+from pullback.compiler.cpu.processor import aarch64, host, x86
 from pullback.compiler.cpu.routines.table import ROUTINES, has_routine, routine_source
-from pullback.compiler.cpu.target import aarch64, host, x86
 from pullback.compiler.loop_ir import HostCall, leaf_steps
 from pullback.compiler.program import Program, plan
 from pullback.core import tree

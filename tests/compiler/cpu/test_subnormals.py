@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pullback as pb
-from pullback.compiler.cpu.target import host
+from pullback.compiler.cpu.processor import host
 from support.compiler_modes import small_machine, threads
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pullback as pb
-from pullback.compiler.cpu.target import host
+from pullback.compiler.cpu.processor import host
 from pullback.compiler.loop_ir import Control, leaf_steps
 from pullback.compiler.passes.complex_math import FORMULAS
 from pullback.compiler.program import Program, plan

@@ -40,7 +40,7 @@ def test_other_dtypes_fall_back_to_the_evaluation(softsign):
 
 
 def test_the_back_end_supplies_every_function_of_math():
-    assert sorted(vars(elementwise.MATH)) == sorted(native.MATH)
+    assert sorted(vars(elementwise.MATH)) == sorted(native.MATH_NAMES)
     with pytest.raises(ValueError, match="no function named 'gamma'"):
         native.on_floats("gamma")
 

@@ -1,4 +1,4 @@
-"""Elementwise ops as vector code: casts, and the `Math` that formulas are written in."""
+"""Elementwise ops as vector code: casts, and the `MATH` that formulas are written in."""
 
 import math
 import operator

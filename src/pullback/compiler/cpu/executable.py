@@ -8,8 +8,8 @@ import numpy as np
 
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import BAD_INDEX
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.schedule import Schedule
-from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.cpu.threads import get_num_threads
 
 
@@ -24,6 +24,8 @@ class _Frame(NamedTuple):
 
 
 class Executable:
+    """A schedule that can run. Making one compiles its kernels to machine code."""
+
     def __init__(self, schedule: Schedule, cpu: Cpu, arguments: int) -> None:
         self._schedule, self._arguments = schedule, arguments
         self._words = schedule.link(cpu)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from pullback.compiler.cpu.body import Bounds, Point, Signature, part, share
 from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.subnormals import FloatingMode
-from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by

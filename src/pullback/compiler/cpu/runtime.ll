@@ -1,5 +1,5 @@
 ; The native runtime: it runs a schedule, and shares kernels out among threads.
-; runtime.py fills in the placeholders, and describes the schedule and the pool.
+; runtime.py fills in the placeholders, and describes the schedule.
 
 ; A frame is the state of one call: a status with two details, the work left before the next look
 ; for Ctrl-C, the pool, the schedule, the number of arrays passed, a stack for saved values with

@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import llvmlite.binding as llvm
 import numpy as np
 
-from pullback.compiler.cpu.target import Cpu, host
+from pullback.compiler.cpu.processor import Cpu, host
 
 STOP, CALL, SET, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL = range(6)
 BAD_LAYOUT, RAISED = 1, 3  # statuses, with body.BAD_INDEX

@@ -9,11 +9,11 @@ import numpy as np
 
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import Signature, signature
-from pullback.compiler.cpu.kernels import Source, compile_kernels
+from pullback.compiler.cpu.codegen import Source, compile_kernels
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.routines.table import compile_routine, has_routine
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
 from pullback.compiler.cpu.small_loops import CALL_COST, Argument, as_one_function
-from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import (
     Access,
     Block,

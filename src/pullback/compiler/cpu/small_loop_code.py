@@ -10,8 +10,8 @@ from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import Point, Signature
 from pullback.compiler.cpu.builder import BOOL, Function, Number, Variable, Vector
 from pullback.compiler.cpu.elementwise import emit
-from pullback.compiler.cpu.loops import identity
 from pullback.compiler.cpu.small_loops import Act, Flow, Part, Place, SmallLoop, Work
+from pullback.compiler.cpu.vector_loops import identity
 from pullback.compiler.loop_ir import COMBINERS, INDEX, shifted
 
 _BYTE = np.dtype(np.uint8)

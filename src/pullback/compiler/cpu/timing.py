@@ -9,8 +9,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from pullback.compiler.cpu.executable import Executable
+from pullback.compiler.cpu.processor import Cpu, host
 from pullback.compiler.cpu.schedule import Schedule
-from pullback.compiler.cpu.target import Cpu, host
 from pullback.compiler.loop_ir import Block, Control, Effect, MemoryPlan, Step, leaf_steps
 
 # A kernel that adds the nanoseconds since its last call to a total, and 1 to a count after that.

@@ -84,7 +84,7 @@ def or_scipys(name: str, native: Native | None) -> Native:
 
 
 def vector_code(name: str) -> dict[str, Any]:
-    """The traits of a primitive that is this function of `Math`."""
+    """The traits of a primitive that is this function of the back end."""
     return {"native": on_floats(name), "cost": LONG_POLYNOMIAL}
 
 

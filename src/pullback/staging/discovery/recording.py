@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from types import FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any, Literal
@@ -22,8 +22,9 @@ from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.core.views import View
 from pullback.ops.elementwise.identity import as_array
+from pullback.staging.discovery.arguments import Containers
 from pullback.staging.discovery.effects import Effects
-from pullback.staging.discovery.places import Place, containers, holds_live_value, is_atom
+from pullback.staging.discovery.places import Place
 from pullback.staging.discovery.watcher import Watcher
 from pullback.staging.handles import new_handle, plain_array, root
 from pullback.staging.holding import held_prints, held_signals
@@ -105,7 +106,7 @@ class Recording:
             self.effects.take_back_side_effects()
             with held_prints():
                 self._capture()
-        self._warn_of_writes_to_arrays()
+        self._warn()
 
     def _capture(self) -> None:
         watcher = self.watcher = Watcher(self.counters if self._has_live_numbers else ())
@@ -122,7 +123,8 @@ class Recording:
                 with Boundary(()), watcher.open() as capture:
                     given = [self._declare(capture, i, x) for i, x in enumerate(handles)]
                     args, kwargs = tree.unflatten(self.structure, given)
-                    copies = [(x, x.copy()) for x in containers((*args, *kwargs.values()))]
+                    arrays = {id(given[i]) for i, x in self.inputs.items() if type(x) is Var}
+                    copies = Containers((*args, *kwargs.values()), arrays)
                     try:
                         result = watcher.run(self._function, args, kwargs, objects)
                         result = self._keep(self._checked(result))
@@ -131,16 +133,14 @@ class Recording:
                         self.effects.settle(set(capture.arrays_read))
                     self.used_outside_tensor = scope.used_outside_tensor
                     rebound = {place: self._keep(new) for place, new in self.effects.writes}
-                    entries = [
-                        (i, key, self._keep(new)) for i, key, new in self._entries(copies, given)
-                    ]
+                    entries = [(i, key, self._keep(new)) for i, key, new in copies.changes()]
                     grads = [(x, self._keep(x._grad)) for x in capture.grads_written]
                     self._final = {i: getattr(given[i], "_value", None) for i in self.inputs}
             finally:
                 self.effects.take_back()
                 in_doubt = watcher.close()
             self.effects.adopt(self._was_made_on_the_side, in_doubt.add)
-        self.graph = capture.graph
+        self.graph, self._has_replaced_an_array = capture.graph, copies.has_replaced_an_array
         self.closed = {var: self._original(source) for var, source in capture.closed.items()}
         self._touched = [
             *capture.closed.values(),
@@ -176,14 +176,24 @@ class Recording:
             var for var, x in capture.closed.items() if isinstance(x, Tensor) and x._node in reached
         }
 
-    def _warn_of_writes_to_arrays(self) -> None:
-        for position, final in self._final.items():
-            if type(final) is Var and final is not self.inputs[position] and final.line:
+    def _warn(self) -> None:
+        """Of what differs from eager code, but may be right as it stands."""
+        finals = [x for i, x in self._final.items() if type(x) is Var and x is not self.inputs[i]]
+        lines = [x.line for x in finals if x.line] + [user_line()] * self._has_replaced_an_array
+        for line in lines:
+            warnings.warn_explicit(
+                f"An ndarray argument is written to or replaced at {line}. Under jit that does "
+                "not reach the caller's array. Return the new value, or pass a tensor.",
+                RuntimeWarning,
+                *line,
+            )
+        for step in self.host_tape.steps:
+            if step.kind == "text" and step.function is None:
                 warnings.warn_explicit(
-                    f"An ndarray argument is written to at {final.line}. Under jit that does not "
-                    "reach the caller's array. Return the new value, or pass a tensor.",
+                    f"A tensor is turned into text at {step.line}, but inside jit its numbers are "
+                    "not known yet. Return it and do that outside.",
                     RuntimeWarning,
-                    *final.line,
+                    *step.line,
                 )
 
     def _was_made_on_the_side(self, value: Any) -> bool:
@@ -237,24 +247,6 @@ class Recording:
                 seen[id(part)] = part
                 pending += [] if isinstance(part, _CODE) else gc.get_referents(part)
         return False
-
-    def _entries(
-        self, copies: list[tuple[Any, Any]], given: list[Any]
-    ) -> Iterator[tuple[int, Any, Any]]:
-        """What was put in the arguments' containers, except over an array or a float."""
-        declared = {id(given[position]) for position in self.inputs}
-        for number, (now, before) in enumerate(copies):
-            old = before if isinstance(before, dict) else dict(enumerate(before))
-            for key, new in now.items() if isinstance(now, dict) else enumerate(now):
-                replaced = tree.flatten(old.get(key))[0]
-                if any(id(x) in declared for x in replaced):
-                    continue
-                is_replaced_key = key in old and is_atom(new)
-                if new is not old.get(key) and (holds_live_value(new) or is_replaced_key):
-                    is_appended = isinstance(now, list) and key not in old
-                    yield (
-                        (number, slice(key, key + 1), [new]) if is_appended else (number, key, new)
-                    )
 
     def _keep(self, value: Any) -> Any:
         """Reads a tree's values while the capture is still open."""

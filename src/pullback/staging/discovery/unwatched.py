@@ -96,7 +96,11 @@ class Handover:
         if home is Author.UNWATCHED or (self.opens_objects and (home in WATCHED or is_module)):
             parts = self._attributes(value, label)
             is_hidden = label is None or not (home in WATCHED or issubclass(kind, threading.local))
-            return parts + self._reached(gc.get_referents(value) if is_hidden else [], label)
+            hidden = self._reached(gc.get_referents(value) if is_hidden else [], label)
+            for cache in hidden if label is not None and hasattr(kind, "cache_clear") else ():
+                if type(cache) is dict:
+                    reads.collection(cache).library = package_of(kind)
+            return parts + hidden
         self.modules += [value] if is_module and label is not None else []
         return []
 

@@ -1,6 +1,6 @@
 """Running a compiled variant. Start at `launcher`.
 
 For each variant it writes one Python function (`source`) that checks the keys (`guards`), calls
-the native code and commits the writes, with the helpers in `runtime`. `differentiable` puts such
+the native code and commits the writes, with some `helpers`. `differentiable` puts such
 a call on the tape. It may import `discovery` and `compiler`.
 """

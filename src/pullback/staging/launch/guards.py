@@ -12,6 +12,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.capture import memory_of
+from pullback.core.interpreter.references import UNSHARED
 from pullback.core.ir import Var
 from pullback.core.labelled.tensors import LabelledTensor
 from pullback.core.live import LiveFloat
@@ -206,15 +207,14 @@ class Guards:
         if type(place.holder) is CellType:
             return f"{holder}.cell_contents"
         key = source.name(place.key)
+        if place.kind == "attribute" and place.key in ("__code__", "__defaults__", "__dict__"):
+            return f"{holder}.{place.key}"
         if place.kind == "attribute":
             return f"getattr({holder}, {key}, MISSING)"
         if type(place.holder) in (dict, list, tuple) and not is_empty:
             return f"{holder}[{key}]"
-        return (
-            f"dict.get({holder}, {key}, MISSING)"
-            if isinstance(place.holder, dict)
-            else f"entry({holder}, {key})"
-        )
+        is_dict = isinstance(place.holder, dict)
+        return f"dict_get({holder}, {key}, MISSING)" if is_dict else f"entry({holder}, {key})"
 
     def _is_free(self, value: Any) -> bool:
         """Whether the call reached the value only through places, so another may replace it."""
@@ -248,12 +248,13 @@ class Guards:
             source.miss_if(f"not has_items({name}, {items})", f"the items of {label} changed")
         elif saved.is_whole and isinstance(holder, dict) and len(holder) > 1:
             keys = source.constant([*copy_of(holder)])
-            if type(holder) is dict and all(type(key) is str for key in holder):
-                differs = f"[*{name}] != {keys}"
+            iterate = base_of(holder).__iter__
+            now = name if type(holder).__iter__ is iterate else f"{source.name(iterate)}({name})"
+            if all(type(key) is str for key in copy_of(holder)):
+                differs = f"[*{now}] != {keys}"
             else:  # a tensor's `==` gives no answer, and 1 equals 1.0
-                differs = (
-                    f"not has_items([*{source.name(base_of(holder))}.__iter__({name})], {keys})"
-                )
+                differs = f"(len({name}) != {len(holder)} or not all(map(is_, {now}, {keys})))"
+                differs += f" and not has_items([*{now}], {keys})"
             source.miss_if(differs, f"the keys of {label} or their order changed")
         else:
             source.miss_if(f"len({name}) != {len(holder)}", f"the entries of {label} changed")
@@ -302,11 +303,11 @@ class Guards:
         if tensor in self._in_place:
             checked = source.memory()
             with source.block(
-                f"if {value} is not {checked}() or getrefcount({name}._value) != UNSHARED"
+                f"if {value} is not {checked}() or getrefcount({name}._value) != {UNSHARED}"
             ):
                 self._has_layout(value, tensor, label, captured)
                 with source.block(
-                    f"if getrefcount({name}._value) != UNSHARED or not is_writable({value})"
+                    f"if getrefcount({name}._value) != {UNSHARED} or not is_writable({value})"
                 ):
                     source.line(f"{value} = {name}._value = array({value}, order='C')")
                 source.line(f"{checked} = claim({value}, {source.name(self._mutex)})")
@@ -349,7 +350,7 @@ class Guards:
             return self.floats[x.index] if type(x) is LiveFloat else source.name(x)
 
         for index, (kind, function, args, result, _) in enumerate(self._call.host_tape.steps):
-            if kind in ("argument", "shown"):
+            if function is None or kind == "shown":
                 continue
             operands = ["undos"] * (kind == "effect") + [*map(operand, args)]
             name = self.floats[index] = source.local(source.name(function) + as_tuple(operands))

@@ -22,16 +22,18 @@ import numpy as np
 
 from pullback.compiler.program import Program
 from pullback.core import tree
+from pullback.core.interpreter.references import UNSHARED
 from pullback.core.ir import Graph, Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.core.views import View
 from pullback.staging.audit import Audit
+from pullback.staging.discovery.places import MISSING
 from pullback.staging.discovery.recording import Output, Recording
 from pullback.staging.launch.differentiable import Subprogram, stages
 from pullback.staging.launch.guards import Guards
-from pullback.staging.launch.runtime import Recycler
+from pullback.staging.launch.helpers import Recycler
 from pullback.staging.launch.source import Source, as_tuple
 from pullback.staging.mutex import Mutex
 
@@ -216,7 +218,7 @@ class _Builder:
         ours = source.memory()
         with source.block(
             f"if {buffer} is None or {buffer} is not {ours}() or {handle}._node is not None "
-            f"or getrefcount({grad}) != UNSHARED or getrefcount({handle}._value) != UNSHARED"
+            f"or getrefcount({grad}) != {UNSHARED} or getrefcount({handle}._value) != {UNSHARED}"
         ):
             source.line(f"{buffer} = {self._allocation(output)}")
             source.line(f"{handle} = wrap({buffer})")
@@ -270,7 +272,11 @@ class _Builder:
             where = ", ".join(map(source.name, (place.holder, place.kind, place.key)))
             source.line(f"store({where}, {self._tree(new)})")
         for number, key, new in call.entries:
-            source.line(f"{self.guards.containers[number]}[{source.name(key)}] = {self._tree(new)}")
+            holder, key = self.guards.containers[number], source.name(key)
+            is_gone = new is MISSING
+            source.line(
+                f"{holder}.pop({key}, 0)" if is_gone else f"{holder}[{key}] = {self._tree(new)}"
+            )
 
     def _history(self, inputs: list[str]) -> dict[Output, str]:
         """Puts the call on the tape, and returns the expression for each output's node."""

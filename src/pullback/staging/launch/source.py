@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,14 +14,16 @@ from pullback.core.tensor import wrap
 from pullback.core.writers import claim
 from pullback.staging.discovery import places
 from pullback.staging.handles import new_handle, plain_array
-from pullback.staging.launch import runtime
+from pullback.staging.launch import helpers
 
 _HELPERS = {
-    **vars(runtime),
+    **vars(helpers),
     "MISSING": places.MISSING,
     "array": np.array,
     "empty": np.empty,
     "claim": claim,
+    "dict_get": dict.get,
+    "is_": operator.is_,
     "entry": places.entry,
     "Place": places.Place,
     "undo_all": undo_all,
@@ -101,7 +104,7 @@ class Source:
 
     def miss(self, reason: str, is_expected: bool = False, is_replacement: bool = False) -> str:
         """A statement that gives up."""
-        miss = runtime.Miss(reason, is_expected, next(self._misses), is_replacement)
+        miss = helpers.Miss(reason, is_expected, next(self._misses), is_replacement)
         return "return " + self.miss_form.format(self.constant(miss))
 
     def miss_if(self, condition: str, reason: str, is_expected: bool = False) -> None:

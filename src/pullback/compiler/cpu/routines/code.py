@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pullback.compiler.cpu.builder import BOOL, Function, Vector
-from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.loop_ir import INDEX
 
 _UNROLLED = 4  # turns

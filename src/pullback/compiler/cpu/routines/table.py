@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pullback.compiler.cpu import runtime
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.routines import (
     determinants,
     exponential,
@@ -20,7 +21,6 @@ from pullback.compiler.cpu.routines import (
 )
 from pullback.compiler.cpu.routines.arrays import Operand, part_dtype
 from pullback.compiler.cpu.routines.code import Code
-from pullback.compiler.cpu.target import Cpu
 from pullback.compiler.loop_ir import HostCall
 from pullback.core.ir import Equation, Shape
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pullback.compiler.cpu.body import Signature
-from pullback.compiler.cpu.loops import emit_loops
 from pullback.compiler.cpu.matmul import emit_product
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.small_loop_code import emit_small_loop
 from pullback.compiler.cpu.small_loops import SmallLoop
-from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.cpu.vector_loops import emit_loops
 
 Source = Signature | SmallLoop
 
@@ -17,7 +17,7 @@ _MODULE_SIZE = 12  # kernels that LLVM holds at once, which bounds its memory
 
 
 @dataclass
-class Native:
+class CompiledKernel:
     """A compiled kernel. Its code is freed with the last program that uses it."""
 
     address: int
@@ -25,7 +25,9 @@ class Native:
     code: object
 
 
-_compiled: weakref.WeakValueDictionary[tuple[Cpu, Source], Native] = weakref.WeakValueDictionary()
+_compiled: weakref.WeakValueDictionary[tuple[Cpu, Source], CompiledKernel] = (
+    weakref.WeakValueDictionary()
+)
 
 
 def module_source(signatures: Iterable[Source], cpu: Cpu, first: int = 0) -> tuple[str, list[int]]:
@@ -46,7 +48,7 @@ def module_source(signatures: Iterable[Source], cpu: Cpu, first: int = 0) -> tup
     ), counts
 
 
-def compile_kernels(signatures: Iterable[Source], cpu: Cpu) -> dict[Source, Native]:
+def compile_kernels(signatures: Iterable[Source], cpu: Cpu) -> dict[Source, CompiledKernel]:
     found = {kernel: _compiled.get((cpu, kernel)) for kernel in signatures}
     missing = [kernel for kernel, native in found.items() if native is None]
     if missing:
@@ -58,5 +60,5 @@ def compile_kernels(signatures: Iterable[Source], cpu: Cpu) -> dict[Source, Nati
         )
         addresses, code = cpu.compile([source for source, _ in modules], names)
         for kernel, address, chunks in zip(missing, addresses, counts):
-            found[kernel] = _compiled[cpu, kernel] = Native(address, chunks, code)
+            found[kernel] = _compiled[cpu, kernel] = CompiledKernel(address, chunks, code)
     return {kernel: native for kernel, native in found.items() if native is not None}

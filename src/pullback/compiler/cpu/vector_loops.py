@@ -10,7 +10,7 @@ import numpy as np
 from pullback.compiler.cpu.body import Bounds, Point, Signature, Write, dependencies, share
 from pullback.compiler.cpu.builder import Function, Variable, Vector
 from pullback.compiler.cpu.elementwise import emit, has_arithmetic
-from pullback.compiler.cpu.target import Cpu
+from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
 
