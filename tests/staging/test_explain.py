@@ -82,3 +82,9 @@ def test_it_survives_code_that_is_particular_about_its_numbers():
         f = pb.jit(function)
         f(x)
         assert ("in all" in f.explain()) == is_timed and "Arena" in f.explain()
+
+
+def test_says_why_it_has_no_times():
+    f = pb.jit(lambda rows, order: np.linalg.inv(rows[order]))  # with index 0 twice, it is singular
+    f(np.eye(2), np.array([1, 0]))
+    assert "cannot be timed on stand-in inputs" in f.explain()

@@ -40,6 +40,7 @@ def explain(
     """
     kernels = _timed_if_possible(program, inputs)
     total = sum(kernel.seconds or 0.0 for kernel in kernels if not kernel.depth)
+    is_untimed = inputs is not None and not total
     has_while = any(kernel.ops == ("while",) for kernel in kernels)
     summary = (
         f"{counted(len(kernels), 'kernel')} from "
@@ -49,6 +50,7 @@ def explain(
     lines = [
         summary + (f", {_duration(total)} in all" if total else ""),
         *_table(kernels, total),
+        *(["It cannot be timed on stand-in inputs."] if kernels and is_untimed else []),
         *(["Each while loop is timed for one turn."] if total and has_while else []),
         "",
         f"Arena: {_size(program.arena_bytes)}",

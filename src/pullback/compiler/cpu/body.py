@@ -165,7 +165,7 @@ class Point:
         if write.offset is not None:
             pointer = self.code.element(pointer, value.dtype, self.values[write.offset].lane(0))
         if write.how == "add":
-            value = self.code.load(pointer, value.dtype, stride, self.count) + value
+            value = self.code.reload(pointer, value.dtype, stride, self.count) + value
         self.code.store(pointer, value, stride, self.count)
 
     def _offset(self, access: Access) -> Number:

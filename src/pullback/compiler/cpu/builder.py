@@ -320,6 +320,15 @@ class Function:
             return low.shuffle(high, [2 * i + (2 * i >= lanes) for i in range(lanes)])
         return self.gather(pointer, dtype, [lane * stride for lane in range(count)])
 
+    def reload(self, pointer: str, dtype: np.dtype, stride: int, count: int) -> Vector:
+        """Loads in the pieces that `store` writes. A masked load would wait for a recent store."""
+        if stride != 1 or not 1 < count < self.lanes or dtype == BOOL:
+            return self.load(pointer, dtype, stride, count)
+        kind = f"<{count} x {element_type(dtype)}>"
+        part = self.emit(f"load {kind}, ptr {pointer}, align 1")
+        lanes = lane_list([min(lane, count) for lane in range(self.lanes)])
+        return self.vector(f"shufflevector {kind} {part}, {kind} zeroinitializer, {lanes}", dtype)
+
     def gather(self, pointer: str, dtype: np.dtype, offsets: Sequence[Number]) -> Vector:
         if dtype == BOOL:
             return self.gather(pointer, np.dtype(np.uint8), offsets).compare("ne", 0)

@@ -51,6 +51,8 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
         for write in kernel.writes:
             if write.offset is not None and not write.access.strides[axis] and lanes > 1:
                 return math.inf  # along a scatter's indices, two lanes might write to one place
+            if write.offset is not None and size < lanes:
+                return math.inf  # a row that fills no vector is sooner written one by one
             if write.how in COMBINERS:
                 total += 1 + (
                     0
