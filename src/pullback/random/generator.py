@@ -76,9 +76,13 @@ class BitSource:
         self._draws._rebind(value_of(draws), None)
 
     def _bits(self, shape: Shape, dtype: type[np.unsignedinteger]) -> Tensor:
+        return random_bits_p(*self._next_draw(shape), shape=shape, dtype=np.dtype(dtype))
+
+    def _next_draw(self, shape: Shape) -> tuple[Tensor, Tensor]:
+        """The key, and the number of a new draw of this shape."""
         if has_negative(shape) or math.prod(shape) > _MAX_SIZE:
             raise ValueError(f"A draw has from 0 to {_MAX_SIZE} elements, not shape {shape}.")
-        return random_bits_p(self._key, self._advance(), shape=shape, dtype=np.dtype(dtype))
+        return self._key, self._advance()
 
     def _advance(self) -> Tensor:
         with _advancing:

@@ -53,15 +53,24 @@ def _bits(key: np.ndarray, draw: np.ndarray, shape: Shape, dtype: np.dtype) -> n
     return blocks.reshape(-1).view(dtype.newbyteorder("<"))[:size].reshape(shape)
 
 
-def _bits_from_ops(key: Tensor, draw: Tensor, shape: Shape, dtype: np.dtype) -> Tensor:
+def _block_at(key: Tensor, draw: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
     words = (key.astype(np.uint32), ((key ^ draw) >> 32).astype(np.uint32))
+    shape = np.broadcast_shapes(key.shape, draw.shape, index.shape)
+    a, b = (ops.broadcast_to(x, shape).copy() for x in (index, draw.astype(np.uint32)))
+    return threefry(words, a, b)
+
+
+def word_at(key: Tensor, draw: Tensor, index: Tensor) -> Tensor:
+    """The short words at these flat places (uint32) of a draw, made from ordinary ops."""
+    return ops.where(index & 1 == 0, *_block_at(key, draw, index >> 1))
+
+
+def _bits_from_ops(key: Tensor, draw: Tensor, shape: Shape, dtype: np.dtype) -> Tensor:
     index = iota(math.prod(shape), np.uint32)
-    number = ops.broadcast_to(draw.astype(np.uint32), index.shape)
     if dtype == np.uint64:
-        a, b = threefry(words, index, number)
+        a, b = _block_at(key, draw, index)
         return (a.astype(dtype) | b.astype(dtype) << 32).reshape(shape)
-    a, b = threefry(words, index >> 1, number)
-    return ops.where(index & 1 == 0, a, b).reshape(shape)
+    return word_at(key, draw, index).reshape(shape)
 
 
 def _spec(key: Any, draw: Any, shape: Shape, dtype: np.dtype) -> Spec:

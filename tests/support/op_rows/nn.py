@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from pullback.nn import functional as F
+from pullback.nn.functional.attention_rules import attention_gradient_p, attention_p
 from pullback.nn.functional.normalization import standardize_p
 from support.op_table import Row, integers, normal
 
@@ -26,7 +27,31 @@ def gelu_tanh(x):
     return 0.5 * x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))
 
 
+def attention(q, k, v):
+    return special.softmax(q @ k.mT, axis=-1) @ v
+
+
+def value_gradient(g, q, k, v):
+    saved = [x.detach() for x in attention_p(q, k, v, causal=False, has_bias=False)]
+    return attention_gradient_p(g, *saved, q, k, v, causal=False, has_bias=False)[2]
+
+
+HEADS = normal(2, 3, 2), normal(1, 4, 2), normal(2, 4, 3)
+
 ROWS = [
+    Row(
+        "nn.attention",
+        *HEADS,
+        function=lambda *xs: attention_p(*xs, causal=False, has_bias=False)[0],
+        expect=attention,
+    ),
+    Row(
+        "nn.attention_gradient",
+        normal(2, 3, 3),
+        *HEADS,
+        function=value_gradient,
+        expect=lambda g, q, k, v: special.softmax(q @ k.mT, axis=-1).mT @ g,
+    ),
     Row("nn.softmax", normal(3, 4), 0, function=F.softmax, expect=special.softmax),
     Row("nn.softmax", normal(3, 4), -1, function=F.softmax, expect=special.softmax),
     Row("nn.log_softmax", normal(3, 4), 1, function=F.log_softmax, expect=special.log_softmax),

@@ -172,10 +172,13 @@ def _moved(graph: Graph, in_loop: bool) -> Graph:
             builder.equations.append(equation)
             continue
         inside = name != "cond" and not _is_one_step(equation)
+        is_planned = equation.params.get("parallel")  # by its author, who wants its turns whole
         graphs = [_moved(g, in_loop or inside) for g in equation.subgraphs]
         equation = _with_subgraphs(equation, [_trimmed(g, g.outputs) for g in graphs])
         if name == "while":
             builder.equations.append(_hoisted_from_while(equation, builder))
+        elif is_planned:
+            builder.equations.append(equation)
         elif name == "scan" and equation.params["length"] == 0:
             _skip(equation, builder)
         elif name == "scan" and inside:

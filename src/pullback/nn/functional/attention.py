@@ -1,61 +1,99 @@
-"""Scaled dot-product attention."""
+"""Scaled dot-product attention: as a whole matrix when it is short, and else by blocks."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from pullback import ops
+from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.ir import Shape
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.nn.arguments import floating
-from pullback.nn.functional.dense import with_last_axis
+from pullback.nn.arguments import check_probability, floating
+from pullback.nn.functional.attention_blocks import BLOCK
+from pullback.nn.functional.attention_rules import attention_p
+from pullback.nn.functional.attention_weights import (
+    attention_weights,
+    check_fit,
+    default_scale,
+    mask_bias,
+)
 from pullback.nn.functional.noise import dropout
-from pullback.nn.functional.probabilities import softmax
+from pullback.ops.axes import broadcast_shapes
 from pullback.ops.creation.filled import iota
+from pullback.ops.operands import promoted
+
+_EAGER_SCORES = 1 << 18  # of one head; for fewer, compiling would take too long to pay off
 
 
-def mask_bias(mask: Any, dtype: np.dtype, hidden: bool) -> Tensor:
-    """A mask as numbers to add to the scores. In a boolean one, `hidden` marks what is not seen."""
-    mask = as_tensor(mask)
-    if mask.dtype.kind == "f":
-        return as_tensor(mask, dtype)
-    if mask.dtype.kind != "b":
-        raise TypeError(f"An attention mask is boolean or floating, not {mask.dtype}.")
-    zero = ops.zeros((), dtype)
-    return ops.where(mask, -math.inf, zero) if hidden else ops.where(mask, zero, -math.inf)
-
-
-def causal_bias(queries: int, keys: int, dtype: np.dtype) -> Tensor:
-    """The bias that hides from each query the keys that come after it."""
-    return mask_bias(with_last_axis(iota(queries)) < iota(keys), dtype, hidden=True)
-
-
-def attention_weights(
-    query: Tensor, key: Tensor, bias: Tensor | None, is_causal: bool, scale: float | None = None
+def attend(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float, causal: bool, scale: Any = None
 ) -> Tensor:
-    """The share of each key in each query's result. A query that sees no key gets zeros."""
-    scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
-    scores = ops.matmul(query, key.mT) * scale
-    causal = causal_bias(query.shape[-2], key.shape[-2], scores.dtype) if is_causal else None
-    if bias is None:
-        return softmax(scores if causal is None else scores + causal, -1)
-    sizes = zip(reversed(bias.shape), reversed(scores.shape))
-    if not 0 < bias.ndim <= scores.ndim or any(own not in (1, full) for own, full in sizes):
-        raise ShapeError(f"A mask of shape {bias.shape} does not fit scores of {scores.shape}.")
-    bias = bias if causal is None else bias + causal
-    blind = ops.all(bias == -math.inf, axis=-1, keepdims=True)
-    return ops.where(blind, 0, softmax(scores + ops.where(blind, 0, bias), -1))
+    """The values, mixed by the weights of attention after dropout with probability `p`."""
+    if not _suits_blocks(q, k, v):
+        return ops.matmul(dropout(attention_weights(q, k, bias, causal, scale), p), v)
+    q, k, v = promoted((q * (default_scale(q) if scale is None else scale), k, v))
+    lead = broadcast_shapes(q.shape[:-2], k.shape[:-2], name="The queries and keys")
+    broadcast_shapes(lead, v.shape[:-2], name="The weights and values")
+    operands, scores = [q, k, v], (*lead, q.shape[-2], k.shape[-2])
+    if bias is not None:
+        check_fit(bias, scores)
+        operands.append(as_tensor(bias, q.dtype))
+    drops = check_probability("The dropout probability", p) != 0
+    operands += _noise(scores, p) if drops else []
+    rank = max(x.ndim for x in operands)
+    operands = [x.reshape((1,) * (rank - x.ndim) + x.shape) for x in operands]
+    out = attention_p(*operands, causal=bool(causal), has_bias=bias is not None)[0]
+    return out * (1 / (1 - p)) if drops and p < 1 else out
+
+
+def _suits_blocks(q: Tensor, k: Tensor, v: Tensor) -> bool:
+    sizes = q.shape + k.shape + v.shape
+    if not all(type(n) is int and n for n in sizes) or {q.dtype.char, k.dtype.char} - {"f", "d"}:
+        return False
+    queries, keys = q.shape[-2], k.shape[-2]
+    is_worth_compiling = mode.capture is not None or queries * keys > _EAGER_SCORES
+    return keys > BLOCK and is_worth_compiling and v.dtype.char in "fd"
+
+
+def _noise(scores: Shape, p: float) -> list[Tensor]:
+    """What the blocks need to make their parts of the draw that `dropout` would make."""
+    key, draw = random.default_generator._next_draw(scores)
+    *lead, queries, keys = scores
+    first = (iota(math.prod(lead)) * (queries * keys)).astype(np.uint32)
+    return [key, draw, first.reshape((*lead, 1, 1)), as_tensor(p, np.float32)]
+
+
+def _in_groups(x: Tensor, groups: int) -> Tensor:
+    """Splits the axis of heads into groups and their members. One head serves all."""
+    *lead, heads, rows, columns = (1,) * (3 - x.ndim) + x.shape
+    return x.reshape((*lead, *((1, 1) if heads == 1 else (groups, heads // groups)), rows, columns))
 
 
 def _share_heads(x: Tensor, heads: int) -> Tensor:
-    """Repeats each key or value head for the query heads of its group."""
+    """Repeats each key or value head, so that there are this many."""
     *lead, own, length, width = x.shape
-    if heads % own:
-        raise ShapeError(f"{heads} query heads cannot share {own} key or value heads.")
     repeated = ops.broadcast_to(ops.expand_dims(x, -3), (*lead, own, heads // own, length, width))
     return repeated.reshape((*lead, heads, length, width))
+
+
+def _attend_in_groups(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+    """Each group of query heads broadcasts its keys and values, which are then not copied."""
+    heads = q.shape[-3]
+    for own in (k.shape[-3], v.shape[-3]):
+        if heads % own:
+            raise ShapeError(f"{heads} query heads cannot share {own} key or value heads.")
+    if k.shape[-3] != v.shape[-3]:
+        return attend(q, _share_heads(k, heads), _share_heads(v, heads), bias, *options)
+    groups = k.shape[-3]
+    if bias is not None:
+        lead = broadcast_shapes(q.shape[:-3], k.shape[:-3], name="The queries and keys")
+        check_fit(bias, (*lead, heads, q.shape[-2], k.shape[-2]))
+        bias = _in_groups(bias, groups)
+    out = attend(*(_in_groups(x, groups) for x in (q, k, v)), bias, *options)
+    return out.reshape((*out.shape[:-4], heads, *out.shape[-2:]))
 
 
 @dispatched
@@ -71,6 +109,9 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     """`softmax(scale * query @ key.mT + mask) @ value`.
+
+    Long inputs go by blocks, so memory grows with the length and not with its square, and keys
+    that a whole block of queries cannot see cost nothing.
 
     Args:
         query: Of shape (..., queries, width).
@@ -89,7 +130,5 @@ def scaled_dot_product_attention(
             f"Attention needs queries (..., L, E), keys (..., S, E) and values (..., S, F), not "
             f"{q.shape}, {k.shape} and {v.shape}."
         )
-    if enable_gqa:
-        k, v = _share_heads(k, q.shape[-3]), _share_heads(v, q.shape[-3])
     bias = None if attn_mask is None else mask_bias(attn_mask, q.dtype, hidden=False)
-    return ops.matmul(dropout(attention_weights(q, k, bias, is_causal, scale), dropout_p), v)
+    return (_attend_in_groups if enable_gqa else attend)(q, k, v, bias, dropout_p, is_causal, scale)

@@ -19,7 +19,8 @@ from pullback.nn.arguments import (
 )
 from pullback.nn.containers import ModuleList
 from pullback.nn.functional.activations import split_evenly
-from pullback.nn.functional.attention import attention_weights, mask_bias
+from pullback.nn.functional.attention import attend
+from pullback.nn.functional.attention_weights import attention_weights, mask_bias
 from pullback.nn.layers.dense import Linear, blank
 from pullback.nn.layers.normalization import LayerNorm
 from pullback.nn.layers.plumbing import Dropout
@@ -128,10 +129,11 @@ class MultiheadAttention(Module):
                 f"The query and the key have batches of {q.shape[0]} and {k.shape[0]}."
             )
         bias = self._bias(q, k.shape[-2], attn_mask, key_padding_mask)
+        if not need_weights:
+            mixed = attend(q, k, v, bias, self.dropout if self.training else 0, is_causal)
+            return self.out_proj(self._from_heads(mixed)), None
         weights = F.dropout(attention_weights(q, k, bias, is_causal), self.dropout, self.training)
         result = self.out_proj(self._from_heads(weights @ v))
-        if not need_weights:
-            return result, None
         return result, ops.mean(weights, axis=-3) if average_attn_weights else weights
 
 
