@@ -14,8 +14,11 @@ import importlib
 from benchmarks.cases import CASES, LIBRARIES, Step
 
 
-def load(name: str, library: str = "pullback", scale: int = 1) -> Step:
-    """One workload in one library, at its starting numbers and not yet called."""
-    problem = CASES[name].problem(scale)
+def load(name: str, library: str = "pullback", scale: int = 1, **sizes) -> Step:
+    """One workload in one library, at its starting numbers and not yet called.
+
+    `sizes` replace those of its problem, as in `load("attention", length=512)`.
+    """
+    problem = CASES[name].problem(scale, **sizes)
     module = importlib.import_module(f"benchmarks.with_{LIBRARIES[library].package}")
     return getattr(module, problem.kind)(problem, LIBRARIES[library].compiled)

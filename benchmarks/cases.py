@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import problems, science
+from benchmarks import network_problems, problems, science
 from benchmarks.problems import Conv, Problem, classifier
 
 
@@ -22,6 +22,7 @@ LIBRARIES = {
     "torch": Library("PyTorch", "torch", False),
     "torch-compile": Library("compiled PyTorch", "torch", True),
     "jax": Library("JAX", "jax", True),
+    "onnxruntime": Library("onnxruntime", "onnxruntime", True),
 }
 PEERS = ("torch", "torch-compile", "jax")
 
@@ -36,6 +37,14 @@ class Step(NamedTuple):
     def __call__(self):
         return self.read(self.function(*self.arguments))
 
+    def over(self, batches):
+        """The step that takes this one on each of the batches, and gives all their results."""
+
+        def epoch(*batches):
+            return [self.read(self.function(*batch)) for batch in batches]
+
+        return Step(epoch, tuple(batches), lambda results: (np.array(results),))
+
 
 class Case(NamedTuple):
     """A row of the suite.
@@ -43,12 +52,12 @@ class Case(NamedTuple):
     Attributes:
         work: What a step does.
         problem: Makes the starting numbers, given the scale.
-        target: The fastest peer's time over ours that we aim for. None keeps the case out of
-            the table of step times.
+        target: The ratio that we aim for. None keeps the case out of the tables of step times.
         libraries: Those that run it.
         timeout: The seconds that a first call may take, at scale 1.
         table: The table that shows it. Its name on the command line selects all its rows.
         tolerance: The relative difference up to which values and gradients agree.
+        peers: The ratio is the time of the fastest of these over ours.
     """
 
     work: str
@@ -58,12 +67,20 @@ class Case(NamedTuple):
     timeout: float = 120
     table: str = "main"
     tolerance: float = 1e-4
+    peers: tuple[str, ...] = PEERS
 
 
 def _scientific(problem, target, work):
     return Case(work, problem, target, ("pullback", "jax"), table="scientific", tolerance=1e-8)
 
 
+def _network(problem, target, work, *others, tolerance=1e-4):
+    libraries = ("pullback", "torch", "torch-compile", *others)
+    # PyTorch's compiler takes minutes over some of these.
+    return Case(work, problem, target, libraries, 600, "networks", tolerance, peers=("torch",))
+
+
+_EAGER_TOO = ("pullback", "pullback-eager", *PEERS)
 _POOLED = (Conv(16, 5, pool=True), Conv(32, 5, pool=True))
 _STRIDED = (Conv(24, 3, 2, 1), Conv(40, 3, 1, 1), Conv(40, 3, 2, 1))
 
@@ -80,21 +97,21 @@ CASES = {
         "784-512-256-128-10, batch 512, SGD",
         partial(classifier, batch=512, widths=(784, 512, 256, 128, 10)),
         1.25,
-        tuple(LIBRARIES),
+        _EAGER_TOO,
     ),
     "cnn": Case(
         "5×5 convolutions 1-16-32 with ReLU and 2×2 max pool, then 512-128-10; 128 images of "
         "28×28, SGD",
         partial(classifier, batch=128, widths=(512, 128, 10), convs=_POOLED, image=(1, 28, 28)),
         2,
-        tuple(LIBRARIES),
+        _EAGER_TOO,
     ),
     "gpt": Case(
         "4 pre-norm causal blocks, width 128, 4 heads, tanh GELU, 65 tokens, tied output, "
         "batch 12 × 64, Adam",
         problems.gpt,
         1.5,
-        tuple(LIBRARIES),
+        _EAGER_TOO,
     ),
     "lstm": Case(
         "an LSTM cell written by hand under `scan` (`nn.LSTM` in PyTorch), width 64, 50 steps, "
@@ -199,6 +216,47 @@ CASES = {
         "a saddle point in two dimensions: descent by `while_loop` whose objective runs another, "
         "with `grad` inside and `jacfwd` around it",
     ),
+    # Networks at the sizes that people run.
+    "resnet_train": _network(
+        network_problems.resnet_train, 2.5, "ResNet-18, 16 images of 64×64, SGD with momentum"
+    ),
+    "resnet_infer": _network(
+        network_problems.resnet_infer, 1.8, "ResNet-18 on one image of 224×224", "onnxruntime"
+    ),
+    "mobilenet_train": _network(
+        network_problems.mobilenet_train,
+        3,
+        "MobileNetV2's first seven inverted residual blocks, 16 images of 64×64, SGD with momentum",
+    ),
+    "encoder": _network(
+        network_problems.encoder,
+        1.7,
+        "MiniLM's sizes (6 layers, width 384, 30,522 tokens), no dropout, batch 8 × 128, AdamW",
+    ),
+    "attention": _network(
+        network_problems.attention, 1.4, "one causal layer, width 512, 8 heads, length 2,048, SGD"
+    ),
+    "embedding_sgd": _network(
+        network_problems.embedding_sgd,
+        2,
+        "a table of 1,000,000 × 32, 4,096 lookups, SGD; PyTorch has `sparse=True`",
+    ),
+    "deep_lstm": _network(
+        network_problems.deep_lstm, 2, "`nn.LSTM`, 2 layers of 256, batch 32 × 64, Adam"
+    ),
+    "decode": _network(
+        network_problems.decode,
+        2,
+        "one token of distilgpt2's sizes, with a key-value cache of 256 that is half full",
+        "onnxruntime",
+    ),
+    "decode_bfloat16": _network(
+        partial(network_problems.decode, storage="bfloat16"),
+        3,
+        "`decode` with Pullback's weights and cache in bfloat16; the peers stay in float32",
+        "onnxruntime",
+        tolerance=3e-2,
+    ),
     # These feed the table of other measures.
     "unrolled_50": Case(
         "gradient through 50 RK4 steps, as a Python loop",
@@ -219,9 +277,30 @@ CASES = {
         None,
         ("pullback-eager", "torch"),
     ),
+    # These are run only by the measures of `waiting`.
+    "varying_lengths": Case(
+        "`encoder` on 100 batches, whose lengths are drawn from 16 to 128",
+        network_problems.varying_lengths,
+        None,
+        ("pullback", "torch"),
+        timeout=1200,
+        table="waiting",
+        tolerance=1e-3,
+    ),
+    **{
+        f"linear_{dtype}": Case(
+            f"the forward pass of `Linear(1024, 1024)` on 64 rows, {dtype}",
+            partial(network_problems.linear, dtype=dtype),
+            None,
+            ("pullback",),
+            table="waiting",
+            tolerance=1e-2,
+        )
+        for dtype in ("float16", "float32")
+    },
 }
 
 TABLES = {
     table: [name for name, case in CASES.items() if case.table == table]
-    for table in ("main", "scientific")
+    for table in ("main", "scientific", "networks")
 }

@@ -19,7 +19,7 @@ class Problem:
         kind: The function that builds the step, in each `with_<library>` module.
         inputs: The arrays that each step is given.
         weights: The starting values of what is trained.
-        optimizer: "SGD" or "Adam".
+        optimizer: Its name in `optim`.
         lr: The learning rate.
         flops: The arithmetic of one step's matrix products and convolutions.
         options: Whatever else this kind needs.

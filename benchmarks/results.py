@@ -3,7 +3,7 @@
 import json
 import math
 
-from benchmarks.cases import CASES, PEERS, TABLES
+from benchmarks.cases import CASES, TABLES
 from benchmarks.measure import disagreements
 
 
@@ -60,7 +60,7 @@ class Results:
 
     def ratio(self, name, scale=1):
         """The fastest peer's time over ours."""
-        times = [self.get(name, peer, scale=scale) for peer in PEERS]
+        times = [self.get(name, peer, scale=scale) for peer in CASES[name].peers]
         fastest = min((time for time in times if not math.isnan(time)), default=math.nan)
         return fastest / self.get(name, "pullback", scale=scale)
 

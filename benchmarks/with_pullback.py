@@ -7,14 +7,17 @@ import numpy as np
 import pullback as pb
 from benchmarks import formulas, networks, science
 from benchmarks.cases import Step
+from benchmarks.network_problems import model_of
 from pullback import nn, optim
 from pullback.nn import functional as F
 
 
 def _training(problem, compiled, model, loss_of):
-    names = [name for name, _ in model.named_parameters()]
-    model.load_state_dict(dict(zip(names, problem.weights, strict=True)))
-    optimizer = getattr(optim, problem.optimizer)(model.parameters(), lr=problem.lr)
+    if problem.weights:
+        names = [name for name, _ in model.named_parameters()]
+        model.load_state_dict(dict(zip(names, problem.weights, strict=True)))
+    settings = problem.options.get("settings", {})
+    optimizer = getattr(optim, problem.optimizer)(model.parameters(), lr=problem.lr, **settings)
 
     def step(*batch):
         optimizer.zero_grad()
@@ -34,6 +37,27 @@ def classifier(problem, compiled):
 def gpt(problem, compiled):
     model = networks.gpt(nn, **problem.options)
     return _training(problem, compiled, model, model.loss)
+
+
+def training(problem, compiled):
+    model = model_of(problem, pb)
+    return _training(problem, compiled, model, model.loss)
+
+
+def epoch(problem, compiled):
+    return training(problem, compiled).over(problem.inputs)
+
+
+def inference(problem, compiled):
+    model = model_of(problem, pb).eval()
+    if storage := problem.options["storage"]:
+        model.to(getattr(pb, storage))
+
+    @pb.no_grad()
+    def predict(*inputs):
+        return model(*inputs)
+
+    return Step(pb.jit(predict) if compiled else predict, problem.inputs, lambda y: (y.numpy(),))
 
 
 class LSTM(nn.Module):

@@ -1,24 +1,34 @@
 """The workloads in PyTorch: fused optimizers, fused attention, `nn.LSTM`, channels last."""
 
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 
-from benchmarks import formulas, networks
+from benchmarks import architectures, formulas, networks
 from benchmarks.cases import Step
+from benchmarks.network_problems import model_of
 
 
-def _training(problem, compiled, model, loss_of, layout=None):
+def _inputs(problem, model):
+    """The inputs as tensors, or as Python's own numbers. Images put the model channels last."""
+    x, *rest = (torch.from_numpy(x) if x.ndim else x.item() for x in problem.inputs)
+    if x.ndim == 4:
+        model.to(memory_format=torch.channels_last)
+        x = x.to(memory_format=torch.channels_last)
+    return (x, *rest)
+
+
+def _training(problem, compiled, model, loss_of, fused=True):
     trained = [p for p in model.parameters() if p.requires_grad]
-    for parameter, weight in zip(trained, problem.weights, strict=True):
-        parameter.data.copy_(torch.from_numpy(weight))
-    x, *rest = map(torch.from_numpy, problem.inputs)
-    if layout:
-        model.to(memory_format=layout)
-        x = x.to(memory_format=layout)
-    optimizer = getattr(torch.optim, problem.optimizer)(trained, lr=problem.lr, fused=True)
+    if problem.weights:
+        for parameter, weight in zip(trained, problem.weights, strict=True):
+            parameter.data.copy_(torch.from_numpy(weight))
+    inputs = _inputs(problem, model)
+    settings = {"lr": problem.lr, "fused": fused, **problem.options.get("settings", {})}
+    optimizer = getattr(torch.optim, problem.optimizer)(trained, **settings)
     loss_of = torch.compile(loss_of) if compiled else loss_of
 
     def step(*batch):
@@ -28,18 +38,40 @@ def _training(problem, compiled, model, loss_of, layout=None):
         optimizer.step()
         return loss
 
-    return Step(step, (x, *rest), torch.Tensor.item)
+    return Step(step, inputs, torch.Tensor.item)
 
 
 def classifier(problem, compiled):
     model = networks.classifier(nn, problem)
-    layout = torch.channels_last if problem.options["convs"] else None
-    return _training(problem, compiled, model, lambda x, y: F.cross_entropy(model(x), y), layout)
+    return _training(problem, compiled, model, lambda x, y: F.cross_entropy(model(x), y))
 
 
 def gpt(problem, compiled):
     model = networks.gpt(nn, **problem.options)
     return _training(problem, compiled, model, model.loss)
+
+
+def training(problem, compiled):
+    sparse = problem.options["architecture"] is architectures.embedding
+    model = model_of(problem, torch, sparse=True) if sparse else model_of(problem, torch)
+    # A fused optimizer takes no sparse gradient.
+    return _training(problem, compiled, model, model.loss, fused=not sparse)
+
+
+def epoch(problem, compiled):
+    step = training(replace(problem, inputs=problem.inputs[0]), compiled)
+    return step.over([tuple(map(torch.from_numpy, batch)) for batch in problem.inputs])
+
+
+def inference(problem, compiled):
+    model = model_of(problem, torch).eval()
+    inputs = _inputs(problem, model)
+    if compiled:
+        from torch._inductor import config
+
+        config.freezing = True  # it may then fold batch norms, and pack the weights once
+        model = torch.compile(model)
+    return Step(torch.inference_mode()(model), inputs, lambda y: (y.numpy(),))
 
 
 def lstm(problem, compiled):
