@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +19,10 @@ from rich.progress import Progress, TimeElapsedColumn
 from benchmarks import measure, report
 from benchmarks.cases import CASES, LIBRARIES, TABLES
 from benchmarks.results import Results
+from benchmarks.waiting import MEASURES
+from benchmarks.worker import Job
+
+GROUPS = {**TABLES, "waiting": list(MEASURES)}
 
 
 def positive(text):
@@ -28,8 +33,9 @@ def positive(text):
 
 def parse(argv):
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    add, everything = parser.add_argument, [*CASES, "import", "growth"]
-    add("names", nargs="*", help=f"any of {', '.join([*TABLES, *everything])} (default: all)")
+    add = parser.add_argument
+    everything = [*(name for rows in GROUPS.values() for name in rows), "import", "growth"]
+    add("names", nargs="*", help=f"any of {', '.join([*GROUPS, *everything])} (default: all)")
     add("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
     add("--scale", type=positive, default=1, help="multiplies each batch or length")
     add("--rounds", type=positive, default=5, help="turns that each library takes (default: 5)")
@@ -37,11 +43,14 @@ def parse(argv):
     add("--out", type=Path, default=Path(__file__).parents[1] / "docs")
     add("--report-only", action="store_true", help="rewrite the table and chart; time nothing")
     args = parser.parse_args(argv)
-    args.names = [row for name in args.names for row in TABLES.get(name, [name])]
+    args.names = [row for name in args.names for row in GROUPS.get(name, [name])]
     if unknown := [name for name in args.names if name not in everything]:
         parser.error(f"no workload {unknown[0]!r}; there are {', '.join(everything)}")
+    if args.scale > 1 and any(name in MEASURES for name in args.names):
+        parser.error("the measures of `waiting` have fixed sizes, and take no --scale")
     if not args.names:
-        args.names = everything if args.scale == 1 else [k for k in CASES if CASES[k].target]
+        scaled = [k for k in [*TABLES["main"], *TABLES["scientific"]] if CASES[k].target]
+        args.names = everything if args.scale == 1 else scaled
     needed = [] if args.report_only else [LIBRARIES[k].package for k in args.libraries]
     if missing := [package for package in [*needed, "matplotlib"] if not find_spec(package)]:
         parser.error(f"{missing[0]} is missing: pip install '.[peers,plot]', or use --libraries")
@@ -71,14 +80,19 @@ def run(args, results, console):
             def announce(library, name=name):
                 progress.update(task, description=f"{name:>12} {library:<14}", refresh=True)
 
+            turns = {"rounds": args.rounds, "seconds": args.milliseconds / 1e3}
+            compare = partial(measure.compare, **turns, announce=announce)
             if name == "import":
                 announce("")
                 results.data["imports"] = measure.import_seconds(["numpy", "pullback"], 9)
             elif name == "growth":
                 run_growth(args, results, announce)
+            elif name in MEASURES:
+                jobs = {k: j for k, j in MEASURES[name].jobs.items() if j.library in args.libraries}
+                if jobs:
+                    results.add_waiting(name, MEASURES[name].take(jobs, compare), started)
             elif libraries := [k for k in CASES[name].libraries if k in args.libraries]:
-                turn = args.milliseconds / 1e3
-                records = measure.measure(name, libraries, args.scale, args.rounds, turn, announce)
+                records = compare({k: Job(name, k, args.scale) for k in libraries})
                 results.add(name, args.scale, records, started)
                 times = (
                     f"{library} {record.get('error') or report.number(1e3 * record['seconds'])}"
@@ -100,6 +114,36 @@ def run_growth(args, results, announce):
         results.data["growth"][pattern] = records
 
 
+def tables(args, results):
+    """Those to print."""
+    if args.scale > 1:
+        yield report.growth_table(results, args.scale)
+    else:
+        yield report.step_table(results)
+        if results.names(table="scientific"):
+            yield report.scientific_table(results)
+        if results.names(table="networks"):
+            yield report.network_table(results)
+        if results.waiting():
+            yield report.waiting_table(results)
+        yield report.other_table(results)
+    if "growth" in args.names:
+        yield report.pattern_table(results)
+
+
+def failed(name, scale, results):
+    """Whether Pullback fails this row, or its numbers disagree with those beside it."""
+    if name == "growth":
+        records = [r for modes in results.data["growth"].values() for r in modes.values()]
+        return any("error" in record for record in records)
+    if name in MEASURES:
+        ours = results.waiting().get(name, {}).get("ours", {})
+        return "error" in ours or results.waiting_disagrees(name)
+    records = results.records(name, scale)
+    ours = [record for k, record in records.items() if LIBRARIES[k].package == "pullback"]
+    return any("error" in r for r in ours) or bool(records and results.disagreements(name, scale))
+
+
 def main(argv=None):
     """Returns 1 if Pullback fails a workload that was asked for, or the libraries disagree."""
     args, console = parse(argv), Console()
@@ -111,26 +155,9 @@ def main(argv=None):
         from benchmarks import chart
 
         chart.draw(results, args.out / "benchmarks" / "chart.png")
-    tables = [
-        report.step_table(results),
-        report.scientific_table(results),
-        report.other_table(results),
-    ]
-    if args.scale > 1:
-        tables = [report.growth_table(results, args.scale)]
-    if "growth" in args.names:
-        tables.append(report.pattern_table(results))
-    console.print(Markdown("\n\n".join([*tables, *report.notes(results)])))
+    console.print(Markdown("\n\n".join([*tables(args, results), *report.notes(results)])))
     console.print(f"Wrote {args.out / 'performance.md'}", markup=False)
-    for name in args.names:
-        records = results.records(name, args.scale)
-        ours = [record for k, record in records.items() if LIBRARIES[k].package == "pullback"]
-        if (records and results.disagreements(name, args.scale)) or any(
-            "error" in record for record in ours
-        ):
-            return 1
-    patterns = results.data["growth"].values() if "growth" in args.names else ()
-    return int(any("error" in record for records in patterns for record in records.values()))
+    return int(any(failed(name, args.scale, results) for name in args.names))
 
 
 if __name__ == "__main__":

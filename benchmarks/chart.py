@@ -25,7 +25,10 @@ def draw(results, path):
         end = (np.fmax(value, target), row)
         ratio.annotate(number(value, "×"), end, (5, 0), textcoords="offset points", va="center")
     ratio.axvline(1, color="black", linewidth=0.8)
-    ratio.set(title="Speed over the fastest peer", xscale="log", yticks=rows, yticklabels=names)
+    title = "Speed over the fastest peer"
+    if results.names(table="networks"):
+        title += "\n(networks: over eager PyTorch)"
+    ratio.set(title=title, xscale="log", yticks=rows, yticklabels=names)
     ratio.set_xlim(0.8 * np.nanmin([1, *ratios]), 3 * np.nanmax([*targets, *ratios]))
     ratio.set_ylim(len(names) - 0.5, -0.5)
 

@@ -16,37 +16,38 @@ from benchmarks import worker
 from benchmarks.cases import CASES
 
 
-def measure(name, libraries, scale, rounds, seconds, announce=lambda library: None):
-    """Each library's record for one case: its times and memory, or its "error"."""
-    timeout = CASES[name].timeout * scale
-    records = {library: {"rounds": []} for library in libraries}
+def compare(jobs, rounds, seconds, announce=lambda library: None):
+    """The record of each job, under the job's key: its times and memory, or its "error"."""
+    keys, records = list(jobs), {key: {"rounds": []} for key in jobs}
     with contextlib.ExitStack() as stack:
         workers = {
-            library: stack.enter_context(contextlib.closing(worker.Worker(name, library, scale)))
-            for library in libraries
+            key: stack.enter_context(contextlib.closing(worker.Worker(job)))
+            for key, job in jobs.items()
         }
 
-        def in_turns(order, request, *arguments, timeout=timeout):
-            for library in order:
-                if "error" in records[library]:
+        def in_turns(order, request, *arguments, timeout=None):
+            for key in order:
+                if "error" in records[key]:
                     continue
-                announce(library)
+                announce(jobs[key].library)
+                limit = timeout or CASES[jobs[key].name].timeout * jobs[key].scale
                 try:
-                    yield records[library], workers[library].ask(timeout, request, *arguments)
+                    yield key, workers[key].ask(limit, request, *arguments)
                 except worker.WorkerError as error:
-                    records[library] = {"error": str(error)}
-                    workers[library].close()
+                    records[key] = {"error": str(error)}
+                    workers[key].close()
 
-        list(in_turns(libraries, worker.build, timeout=300))
-        for record, answer in in_turns(libraries, worker.first_calls):
-            record.update(answer)
+        # A worker builds its step before it answers its first request.
+        built = dict(in_turns(keys, worker.resident_bytes, timeout=300))
+        for key, answer in in_turns(keys, worker.first_calls):
+            records[key].update(answer)
         for i in range(rounds):
-            first = i % len(libraries)  # so that no library always runs first
-            order = libraries[first:] + libraries[:first]
-            for record, median in in_turns(order, worker.timed_round, seconds):
-                record["rounds"].append(median)
-        for record, peak in in_turns(libraries, worker.peak_bytes):
-            record.update(seconds=float(np.median(record["rounds"])), peak_bytes=peak)
+            first = i % len(keys)  # so that no library always runs first
+            for key, median in in_turns(keys[first:] + keys[:first], worker.timed_round, seconds):
+                records[key]["rounds"].append(median)
+                records[key]["seconds"] = float(np.median(records[key]["rounds"]))
+        for key, peak in in_turns(keys, worker.peak_bytes):
+            records[key].update(peak_bytes=peak, added_bytes=peak - built[key])
     return records
 
 
@@ -96,7 +97,7 @@ def machine():
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         processor, cores = model[1] if model else processor, len(os.sched_getaffinity(0))
     versions = {"Python": platform.python_version()}
-    for package in ("pullback", "numpy", "llvmlite", "torch", "jax"):
+    for package in ("pullback", "numpy", "llvmlite", "torch", "jax", "onnxruntime"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     peaks = {dtype: matmul_peak(dtype) for dtype in ("float32", "float64")}

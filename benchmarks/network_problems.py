@@ -1,8 +1,8 @@
 """The sizes and starting numbers for the `architectures`, the same for every library.
 
 A problem's options hold the "architecture" and its "sizes", and may hold the "settings" of its
-optimizer and the "storage" type of Pullback's weights. The rates are low, so that no loss comes
-near zero while it is timed.
+optimizer and the "storage" type of Pullback's weights. The rates are low, so that no gradient
+falls among the slow, subnormal numbers while a step is timed.
 """
 
 import math

@@ -3,10 +3,18 @@
 import math
 
 from benchmarks.cases import CASES, LIBRARIES, PEERS
+from benchmarks.waiting import MEASURES
 
 COLUMNS = ("pullback", *PEERS)
 GROWTH_LIMIT = 15  # of time and of memory, for ten times the length
 _TITLES = [LIBRARIES[library].title for library in COLUMNS]
+_RIVALS = ("torch-compile", "onnxruntime")  # on networks, where the ratio is over eager PyTorch
+_UNITS = {
+    "first_call": (1, " s"),
+    "seconds": (1e3, " ms"),
+    "peak_bytes": (1e-6, " MB"),
+    "added_bytes": (1e-6, " MB"),
+}
 
 
 def number(value, unit=""):
@@ -27,11 +35,14 @@ def _verdict(value, limit):
     return "–" if math.isnan(value) or math.isnan(limit) else "yes" if value <= limit else "**no**"
 
 
+def _field(record, field, factor, unit):
+    if "error" in record:
+        return record["error"].partition(":")[0]
+    return number(factor * record.get(field, math.nan), unit)
+
+
 def _cell(results, name, library, field, factor=1, unit="", scale=1):
-    error = results.records(name, scale).get(library, {}).get("error")
-    if error:
-        return error.partition(":")[0]
-    return number(factor * results.get(name, library, field, scale), unit)
+    return _field(results.records(name, scale).get(library, {}), field, factor, unit)
 
 
 def _against_target(results, name, libraries):
@@ -53,6 +64,52 @@ def step_table(results):
         for name in results.names(table="main")
     ]
     return _table(["Workload", *_TITLES, "Ratio", "Target", "Met", "Share of peak"], rows)
+
+
+def _behind(results, name):
+    leads = {rival: results.get(name, rival) / results.get(name, "pullback") for rival in _RIVALS}
+    if all(map(math.isnan, leads.values())):
+        return "–"
+    return ", ".join(f"**{LIBRARIES[k].title}**" for k in _RIVALS if leads[k] < 1) or "no"
+
+
+def network_table(results):
+    rows = [
+        [
+            *_against_target(results, name, ("pullback", "torch")),
+            *(_cell(results, name, rival, "seconds", 1e3) for rival in _RIVALS),
+            _behind(results, name),
+        ]
+        for name in results.names(table="networks")
+    ]
+    header = ["Workload", "Pullback", "PyTorch", "Ratio", "Target", "Met"]
+    return _table([*header, *(LIBRARIES[rival].title for rival in _RIVALS), "Behind"], rows)
+
+
+def _waiting_row(row, records, wrong):
+    sides = [records.get(side, {}) for side in ("ours", "beside")]
+    ours, theirs = (record.get(row.field, math.nan) for record in sides)
+    factor, unit = _UNITS[row.field]
+    our_cell, their_cell = (_field(record, row.field, factor, unit) for record in sides)
+    floor = f" or {factor * row.floor:g}{unit}" if row.floor else ""
+    target = f"at most {row.limit:g}×{floor}; is {number(ours / theirs, '×')}"
+    met = "yes" if ours <= row.floor else _verdict(ours, row.limit * theirs)
+    return [
+        row.title,
+        our_cell,
+        f"{row.beside} {their_cell}",
+        target,
+        "**wrong**" if wrong else met,
+    ]
+
+
+def waiting_table(results):
+    rows = [
+        _waiting_row(row, records, results.waiting_disagrees(name))
+        for name, records in results.waiting().items()
+        for row in MEASURES[name].rows
+    ]
+    return _table(["Measure", "Pullback", "Beside", "Target", "Met"], rows)
 
 
 def _first_call_table(results):
@@ -151,6 +208,15 @@ def notes(results):
                 lines.append(f"{row}: **the numbers of {LIBRARIES[library].title} disagree**")
             if len({record["run"] for record in records.values()}) > 1:
                 lines.append(f"{row}: the libraries were timed in different runs")
+    for name, records in results.waiting().items():
+        for side, record in records.items():
+            if "error" in record:
+                whose = "Pullback" if side == "ours" else MEASURES[name].rows[0].beside
+                lines.append(f"- `{name}`, {whose}: `{record['error']}`")
+        if results.waiting_disagrees(name):
+            lines.append(f"- `{name}`: **the numbers of its two sides disagree**")
+        if len({record["run"] for record in records.values()}) > 1:
+            lines.append(f"- `{name}`: its two sides were measured in different runs")
     return lines
 
 
@@ -172,10 +238,31 @@ def page(results):
         "counts only products and convolutions, against what NumPy reaches here on a large "
         f"product: {single} GFLOP/s in float32 and {double} in float64.",
         step_table(results),
-        "## Scientific programs",
-        "Compiled value and gradient, in milliseconds. Both libraries run the same text in float64 "
-        "or complex128, and must agree to eight digits.",
-        scientific_table(results),
+    ]
+    if results.names(table="scientific"):
+        parts += [
+            "## Scientific programs",
+            "Compiled value and gradient, in milliseconds. Both libraries run the same text in "
+            "float64 or complex128, and must agree to eight digits.",
+            scientific_table(results),
+        ]
+    if results.names(table="networks"):
+        parts += [
+            "## Networks",
+            "In milliseconds. Here the ratio is eager PyTorch's time over ours, with its fused "
+            "optimizers and attention. The last column says whether compiled PyTorch or, for "
+            "inference, onnxruntime is faster than Pullback.",
+            network_table(results),
+        ]
+    if results.waiting():
+        parts += [
+            "## Waiting",
+            "A restart is a new process that finds the cache on disk filled by an earlier one. "
+            "Everywhere else on this page that cache is off. Added memory is the peak, less what "
+            "the process held before its first call.",
+            waiting_table(results),
+        ]
+    parts += [
         "## First call",
         "In seconds, with nothing cached, except that compiled PyTorch builds its C++ headers "
         "once for the whole run. It leaves `nn.LSTM` uncompiled.",
@@ -201,7 +288,10 @@ def page(results):
             parts.append(growth_table(results, scale))
     if lines := notes(results):
         parts += ["## Notes", "\n".join(lines)]
-    works = [[name, case.work] for name, case in CASES.items()]
+    measured = {MEASURES[name].ours.name for name in results.waiting()}.union(
+        *results.data["cases"].values()
+    )
+    works = [[name, case.work] for name, case in CASES.items() if name in measured]
     parts += [
         "## The workloads",
         _table(["Name", "Work (float32 unless scientific or said)"], works),

@@ -5,14 +5,20 @@ import math
 
 from benchmarks.cases import CASES, TABLES
 from benchmarks.measure import disagreements
+from benchmarks.waiting import MEASURES
+
+
+def _stamped(records, run):
+    return {key: {**record, "run": run} for key, record in records.items()}
 
 
 class Results:
     """A view of results.json. A number that was not measured reads as NaN.
 
     The file holds "machine", "imports" and "cases", where cases[scale][name] has the step's
-    "flops", its "dtype", and "records" by library. A record's "run" says when it was taken.
-    growth[pattern][mode] has the "seconds" and "peak_bytes" at n and at 10 n.
+    "flops", their "dtype", and "records" by library. A record's "run" says when it was taken.
+    growth[pattern][mode] has the "seconds" and "peak_bytes" at n and at 10 n. waiting[measure]
+    has the records "ours" and "beside".
     """
 
     def __init__(self, path):
@@ -20,6 +26,7 @@ class Results:
         empty = {"machine": None, "imports": {}, "cases": {}}
         self.data = json.loads(path.read_text(encoding="utf-8")) if path.exists() else empty
         self.data.setdefault("growth", {})
+        self.data.setdefault("waiting", {})
 
     def set_machine(self, machine):
         """A busy moment can only lower a peak, so the best seen on these cores is kept."""
@@ -32,8 +39,21 @@ class Results:
     def add(self, name, scale, records, run):
         problem = CASES[name].problem(scale)
         case = self.data["cases"].setdefault(str(scale), {}).setdefault(name, {"records": {}})
-        case.update(flops=problem.flops, dtype=(problem.weights or problem.inputs)[0].dtype.name)
-        case["records"].update({key: {**record, "run": run} for key, record in records.items()})
+        case["flops"] = problem.flops
+        if problem.flops:
+            case["dtype"] = problem.weights[0].dtype.name
+        case["records"].update(_stamped(records, run))
+
+    def add_waiting(self, name, records, run):
+        self.data["waiting"].setdefault(name, {}).update(_stamped(records, run))
+
+    def waiting(self):
+        """The records of each of the `MEASURES` that has any, in the suite's order."""
+        taken = self.data["waiting"]
+        return {name: taken[name] for name in MEASURES if name in taken}
+
+    def waiting_disagrees(self, name):
+        return bool(disagreements(self.data["waiting"].get(name, {}), MEASURES[name].tolerance))
 
     def save(self):
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -59,7 +79,7 @@ class Results:
         return self.records(name, scale).get(library, {}).get(field, math.nan)
 
     def ratio(self, name, scale=1):
-        """The fastest peer's time over ours."""
+        """The time of the fastest of the case's peers, over ours."""
         times = [self.get(name, peer, scale=scale) for peer in CASES[name].peers]
         fastest = min((time for time in times if not math.isnan(time)), default=math.nan)
         return fastest / self.get(name, "pullback", scale=scale)
@@ -67,5 +87,7 @@ class Results:
     def share_of_peak(self, name, library="pullback"):
         """The arithmetic of the step's products per second, over the machine's peak."""
         case = self.data["cases"]["1"][name]
+        if not case["flops"]:
+            return math.nan
         peak = self.data["machine"]["peak_flops"][case["dtype"]]
-        return (case["flops"] or math.nan) / self.get(name, library) / peak
+        return case["flops"] / self.get(name, library) / peak

@@ -1,16 +1,37 @@
 """One library running one workload, in a process of its own."""
 
 import multiprocessing
+import os
 import re
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import load
 
 CHECKED_STEPS = 3
+FEWEST_STEPS = 3  # in a round, so that its median leaves out a step that `jit` audits
+
+
+class Job(NamedTuple):
+    """What a worker runs.
+
+    Attributes:
+        name: The workload.
+        library: The library.
+        scale: Multiplies the batch or length.
+        cache: The folder of Pullback's cache on disk. By default that is off.
+        source: The folder to import Pullback from, if not the installed one.
+    """
+
+    name: str
+    library: str = "pullback"
+    scale: int = 1
+    cache: str = ""
+    source: str | None = None
 
 
 class WorkerError(Exception):
@@ -20,10 +41,10 @@ class WorkerError(Exception):
 class Worker:
     """Starts a process that builds the workload, and then runs the requests below on demand."""
 
-    def __init__(self, name, library, scale):
+    def __init__(self, job):
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, name, library, scale))
+        self._process = context.Process(target=_serve, args=(theirs, job))
         self._process.start()
         theirs.close()
 
@@ -48,7 +69,10 @@ class Worker:
         self._process.join()
 
 
-def _serve(pipe, name, library, scale):
+def _serve(pipe, job):
+    os.environ["PULLBACK_CACHE_DIR"] = job.cache
+    if job.source:
+        sys.path.insert(0, job.source)
     step = None
     while True:
         try:
@@ -56,15 +80,11 @@ def _serve(pipe, name, library, scale):
         except (EOFError, KeyboardInterrupt):
             return
         try:
-            step = step or load(name, library, scale)
+            step = step or load(job.name, job.library, job.scale)
             pipe.send(request(step, *arguments))
         except Exception as error:
             reason = str(error).strip().partition("\n")[0][:200]
             pipe.send(WorkerError(f"fails: {type(error).__name__}: {reason}"))
-
-
-def build(step):
-    """Nothing: a worker builds its step before its first request."""
 
 
 def first_calls(step):
@@ -91,7 +111,7 @@ def timed_round(step, seconds):
         step()
     times, now = [], time.perf_counter()
     end = now + seconds
-    while now < end:
+    while now < end or len(times) < FEWEST_STEPS:
         start, result = now, step()
         now = time.perf_counter()
         times.append(now - start)
@@ -100,10 +120,19 @@ def timed_round(step, seconds):
     return float(np.median(times))
 
 
+def _status_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def resident_bytes(step):
+    """The memory that this process holds now. Outside Linux, the most that it has held."""
+    return _status_bytes("VmRSS") if sys.platform == "linux" else peak_bytes(step)
+
+
 def peak_bytes(step):
     """The most memory that this process has held."""
     if sys.platform == "linux":  # where `getrusage` would count the parent's peak too
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        return _status_bytes("VmHWM")
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

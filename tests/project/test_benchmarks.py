@@ -59,7 +59,7 @@ def test_a_partial_run_is_merged_and_reported(tmp_path):
 
 @pytest.mark.slow
 def test_a_worker_that_fails_or_overruns_is_reported():
-    process = worker.Worker("small_ops", "pullback-eager", 1)
+    process = worker.Worker(worker.Job("small_ops", "pullback-eager"))
     try:
         with pytest.raises(worker.WorkerError, match="fails: TypeError"):
             process.ask(60, worker.timed_round, "no number")
