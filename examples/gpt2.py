@@ -1,5 +1,8 @@
 """GPT-2 in Pullback's layers, with published weights: generate text, or fine-tune first.
 
+It generates with a key-value cache of a fixed size. The position in it is an array, which `jit`
+takes as an input, so one compiled step serves every token.
+
 pip install huggingface_hub tokenizers
 python examples/gpt2.py "The derivative of"
 python examples/gpt2.py "The derivative of" --fine-tune notes.txt --steps 50
@@ -27,10 +30,17 @@ class Attention(nn.Module):
         self.c_attn = nn.Linear(width, 3 * width)
         self.c_proj = nn.Linear(width, width)
 
-    def forward(self, x):
+    def forward(self, x, cache, start):
         batch, length, _ = x.shape
         q, k, v = self.c_attn(x).reshape(batch, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        if cache is None:
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        else:
+            keys, values = cache
+            keys[:, :, start : start + length] = k
+            values[:, :, start : start + length] = v
+            seen = pb.arange(keys.shape[2]) <= start + pb.arange(length)[:, None]
+            mixed = F.scaled_dot_product_attention(q, keys, values, seen)
         return self.c_proj(mixed.swapaxes(1, 2).reshape(x.shape))
 
 
@@ -47,8 +57,8 @@ class Block(nn.Module):
             }
         )
 
-    def forward(self, x):
-        x = x + self.attn(self.ln_1(x))
+    def forward(self, x, cache, start):
+        x = x + self.attn(self.ln_1(x), cache, start)
         return x + self.mlp(self.ln_2(x))
 
 
@@ -62,10 +72,19 @@ class GPT2(nn.Module):
         self.wte = nn.Embedding(config["vocab_size"], width)
         self.wpe = nn.Embedding(self.context, width)
         blocks = [Block(width, config["n_head"], eps) for _ in range(config["n_layer"])]
-        self.h, self.ln_f = nn.Sequential(*blocks), nn.LayerNorm(width, eps)
+        self.h, self.ln_f = nn.ModuleList(blocks), nn.LayerNorm(width, eps)
 
-    def forward(self, tokens, last_only=False):
-        x = self.h(self.wte(tokens) + self.wpe(pb.arange(tokens.shape[1])))
+    def empty_cache(self, size):
+        """For each block, room for the keys and the values of one text of `size` tokens."""
+        heads, table = self.h[0].attn.heads, self.wte.weight
+        shape = (1, heads, size, table.shape[1] // heads)
+        return [(pb.zeros(shape, table.dtype), pb.zeros(shape, table.dtype)) for _ in self.h]
+
+    def forward(self, tokens, last_only=False, cache=None, start=0):
+        """With a cache, the tokens follow the `start` that it holds, and are added to it."""
+        x = self.wte(tokens) + self.wpe(start + pb.arange(tokens.shape[1]))
+        for i, block in enumerate(self.h):
+            x = block(x, cache[i] if cache else None, start)
         return F.linear(self.ln_f(x[:, -1] if last_only else x), self.wte.weight)
 
 
@@ -89,8 +108,17 @@ def load(source=DEFAULT_MODEL):
 def generate(model, tokens, count, temperature=0.0, seed=0):
     """The tokens and up to `count` more. At temperature 0 each is the likeliest one."""
     tokens, rng = list(tokens) or [model.end_token], np.random.default_rng(seed)
-    for _ in range(count):
-        logits = model(np.array([tokens[-model.context :]]), last_only=True)[0].numpy()
+    cache = model.empty_cache(min(len(tokens) + max(count, 0), model.context))
+
+    def read(tokens, start):
+        return model(tokens, last_only=True, cache=cache, start=start)[0]
+
+    read_one = pb.jit(read)
+    for i in range(count):
+        if i > 0 and len(tokens) <= model.context:
+            logits = read_one(np.array([tokens[-1:]]), np.array(len(tokens) - 1)).numpy()
+        else:  # the prompt; or a text that has outgrown the context, so that every position moves
+            logits = read(np.array([tokens[-model.context :]]), 0).numpy()
         # The largest logit after Gumbel noise is a draw from the softmax.
         tokens.append(int(np.argmax(logits + temperature * rng.gumbel(size=logits.shape))))
         if tokens[-1] == model.end_token:
