@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -48,7 +48,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     _value: Any  # an ndarray that nobody writes to, or a Var during a capture
     _node: tape.Node | None
-    _grad: Tensor | None
+    _grad: Any  # a tensor, None or `Unfilled`
     _scope: Scope | None
     _view: Any  # set on views only
     _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
@@ -139,9 +139,10 @@ class Tensor(TensorMethods, InPlaceSpellings):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients from each `backward` so far, or None."""
+        gradient = filled_grad(self)
         if mode.capture is not None:
             mode.capture.before_grad_read(self)
-        return self._grad
+        return gradient
 
     @grad.setter
     def grad(self, gradient: Any) -> None:
@@ -331,8 +332,21 @@ class Tensor(TensorMethods, InPlaceSpellings):
                 "it, or t.detach() to drop it."
             )
         value = self._numbers("Copying or pickling", "Write t.clone().")
-        fields = (type(self), value, self.requires_grad, self._grad)
+        fields = (type(self), value, self.requires_grad, filled_grad(self))
         return _restore, fields, getattr(self, "__dict__", None) or None
+
+
+class Unfilled(NamedTuple):
+    """A gradient that compiled code has left to be made, in case that nobody reads it."""
+
+    make: Callable[[], list[np.ndarray]]
+
+
+def filled_grad(tensor: Tensor) -> Tensor | None:
+    if type(gradient := tensor._grad) is Unfilled:
+        gradient = tensor._grad = wrap(*gradient.make())
+        gradient._scope = None  # it is no newer than the call that left it
+    return gradient
 
 
 def is_variable(tensor: Tensor) -> bool:

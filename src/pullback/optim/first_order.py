@@ -1,11 +1,14 @@
 """Gradient descent and its adaptive variants, with PyTorch's arguments and formulas."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.family import scale_p
 from pullback.optim.optimizer import Optimizer, Options, Params
 
 # `foreach` and `fused` choose among PyTorch's implementations. They are accepted and change
@@ -71,6 +74,8 @@ class SGD(Optimizer):
             velocity = momentum * state["momentum_buffer"] + push
             state.update(momentum_buffer=velocity, step=state["step"] + 1)
             grad = momentum * velocity + grad if options["nesterov"] else velocity
+        elif mode.capture is not None and options["lr"] < math.inf:
+            return scale_p(grad, -options["lr"]) + param  # which skips a table's unused rows
         return grad * -options["lr"] + param
 
 

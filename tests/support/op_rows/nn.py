@@ -7,6 +7,7 @@ from scipy import special
 from pullback.nn import functional as F
 from pullback.nn.functional.attention_rules import attention_gradient_p, attention_p
 from pullback.nn.functional.normalization import standardize_p
+from pullback.ops.elementwise.family import scale_p
 from support.op_table import Row, integers, normal
 
 
@@ -62,6 +63,7 @@ ROWS = [
         function=lambda x, labels: F.cross_entropy(x, labels, reduction="none"),
         expect=cross_entropy,
     ),
+    Row("scale", normal(5), normal(), function=scale_p, expect=np.multiply),
     Row("nn.gelu", normal(5), function=F.gelu, expect=lambda x: x * special.ndtr(x)),
     Row("nn.gelu_tanh", normal(5), function=lambda x: F.gelu(x, "tanh"), expect=gelu_tanh),
     Row("nn.softplus", normal(5), function=F.softplus, expect=lambda x: np.logaddexp(x, 0)),

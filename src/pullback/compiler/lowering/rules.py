@@ -188,8 +188,11 @@ def _selected(
     rest = (0,) * (len(sizes) - len(indices))
     terms = []
     for index, size, stride in zip(indices, sizes, base.strides):
-        position = _check_index(storage, equation, index, size, wrap=True).pieces[0].expr
-        position = remap([position], lambda a: a._replace(strides=a.strides + rest))[0]
+        if equation.params.get("in_range"):
+            index = storage.stored(index) if len(index.pieces) > 1 else index
+        else:
+            index = _check_index(storage, equation, index, size, wrap=True)
+        position = remap([index.pieces[0].expr], lambda a: a._replace(strides=a.strides + rest))[0]
         terms.append(Expr("multiply", INDEX, (position, lazy.const(stride, INDEX)), None, equation))
     strides = (0,) * len(indices[0].shape) + base.strides[len(indices) :]
     return base._replace(strides=strides), functools.reduce(
@@ -197,7 +200,7 @@ def _selected(
     )
 
 
-def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy) -> Lazy | None:
+def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy, **_: Any) -> Lazy | None:
     if not indices[0].size:
         return Lazy(equation.outputs[0].shape, x.dtype, [])
     if not x.size:
@@ -207,7 +210,7 @@ def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy) -> La
 
 
 def _scatter(how: str) -> Callable[..., Lazy]:
-    def rule(storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy) -> Lazy:
+    def rule(storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy, **_: Any) -> Lazy:
         if not updates.size:
             return x
         value = (updates if len(updates.pieces) == 1 else storage.stored(updates)).pieces[0].expr

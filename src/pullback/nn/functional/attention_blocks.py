@@ -84,7 +84,7 @@ class _Matrix:
         spans = [(zero, 1) if n == 1 else span for span, n in zip(spans, x.shape[-2:])]
         index = [zero if n == 1 else i for i, n in zip(self._index, x.shape)]
         windows = windows_p(x, window=tuple((count, 1, 1) for _, count in spans))
-        return gather_p(windows, *index, *(start for start, _ in spans))
+        return gather_p(windows, *index, *(start for start, _ in spans), in_range=True)
 
 
 class _Queries:
@@ -136,6 +136,10 @@ class _Queries:
 
 def _positions(span: tuple[Tensor, int]) -> Tensor:
     return span[0].astype(_POSITION) + iota(span[1], _POSITION)
+
+
+def _added(total: Tensor, rows: Tensor, span: tuple[Tensor, int]) -> Tensor:
+    return scatter_add_p(total, rows, span[0] + iota(span[1]), in_range=True)
 
 
 def _in_parallel(turn: Callable[..., Any], args: Sequence[Tensor], count: int) -> list[Tensor]:
@@ -199,19 +203,19 @@ def backward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
         def of_queries(totals: Any, block: Tensor) -> Any:
             queries = _Queries(given, causal, matrix, block)
             g, out, top, share = (matrix.block(x, queries.span) for x in args[:4])
-            g = ops.where(queries.is_new[:, None], g * share, 0)  # which spares the powers that
+            g = ops.where(queries.is_new[:, None], g * share, 0)  # so the powers need no share
             mean = ops.sum(g * out, axis=1)
 
             def visit(state: Any, span: Any, scores: Tensor, kept: Tensor | None) -> Any:
                 d_query, d_key, d_value = state
-                powers, rows = ops.exp(scores - top.mT), span[0] + iota(span[1])
+                powers = ops.exp(scores - top.mT)
                 slopes = _product("kd,qd->kq", matrix.block(given.value, span), g)
                 slopes = powers * ((slopes if kept is None else ops.where(kept, slopes, 0)) - mean)
                 powers = powers if kept is None else ops.where(kept, powers, 0)
                 return (
                     d_query + _product("kq,kd->qd", slopes, matrix.block(given.key, span)),
-                    scatter_add_p(d_key, _product("kq,qd->kd", slopes, queries.query), rows),
-                    scatter_add_p(d_value, _product("kq,qd->kd", powers, g), rows),
+                    _added(d_key, _product("kq,qd->kd", slopes, queries.query), span),
+                    _added(d_value, _product("kq,qd->kd", powers, g), span),
                 )
 
             d_query, *totals = queries.walk(visit, (ops.zeros_like(queries.query), *totals))

@@ -64,8 +64,11 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` at these indices. The row `padding_idx` gets no gradient."""
-    refuse("embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+    """The rows of `weight` at these indices. The row `padding_idx` gets no gradient.
+
+    `sparse` changes nothing: a compiled step of plain SGD touches only the rows used, either way.
+    """
+    refuse("embedding", max_norm=max_norm, scale_grad_by_freq=scale_grad_by_freq)
     weight = as_tensor(weight)
     if weight.ndim != 2:
         raise ShapeError(f"An embedding table is a matrix, not of shape {weight.shape}.")

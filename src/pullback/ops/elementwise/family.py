@@ -117,6 +117,16 @@ chain_p = Elementwise(
 )
 
 
+# A product whose second factor is known to be finite, so that zeros in the first stay zeros.
+scale_p = Elementwise(
+    "scale",
+    np.multiply,
+    chain_p.partials,
+    native=on_numbers(lambda m, a, b: a * b),
+    additive="each",
+)
+
+
 def chain(g: Any, slope: Any) -> Any:
     """The chain rule's product, in which zero times anything is zero."""
     if type(slope) in PYTHON_SCALARS and slope != 0 and slope - slope == 0:

@@ -2,6 +2,7 @@
 
 Each takes one index array for each of the leading axes of `x`, all of one shape. What they select
 has that shape, followed by the remaining axes of `x`. An index out of range is an `IndexError`.
+With `in_range=True` the library vouches for its own indices, and native code does not check them.
 """
 
 import math
@@ -47,7 +48,7 @@ def _batch_indices(indices: list[Tensor]) -> list[Tensor]:
     return [broadcast_to(rows, shape), *indices]
 
 
-def _batch_gather(args: Any, batched: Any) -> Tensor:
+def _batch_gather(args: Any, batched: Any, **_: Any) -> Tensor:
     x, *indices = with_batch_axis(args, batched)
     return gather_p(x, *_batch_indices(indices)) if batched[0] else gather_p(args[0], *indices)
 
@@ -55,7 +56,7 @@ def _batch_gather(args: Any, batched: Any) -> Tensor:
 gather_p: Primitive = Primitive(
     "gather",
     lambda x, *indices: x[indices],
-    spec=lambda x, *indices: Spec((*indices[0].shape, *x.shape[len(indices) :]), x.dtype),
+    spec=lambda x, *indices, **_: Spec((*indices[0].shape, *x.shape[len(indices) :]), x.dtype),
     vjp=lambda g, out, args, needs: (scatter_add_p(zeros(args[0].shape, g.dtype), g, *args[1:]),),
     jvp=lambda tangents, out, args: gather_p.on(tangents[0], *args[1:]),
     batch=_batch_gather,
@@ -64,7 +65,7 @@ gather_p: Primitive = Primitive(
 
 
 def _scatter_primitive(name: str, evaluate: Any, vjp: Any) -> Primitive:
-    def batch(args: Any, batched: Any) -> Tensor:
+    def batch(args: Any, batched: Any, **_: Any) -> Tensor:
         x, updates, *indices = with_batch_axis(args, batched)
         return primitive(x, updates, *_batch_indices(indices))
 

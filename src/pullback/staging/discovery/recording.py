@@ -19,7 +19,7 @@ from pullback.core.labelled.labels import Labels
 from pullback.core.labelled.tensors import LabelledTensor, labelled_like
 from pullback.core.live import LiveFloat
 from pullback.core.mode import Scope, mode, setting
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor, as_tensor, filled_grad, value_of, wrap
 from pullback.core.views import View
 from pullback.ops.elementwise.identity import as_array
 from pullback.staging.discovery.arguments import Containers
@@ -211,7 +211,7 @@ class Recording:
                 stand_in._node = tape.leaf(stand_in) if tensor.is_leaf else tape.alias(None)
             if hasattr(tensor, "_is_array"):
                 as_array(stand_in)
-            stand_in._grad = tensor._grad
+            stand_in._grad = filled_grad(tensor)
             if type(tensor) is LabelledTensor:
                 stand_in._labels = tensor._labels
         return self.stand_ins[id(tensor)]

@@ -17,7 +17,7 @@ from pullback.core.ir import Var
 from pullback.core.labelled.tensors import LabelledTensor
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, is_variable
+from pullback.core.tensor import Tensor, filled_grad, is_variable
 from pullback.core.views import View
 from pullback.staging.discovery.places import (
     MISSING,
@@ -282,7 +282,7 @@ class Guards:
         source, call = self._source, self._call
         for owner, grad in call.grads_read.items():
             label = f"the .grad of {self.tensors.setdefault(owner, 'a tensor')}"
-            found = f"{source.name(owner)}._grad"
+            found = f"{source.name(filled_grad)}({source.name(owner)})"
             if grad is None:
                 source.miss_if(f"{found} is not None", f"{label} is no longer None", True)
             else:

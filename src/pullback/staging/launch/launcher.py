@@ -15,6 +15,7 @@ For `lambda x: np.sum(x)`, that function is about this. `Variant.source` has the
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ from pullback.staging.launch.differentiable import Subprogram, stages
 from pullback.staging.launch.guards import Guards
 from pullback.staging.launch.helpers import Recycler
 from pullback.staging.launch.source import Source, as_tuple
+from pullback.staging.launch.sparse_gradients import Recipe, recipes
 from pullback.staging.mutex import Mutex
 
 
@@ -76,7 +78,9 @@ class _Builder:
         )
         stored = _outputs([call.result, call.rebound, call.entries])
         self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Output or x in stored]
-        self.handles = list(dict.fromkeys([*stored, *_outputs([grad for _, grad in self.grads])]))
+        self.unfilled = self._leave_unfilled(set(stored))
+        grads = [grad for _, grad in self.grads] + [parts for _, _, parts in self.unfilled]
+        self.handles = list(dict.fromkeys([*stored, *_outputs(grads)]))
         # Switching `requires_grad` rebinds a tensor to the value that it has.
         self.changes = {
             tensor: output
@@ -91,7 +95,7 @@ class _Builder:
             self._choose_in_place(set(stored))
         self.has_effects = any(step.kind == "effect" for step in call.host_tape.steps)
         self.has_state = self.has_effects or any(
-            [call.changes, self.grads, call.rebound, call.entries]
+            [call.changes, self.grads, self.unfilled, call.rebound, call.entries]
         )
         self.has_run = bytearray(1)  # the native code sets it, along with the state
         self._compile()
@@ -101,14 +105,25 @@ class _Builder:
         self.buffers: dict[Output, str] = {}
         self.names: dict[Output, str] = {}
 
+    def _leave_unfilled(self, stored: set[Output]) -> list[tuple[Tensor, Recipe, list[Output]]]:
+        """Takes the sparse gradients out of `grads`: their owners, recipes and parts."""
+        counts = Counter(grad for _, grad in self.grads if type(grad) is Output)
+        plain = {x: grad for x, grad in self.grads if _is_plain(x, grad) and grad not in stored}
+        found = recipes(self.call.graph, [x.var for x in plain.values() if counts[x] == 1])
+        sparse = {x: found[grad.var] for x, grad in plain.items() if grad.var in found}
+        self.grads = [(x, grad) for x, grad in self.grads if type(x) is Output or x not in sparse]
+        return [
+            (x, recipe, [Output(var, None, np.ndarray) for var in recipe.parts])
+            for x, recipe in sparse.items()
+        ]
+
     def _choose_in_place(self, stored: set[Output]) -> None:
         for tensor, output in self.changes.items():
             fits = (tensor.shape, tensor.dtype) == (output.var.shape, output.var.dtype)
             if fits and type(tensor) is not View:
                 self.overwritten[output] = tensor
         for owner, grad in self.grads:
-            is_plain = type(grad) is Output and grad.kind is Tensor and grad.history == "none"
-            if is_plain and isinstance(owner, Tensor) and grad not in stored:
+            if _is_plain(owner, grad) and grad not in stored:
                 self.reused_grads[grad] = owner
 
     def _compile(self) -> None:
@@ -213,7 +228,7 @@ class _Builder:
         grad = f"{source.name(self.reused_grads[output])}._grad"
         handle = self.names[output] = source.local(grad)
         buffer = self.buffers[output] = source.local(
-            f"None if {handle} is None else {handle}._value"
+            f"{handle}._value if type({handle}) is {source.name(Tensor)} else None"
         )
         ours = source.memory()
         with source.block(
@@ -268,6 +283,9 @@ class _Builder:
             self._change(tensor, output, nodes.get(output, "None"))
         for owner, grad in self.grads:
             source.line(f"{self._tree(owner)}._grad = {self._tree(grad)}")
+        for owner, recipe, parts in self.unfilled:
+            arrays = as_tuple([self.buffers[part] for part in parts])
+            source.line(f"{source.name(owner)}._grad = {source.constant(recipe.unfilled)}{arrays}")
         for place, new in call.rebound:
             where = ", ".join(map(source.name, (place.holder, place.kind, place.key)))
             source.line(f"store({where}, {self._tree(new)})")
@@ -352,6 +370,12 @@ class _Builder:
         if keys is not None:
             return f"{self.source.name(kind)}(zip({self.source.constant(keys)}, {children}))"
         return f"list({children})" if kind is list else f"{self.source.name(kind)}(*{children})"
+
+
+def _is_plain(owner: Any, grad: Any) -> bool:
+    """Whether an outside tensor gets a new gradient with no history."""
+    is_new = type(grad) is Output and grad.kind is Tensor and grad.history == "none"
+    return is_new and isinstance(owner, Tensor)
 
 
 def _outputs(value: Any) -> dict[Output, None]:

@@ -6,6 +6,7 @@ done so, and the array can be changed where it lies. Nothing may differentiate t
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -62,7 +63,8 @@ class _Accumulator:
         if name == "embed" and is_small_part(inputs[0], equation.outputs[0]):
             return 1
         is_few = name == "scatter_add" and 4 * inputs[1].size <= inputs[0].size
-        parts = inputs[:1] if is_few or name in (*REARRANGEMENTS, "embed") else summands(equation)
+        is_alike = is_few or name in (*REARRANGEMENTS, "embed") or _is_multiple(equation)
+        parts = inputs[:1] if is_alike else summands(equation)
         if parts and all(x in self.steps for x in parts):
             return sum(self.steps[x] for x in parts) + any(self.steps[x] or is_few for x in parts)
         return None
@@ -74,23 +76,32 @@ class _Accumulator:
         self.equations.append(replace(like, primitive=primitive, **changes))
         return out
 
-    def _added(self, total: Var, term: Var) -> Var:
+    def _added(self, total: Var, term: Var, scales: Sequence[Equation] = ()) -> Var:
+        """`total + term`. The `scales` multiply the term first, and so only its few elements."""
         if not self.steps[term]:
             return total
         maker = self.makers[term]
         name, params, (inner, *rest) = maker.primitive.name, maker.params, maker.inputs
         emit = functools.partial(self._emit, maker)
         if name == "add":
-            return self._added(self._added(total, inner), *rest)
+            return self._added(self._added(total, inner, scales), rest[0], scales)
+        if _is_multiple(maker):
+            return self._added(total, inner, (maker, *scales))
         if name == "scatter_add":
-            return emit(name, self._added(total, inner), *rest)
+            rest[0] = self._scaled(rest[0], scales)
+            return emit(name, self._added(total, inner, scales), *rest)
         if name == "embed":
-            return self._added_at(total, inner, maker)
+            return self._added_at(total, self._scaled(inner, scales), maker)
         if name == "transpose":
             total = emit(name, total, axes=inverse_permutation(params["axes"]))
         elif name == "reshape":
             total = emit(name, total, shape=inner.shape)
-        return emit(name, self._added(total, inner), **params)
+        return emit(name, self._added(total, inner, scales), **params)
+
+    def _scaled(self, x: Var, scales: Sequence[Equation]) -> Var:
+        for scale in scales:
+            x = self._emit(scale, scale.primitive.name, x, *scale.inputs[1:])
+        return x
 
     def _added_at(self, total: Var, term: Var, embed: Equation) -> Var:
         """`total` with `term` added to the slice that `embed` fills."""
@@ -110,6 +121,14 @@ class _Accumulator:
         part = emit("slice", total, index=index)
         part = self._added(part, term) if term in self.steps else emit("add", part, term)
         return emit("update_slice", total, part, index=index)
+
+
+def _is_multiple(equation: Equation) -> bool:
+    """Whether it multiplies its first operand by one number, in a way that keeps zeros."""
+    name, inputs = equation.primitive.name, equation.inputs
+    if name not in ("scale", "negative") or inputs[0].dtype != equation.outputs[0].dtype:
+        return False
+    return not any(x.shape for x in equation.operands[1:])
 
 
 def _only_shifts(index: Index, whole: Var, count: int) -> bool:
