@@ -128,7 +128,7 @@ SELECTING = [
     Row("maximum.at", normal(3), integers(-3, 3, 5), normal(5),
         call=written(lambda xp, x, i, v: np.maximum.at(x, i, v))),
     Row("topk", normal(2, 5), function=lambda x: pb.topk(x, 3)[0],
-        expect=lambda x: np.sort(x)[:, :1:-1]),
+        expect=lambda x: np.sort(x)[:, [-1, -2, -3]]),
     Row("take", normal(2, 4), integers(-4, 4, 2, 2), 1),
     Row("take", normal(2, 2), integers(-9, 9, 5), mode="wrap"),
     Row("take", normal(2, 2), integers(-9, 9, 5), mode="clip"),

@@ -27,10 +27,11 @@ class Layouts:
 
     def of_product(self, equation: Equation) -> list[int]:
         """The axes of a contraction's result, from outermost to innermost."""
-        maker, (_, weight, labels) = self._maker.get(equation.inputs[0]), equation.params["labels"]
-        out = equation.outputs[0]
+        (image, weight, labels), out = equation.params["labels"], equation.outputs[0]
+        maker = self._maker.get(equation.inputs[0])
         channels = [axis for axis, label in enumerate(labels) if label in weight]
-        is_convolution = maker is not None and maker.primitive is windows_p
+        # A weight's gradient reads windows too, but keeps the offsets within them.
+        is_convolution = maker and maker.primitive is windows_p and image[-1] not in labels
         enough = min(self._target.lanes(out.dtype), _ENOUGH_CHANNELS)
         if is_convolution and math.prod(out.shape[axis] for axis in channels) >= enough:
             return [*(axis for axis in range(out.ndim) if axis not in channels), *channels]

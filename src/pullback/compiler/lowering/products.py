@@ -12,6 +12,7 @@ import numpy as np
 
 from pullback.compiler.loop_ir import (
     Access,
+    Buffer,
     Expr,
     Kernel,
     Product,
@@ -24,12 +25,13 @@ from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.lazy import Lazy, Piece
 from pullback.compiler.lowering.storage import Storage
 from pullback.compiler.target import Target
-from pullback.core.ir import Equation
+from pullback.core.ir import Equation, Shape
 
 _MIN_WORK = 256  # multiplications; less is not worth a tile
 _OWN_ROWS = 1.5  # how much larger than all partial sums the operands must be
 _FEW_ROWS = 64  # the least depth that pays for storing a partial sum
-_TRANSPOSING, _COPYING = 1.0, 0.3  # cycles to pack an element
+_TRANSPOSING, _COPYING, _UNFOLDING = 1.0, 0.3, 1.5  # cycles to pack an element
+_INTERLEAVING = 8.0
 
 
 class _Axis(NamedTuple):
@@ -67,17 +69,53 @@ def tiled_product(
 ) -> Lazy | None:
     """The sum of `a * b` over all but the first `rank` axes, or None if tiles do not suit it."""
     assert a.access is not None and b.access is not None
-    axes = list(map(_Axis, a.shape, a.access.strides, b.access.strides))
-    summed = sorted(axes[rank:], key=lambda x: -max(abs(x.a), abs(x.b)))
-    problem = _Problem(a.access, b.access, _merged(axes[:rank]), _merged(summed))
-    choices = [*_choices(storage, problem, False), *_choices(storage, problem.swapped(), True)]
-    if a.size < _MIN_WORK or not problem.summed or not choices:
+    problem = _problem(a.shape, a.access, b.access, rank)
+    if a.size < _MIN_WORK or not problem.summed or not (choice := _best(storage, problem)):
         return None
-    choice = min(choices)
+    for x, other in ((a, b), (b, a)):
+        if (unfolded := _unfolded(storage, x, other, rank, choice.cycles)) is not None:
+            problem, choice = unfolded
+            break
     problem = problem.swapped() if choice.swap else problem
     if problem.kept[choice.n].b != 1:  # `b` will be packed, in whatever order suits `a`
         problem.summed.sort(key=lambda x: -abs(x.a))
     return lazy.reshape(_blocked(storage, source, problem, choice, reduce), a.shape[:rank])
+
+
+def _problem(shape: Shape, a: Access, b: Access, rank: int) -> _Problem:
+    axes = list(map(_Axis, shape, a.strides, b.strides))
+    summed = sorted(axes[rank:], key=lambda x: -max(abs(x.a), abs(x.b)))
+    return _Problem(a, b, _merged(axes[:rank]), _merged(summed))
+
+
+def _best(storage: Storage, problem: _Problem) -> _Choice | None:
+    choices = [*_choices(storage, problem, False), *_choices(storage, problem.swapped(), True)]
+    return min(choices, default=None)
+
+
+def _unfolded(
+    storage: Storage, x: Lazy, other: Lazy, rank: int, to_beat: float
+) -> tuple[_Problem, _Choice] | None:
+    """The product with a copy of the sliding windows `x` as a matrix (im2col), if that pays.
+
+    It does on small feature maps, where the weight is the larger by far. The weight, or its
+    gradient, can then stay as it lies.
+    """
+    mine, theirs = x.access, other.access
+    assert mine is not None and theirs is not None
+    size = mine.covers(x.shape)
+    if size <= mine.buffer.size:
+        return None
+    shape = tuple(n if stride else 1 for n, stride in zip(x.shape, mine.strides))
+    shared = [i for i in range(len(shape)) if theirs.strides[i]]
+    shared.sort(key=lambda i: (i >= rank, -abs(theirs.strides[i])))
+    strides = dense_strides(shape, [*shared, *(i for i in range(len(shape)) if i not in shared)])
+    matrix = Access(Buffer(size, x.dtype, mine.buffer.depth), 0, strides)
+    choice = _best(storage, _problem(x.shape, matrix, theirs, rank))
+    if choice is None or choice.cycles + size * _UNFOLDING >= to_beat:
+        return None
+    matrix = storage.store(lazy.stored(shape, mine), strides, size)
+    return _problem(x.shape, matrix, theirs, rank), choice
 
 
 def _merged(axes: list[_Axis]) -> list[_Axis]:
@@ -112,7 +150,9 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
             if b_size > problem.b.buffer.size and len(kept) + len(problem.summed) > 3:
                 cycles *= 4  # sliding windows: packing them is im2col, and channels suit the rest
             if n != len(kept) - 1:
-                cycles += points * 1.5 * _TRANSPOSING  # somebody may need it the other way round
+                # Somebody may need it the other way round, and short rows make that far worse.
+                is_short = kept[-1].size < storage.target.lanes(dtype) and column.size > 16
+                cycles += points * (_INTERLEAVING if is_short else 1.5 * _TRANSPOSING)
             choices.append(_Choice(cycles, swap, m, n, rows, columns))
     return choices
 
