@@ -168,3 +168,32 @@ def test_writing_no_values_changes_nothing():
     pb.putmask(x, np.ones((2, 2), bool), [])
     pb.fill_diagonal(x, [])
     assert x.tolist() == [[1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("ratio", [10.0, 0.1, 10j])
+def test_derivatives_of_cumprod_hold_wherever_it_stays_in_range(ratio):
+    x = np.array([[abs(ratio) ** -300, *[ratio] * 599]] * 2)
+    _, change = pb.jvp(lambda x: np.cumprod(x, axis=1), (x,), (x,))
+    np.testing.assert_allclose(change, np.arange(1, 601) * np.cumprod(x, axis=1))
+
+
+def test_the_gradient_of_cumprod_overflows_only_where_it_must():
+    x = np.array([1e-300, 1e200, 1e200, 1e-200, 1e-100])
+    slope = pb.grad(lambda x: np.cumprod(x)[-1])(x)
+    np.testing.assert_allclose(slope, [1e100, 0, 0, 1, 1e-100])
+    unused = pb.grad(lambda x: np.cumprod(x)[1])(np.array([2, 3, np.inf, np.nan]))
+    assert unused.tolist() == [3, 2, 0, 0]
+
+
+def test_interp_keeps_a_nan_where_the_last_points_coincide():
+    x, points, values = np.array([np.nan, 1, 0.5, 2]), np.array([0, 1, 1.0]), np.array([1, 2, 5.0])
+    np.testing.assert_array_equal(pb.interp(x, points, values), [np.nan, 5, 1.5, 5])
+
+
+@pytest.mark.parametrize("label", [-1, 3])
+@pytest.mark.parametrize("transform", [pb.vmap, lambda f: pb.jit(pb.vmap(f))])
+def test_a_captured_bincount_says_what_minlength_must_be(transform, label):
+    count = transform(lambda labels: np.bincount(labels, minlength=3))
+    assert count(np.array([[0, 2], [1, 1]])).tolist() == [[1, 0, 1], [0, 2, 0]]
+    with pytest.raises(IndexError, match="make minlength larger"):
+        count(np.array([[0, 2], [1, label]]))

@@ -174,6 +174,7 @@ SORTING = [
     Row("unravel_index", integers(0, 24, 5), (2, 3, 4)),
     *(Row(name, booleans(2, 3), captures=False) for name in ("nonzero", "flatnonzero", "argwhere")),
     Row("bincount", [0, 2, 2], normal(3), 5),
+    Row("bincount", integers(0, 4, 6), normal(6), 4),
     Row("bincount", integers(0, 4, 6), captures=False),
     Row("unique", normal(2, 2), captures=False),
     Row("unique", integers(0, 2, 5, 2), True, True, True, 0, captures=False),

@@ -163,3 +163,35 @@ def test_both_derivatives_of_a_loop_compile_once():
     for _ in range(3):
         both(A)
     assert "Last recompiled: never" in str(both.explain())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_python_numbers_in_a_switch_take_the_dtype_of_the_other_branches(dtype):
+    f = pb.jit(
+        lambda i, x: pb.switch(
+            i,
+            [lambda: 0, lambda: 1, lambda: x, lambda: 0.5],
+        )
+    )
+    results = [f(np.array(i), dtype(3)) for i in range(4)]
+    assert results == [0, 1, 3, 0.5] and {y.dtype for y in results} == {np.dtype(dtype)}
+    with pytest.raises(TypeError, match="branches of switch give dtypes"):
+        pb.jit(lambda i, x: pb.switch(i, [lambda: x, lambda: 0, lambda: i]))(np.array(0), dtype(3))
+
+
+def test_a_switch_writes_outside_only_in_the_branch_that_it_takes():
+    counts = pb.zeros(3)
+
+    def count(k):
+        counts[k] += 1
+
+    f = pb.jit(lambda i: pb.switch(i, [lambda k=k: count(k) for k in range(3)]))
+    for i in (2, 0, 2):
+        f(np.array(i))
+    assert counts.tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("read", [lambda i: A[i], lambda i: GRID[0, i, 0], lambda i: A[i[None]][0]])
+def test_a_numpy_array_says_how_to_be_indexed(read):
+    with pytest.raises(pb.CaptureError, match=r"pb\.asarray\(a\)\[i\]"):
+        pb.fori_loop(0, 3, lambda i, total: total + read(i), 0.0)

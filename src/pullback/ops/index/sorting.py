@@ -16,6 +16,7 @@ from pullback.ops.index.gathers import check_index_p, scatter_add_p
 from pullback.ops.index.taking import take, take_along_axis
 from pullback.ops.operands import inexact, known, promoted
 from pullback.ops.registry import public
+from pullback.ops.rules import same_spec
 from pullback.ops.shape.arranging import flip, with_axis
 from pullback.ops.shape.reshaping import ravel, with_batch_axis
 
@@ -212,8 +213,34 @@ def _count_into(size: int, labels: Tensor, weights: Any) -> Tensor:
     weights = full(labels.shape, 1, np.int64) if weights is None else inexact(weights)
     if labels.ndim != 1 or weights.shape != labels.shape:
         raise ShapeError(f"bincount got {labels.shape} integers and {weights.shape} weights.")
-    places = check_index_p(as_tensor(labels, np.int64), size=size, wrap=False)
-    return scatter_add_p(zeros(size, weights.dtype), weights, places)
+    places = as_tensor(labels, np.int64)
+    is_outside = (places < 0) | (places >= size)
+    _check_labels_p(is_outside.any(), size=size)
+    return scatter_add_p(zeros(size, weights.dtype), weights, where(is_outside, 0, places))
+
+
+def _check_labels(is_outside: Any, size: int) -> Any:
+    if is_outside:
+        raise IndexError(
+            f"bincount got an integer outside [0, {size}). Under jit, vmap and scan its result has "
+            "exactly minlength elements, so make minlength larger than every integer."
+        )
+    return is_outside
+
+
+def _batch_check_labels(args: Any, batched: Any, size: int) -> Tensor:
+    _check_labels_p(args[0].any(), size=size)
+    return args[0]
+
+
+_check_labels_p: Primitive = Primitive(
+    "check_labels",
+    _check_labels,
+    spec=same_spec,
+    batch=_batch_check_labels,
+    has_effect=True,
+    lowering="check",
+)
 
 
 @public

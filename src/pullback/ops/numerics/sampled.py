@@ -159,7 +159,7 @@ def interp(
     start, width = knots[low], knots[high] - knots[low]
     outside = less(x, knots[0]), greater(x, knots[-1])
     offset = where(outside[0] | outside[1], 0, x - start)
-    share = where(width == 0, 1, offset / where(width == 0, 1, width))
+    share = offset / where(width == 0, 1, width) + (width == 0)  # at a last jump, its far side
     before, after = values[low], values[high]
     with np.errstate(invalid="ignore"):
         rise = after - before

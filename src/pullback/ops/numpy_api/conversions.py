@@ -21,6 +21,7 @@ _NUMPY_ADVICE = (
     "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
     "`import pullback as np`, whose array, zeros and eye hold tensors."
 )
+_INDEX_ADVICE = "To index a NumPy array with it, write pb.asarray(a)[i]."
 
 
 def is_tracked(x: Any) -> bool:
@@ -30,7 +31,8 @@ def is_tracked(x: Any) -> bool:
 
 def conversion_error(tensor: Tensor) -> Exception:
     """The error for turning a tracked tensor into an ndarray."""
-    advice = _scipy_advice() or _container_advice() or _NUMPY_ADVICE
+    usual = _NUMPY_ADVICE if tensor.dtype.kind in "fc" else f"{_INDEX_ADVICE} {_NUMPY_ADVICE}"
+    advice = _scipy_advice() or _container_advice() or usual
     if mode.capture is not None:
         return CaptureError(
             f"A tensor is turned into a NumPy array at {user_line()}, but inside jit, vmap, scan, "

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
 
 from pullback.core.primitive import Primitive
@@ -44,16 +45,25 @@ def _delayed(x: Any, axis: int, fill: int) -> Tensor:
 
 
 def _recur(factors: np.ndarray, terms: np.ndarray, axis: int) -> np.ndarray:
-    """In turn if each step has much to do, and otherwise by doubling. Neither way divides."""
+    """Always in turn: a product of factors alone may overflow where no result does."""
+    if 0 < terms.size < 256 * terms.shape[axis] and terms.dtype.char in "fdFD":
+        lines = _substituted(np.moveaxis(factors, axis, -1), np.moveaxis(terms, axis, -1))
+        if np.isfinite(lines).all():  # so no zero has met an infinity or a NaN
+            return np.moveaxis(lines, -1, axis)
     factors, terms = (np.array(np.moveaxis(x, axis, 0), order="C") for x in (factors, terms))
-    if terms.size >= 256 * len(terms):
-        for i in range(1, len(terms)):
-            terms[i] += strong_product(terms[i - 1], factors[i])
-    else:
-        for reach in (1 << step for step in range((len(terms) - 1).bit_length())):
-            terms[reach:] += strong_product(terms[:-reach], factors[reach:])
-            factors[reach:] = strong_product(factors[:-reach], factors[reach:])
+    for i in range(1, len(terms)):
+        terms[i] += strong_product(terms[i - 1], factors[i])
     return np.moveaxis(terms, 0, axis)
+
+
+def _substituted(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """The lines, end to end, are one triangular system with a single band below its diagonal."""
+    links = np.negative(factors, order="C")
+    links[..., 0] = 0
+    bands = np.zeros((2, terms.size), terms.dtype, order="F")
+    bands[1, :-1] = links.ravel()[1:]
+    solve: Any = scipy.linalg.get_blas_funcs("tbsv", (bands,))
+    return solve(1, bands, terms.ravel(), lower=True, diag=True).reshape(terms.shape)
 
 
 def _recurrence(factors: Any, terms: Any, axis: int) -> Tensor:

@@ -1,7 +1,8 @@
 """`cond`: a branch that can be captured."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,12 @@ def cond(
             leaves, structure = tree.flatten((if_true if predicate else if_false)(*arrays))
             results = handles(leaves)
         else:
-            results, structure = captured_cond(predicate, if_true, if_false, arrays)
+            results, structure = captured_choice(
+                "cond",
+                [if_true, if_false],
+                arrays,
+                lambda graphs, args: cond_p(predicate, *args, branches=(graphs[1], graphs[0])),
+            )
     return boundary.export(tree.unflatten(structure, results))
 
 
@@ -53,42 +59,47 @@ def as_predicate(value: Any, name: str) -> Tensor:
     return predicate.reshape(()) if predicate.ndim else predicate
 
 
-def captured_cond(
-    predicate: Tensor,
-    if_true: Callable[..., Any],
-    if_false: Callable[..., Any],
+def captured_choice(
+    name: str,
+    branches: Sequence[Callable[..., Any]],
     arrays: list[Tensor],
+    choose: Callable[[list[Graph], list[Tensor]], list[Tensor]],
 ) -> tuple[list[Tensor], tree.Structure]:
-    """The leaves of the chosen result, and their structure."""
+    """The leaves of the chosen result, and their structure.
+
+    `choose` gets a graph for each branch, all with the same inputs and outputs, and their operands.
+    """
     structures: list[tree.Structure] = []
     numbers: list[list[Any]] = []  # for each branch, the results that are Python numbers
 
     def flat(branch: Callable[..., Any], *args: Tensor) -> list[Tensor]:
         result = branch(*args)
         structures.append(tree.flatten(result)[1])
-        leaves = tree.flatten_like(structures[0], result, "The second branch's result in cond")
+        which = "The second" if len(structures) == 2 else "A later"
+        leaves = tree.flatten_like(structures[0], result, f"{which} branch's result in {name}")
         numbers.append([x.__class__() if is_python_number(x) else None for x in leaves])
         return [as_tensor(x) for x in leaves]
 
     captures = [
-        trace(functools.partial(flat, f), arrays, arrays, may_not_run=True)[0]
-        for f in (if_true, if_false)
+        trace(functools.partial(flat, f), arrays, arrays, may_not_run=True)[0] for f in branches
     ]
-    results = zip(*(capture.graph.outputs for capture in captures), *numbers)
-    dtypes = [_common_dtype(i, *row) for i, row in enumerate(results)]
-    bodies = Bodies("cond", *captures)
+    results = zip(zip(*(capture.graph.outputs for capture in captures)), zip(*numbers))
+    dtypes = [_common_dtype(name, i, *leaf) for i, leaf in enumerate(results)]
+    bodies = Bodies(name, *captures)
     dtypes = [x.dtype for x in bodies.state] + dtypes
-    branches = tuple(_cast(graph, dtypes) for graph in reversed(bodies.graphs))
-    outputs = cond_p(predicate, *bodies.consts, *bodies.state, *arrays, branches=branches)
-    return bodies.finish(outputs), structures[0]
+    graphs = [_cast(graph, dtypes) for graph in bodies.graphs]
+    return bodies.finish(choose(graphs, [*bodies.consts, *bodies.state, *arrays])), structures[0]
 
 
-def _common_dtype(i: int, a: Var, b: Var, a_number: Any, b_number: Any) -> np.dtype:
-    if a.shape != b.shape:
-        raise ShapeError(f"The branches of cond give shapes {a.shape} and {b.shape} for leaf {i}.")
-    if a.dtype != b.dtype and a_number is None and b_number is None:
-        raise TypeError(f"The branches of cond give dtypes {a.dtype} and {b.dtype} for leaf {i}.")
-    return np.result_type(*(x.dtype if n is None else n for x, n in ((a, a_number), (b, b_number))))
+def _common_dtype(name: str, i: int, results: Sequence[Var], numbers: Sequence[Any]) -> np.dtype:
+    for a, b in itertools.pairwise(x.shape for x in results):
+        if a != b:
+            raise ShapeError(f"The branches of {name} give shapes {a} and {b} for leaf {i}.")
+    dtypes = [x.dtype for x, number in zip(results, numbers) if number is None]
+    for a, b in itertools.pairwise(dtypes):
+        if a != b:
+            raise TypeError(f"The branches of {name} give dtypes {a} and {b} for leaf {i}.")
+    return np.result_type(*dtypes[:1], *(x for x in numbers if x is not None))
 
 
 def _cast(graph: Graph, dtypes: list[np.dtype]) -> Graph:
