@@ -69,6 +69,14 @@ def table(x):
     return sweep(row, pb.zeros((n, n)), n)[-1, -1]
 
 
+def chained(x):
+    def write(c, i):
+        c[1][i] = np.sin(c[0][1:][i - 1] * c[1][i - 1])
+        np.maximum.at(c, (0, np.stack([i, i - 1])), c[1][i])
+
+    return sweep(write, np.stack([x, x]), len(x)).sum()
+
+
 def unrolled(x):
     c = x.copy()
     for i in range(1, len(x) // 10):
@@ -76,7 +84,7 @@ def unrolled(x):
     return c.sum()
 
 
-@pytest.mark.parametrize("f", [recurrence, guarded, table, unrolled])
+@pytest.mark.parametrize("f", [recurrence, guarded, table, chained, unrolled])
 @pytest.mark.parametrize("mode", [pb.value_and_grad, lambda f: lambda x: pb.jvp(f, (x,), (x,))])
 def test_work_and_memory_are_linear(f, mode):
     (_, small, few), (_, large, many) = (planned(mode(f), np.ones(n)) for n in (400, 1600))

@@ -197,3 +197,20 @@ def test_a_captured_bincount_says_what_minlength_must_be(transform, label):
     assert count(np.array([[0, 2], [1, 1]])).tolist() == [[1, 0, 1], [0, 2, 0]]
     with pytest.raises(IndexError, match="make minlength larger"):
         count(np.array([[0, 2], [1, label]]))
+
+
+@pytest.mark.parametrize(
+    "index", [3, ([1, -29, 4],), ([[2, 2], [0, 2]], [1, -3]), np.s_[5:7, 1], np.s_[[7, 7], 1:3]]
+)
+def test_maximum_at_a_few_places_of_a_large_array(index):
+    rng = np.random.default_rng(0)
+    a, weights = rng.standard_normal((2, 30, 4))
+    values = rng.standard_normal(a[index].shape)
+
+    def f(a, values):
+        np.maximum.at(a := a.copy(), index, values)
+        return np.sum(a * weights)
+
+    for g in (f, pb.jit(f)):
+        assert g(pb.asarray(a), values).item() == pytest.approx(f(a, values))
+    assert pb.gradcheck(f, (a, values))

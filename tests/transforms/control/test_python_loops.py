@@ -1,6 +1,8 @@
 """`fori_loop`, `switch`, and slices whose ends are captured."""
 
+import functools
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -195,3 +197,43 @@ def test_a_switch_writes_outside_only_in_the_branch_that_it_takes():
 def test_a_numpy_array_says_how_to_be_indexed(read):
     with pytest.raises(pb.CaptureError, match=r"pb\.asarray\(a\)\[i\]"):
         pb.fori_loop(0, 3, lambda i, total: total + read(i), 0.0)
+
+
+CHAINS = [
+    lambda i: (i, i + 1, -i),
+    lambda i: (1, i, np.s_[::-2]),
+    lambda i: (np.s_[::-2], -i, np.s_[1:], np.s_[i : i + 2, 0]),
+    lambda i: (np.s_[:, i], np.s_[1:5, ::-1], np.s_[[3, 0, -2], i]),
+    lambda i: (np.s_[1:, 2:, i], np.s_[i, [[1], [-1]]]),
+    lambda i: (np.s_[1:, ::-1], np.s_[[0, 1], 1:3, i]),
+    lambda i: (i, np.s_[1, 2, ...]),
+    lambda i: (np.s_[i : i + 3], np.s_[None, i], 0, 2),
+]
+
+
+@pytest.mark.parametrize("chain", CHAINS)
+def test_an_index_into_a_view_reaches_its_base(chain):
+    def f(x, i):
+        x = x.copy()
+        *steps, last = chain(i)
+        view = functools.reduce(operator.getitem, steps, x)
+        part = view[last]
+        view[last] = np.sin(part) * (1 + np.arange(part.size).reshape(part.shape))
+        part *= 3  # it reaches x only if it is a view
+        return np.sum(x * GRID) + np.sum(part**2)
+
+    both = pb.value_and_grad(f)
+    value, slope = pb.jit(lambda x, i: both(x, i[0]))(GRID, np.array([2]))
+    assert value == pytest.approx(f(GRID, 2))
+    np.testing.assert_allclose(slope, both(GRID, 2)[1], atol=1e-12)
+
+
+@pytest.mark.parametrize("i", [3, -4])
+def test_an_index_into_a_view_stays_inside_it(i):
+    def write(a, i):
+        (a := a.copy())[10:13][i] = 0
+        return a
+
+    for f in (lambda a, i: a[10:13][i], write):
+        with pytest.raises(IndexError):
+            pb.jit(f)(np.arange(30.0), np.array(i))

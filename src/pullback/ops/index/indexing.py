@@ -18,7 +18,15 @@ from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.identity import copy
 from pullback.ops.index.gathers import gather_p, scatter_add_p, scatter_p
 from pullback.ops.index.in_place import QUICK_TO_COPY, read, rewritten
-from pullback.ops.index.selections import Fancy, Selection, Spelled, is_few, is_whole, select
+from pullback.ops.index.selections import (
+    Fancy,
+    Selection,
+    Spelled,
+    composed,
+    is_few,
+    is_whole,
+    select,
+)
 from pullback.ops.index.writing import can_write_at, write, write_at
 from pullback.ops.queries import isscalar
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p, transpose_p
@@ -46,15 +54,35 @@ def getitem(x: Any, index: Any) -> Tensor:
     """`x[index]`."""
     x = as_tensor(x)
     selection = select(x.shape, index)
-    if selection.is_scalar:
-        return read(slice_p, x, index=selection.basic)
-    arrays = selection.arrays
-    if not (arrays or selection.windows):
-        return views.view(x, _SLICE, selection.basic)
-    if all(map(isscalar, arrays.values())) and len(arrays) < len(sliced_shape(selection.basic)):
-        frozen = {axis: copy(position) for axis, position in arrays.items()}
+    is_view = not selection.is_scalar
+    if arrays := selection.arrays:
+        has_axes = len(arrays) < len(sliced_shape(selection.basic))
+        is_view = has_axes and all(map(isscalar, arrays.values()))
+    if mode.capture is not None:
+        x, selection = _from_base(x, selection)
+    if selection.arrays or selection.windows:
+        if not is_view:
+            return _gathered(x, selection)
+        frozen = {axis: copy(position) for axis, position in selection.arrays.items()}
         return views.view(x, _AT_CAPTURED_INTEGERS, selection._replace(arrays=frozen))
-    return _gathered(x, selection)
+    if is_view:
+        return views.view(x, _SLICE, selection.basic)
+    return read(slice_p, x, index=selection.basic)
+
+
+def _from_base(x: Tensor, selection: Selection) -> tuple[Tensor, Selection]:
+    """`a[i][j]` as `a[i, j]`, so that a captured loop does not go over the row to reach it."""
+    if type(x) is not views.View:
+        return x, selection
+    direct = selection
+    for step in reversed(x._view.steps()):
+        if step.lens not in (_SLICE, _AT_CAPTURED_INTEGERS) or (mode.grad and not step.tracked):
+            return x, selection
+        is_slice = step.lens is _SLICE
+        outer = Selection(step.argument, {}, {}, 0, False) if is_slice else step.argument
+        if (direct := composed(outer, direct)) is None:
+            return x, selection
+    return (x._view.base, direct) if direct.arrays or direct.windows else (x, selection)
 
 
 def _is_plain(x: Tensor, selection: Selection, fancy: Fancy) -> bool:
@@ -88,7 +116,7 @@ def _at_zero(x: np.ndarray, selection: Selection) -> np.ndarray:
     for axis, (positions, step) in selection.windows.items():
         x = x[(slice(None),) * axis + (slice(None, None, step),)]
         x = x[(slice(None),) * axis + (slice(positions.shape[0]),)]
-    return x[tuple(0 if axis in selection.arrays else slice(None) for axis in range(x.ndim))]
+    return x[(*(0 if axis in selection.arrays else slice(None) for axis in range(x.ndim)), ...)]
 
 
 # An integer gives a view, even one that a capture does not know yet: `x[argmax(y)][0] = 1`.
@@ -141,7 +169,9 @@ def _spelled_out(x: Tensor, selection: Selection, value: Any, scatter: Primitive
 
 
 def _write(x: Tensor, selection: Selection, value: Any, scatter: Primitive) -> None:
-    if type(x) is views.View and can_write_at(x):
+    if mode.capture is not None:
+        x, selection = _from_base(x, selection)
+    elif type(x) is views.View and can_write_at(x):
         shape = Fancy(selection).shape if selection.arrays else sliced_shape(selection.basic)
         if is_few(shape, x.shape):
             part = Spelled(x.shape, selection).indices if selection.arrays else selection.basic

@@ -13,11 +13,13 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.unknown import Undecided, Unknown, as_int
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.creation.filled import iota
+from pullback.ops.index.gathers import check_index_p
 from pullback.ops.index.windows import Window, is_window, window_of
 from pullback.ops.queries import isscalar
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p
 from pullback.ops.shape.slices import (
     Index,
+    numpy_index,
     sliced_shape,
     stretch,
     stretch_of,
@@ -31,7 +33,7 @@ class Selection(NamedTuple):
 
     basic: Index
     arrays: dict[int, Tensor]
-    windows: dict[int, Window]  # slices with captured ends, on axes that `basic` leaves whole
+    windows: dict[int, Window]  # slices with captured ends, on such axes too
     position: int  # where the arrays' shape goes in the result
     is_scalar: bool  # NumPy gives a copied scalar, not a view
 
@@ -132,6 +134,31 @@ def _index_arrays(part: Any, sizes: Shape) -> list[Tensor]:
     return [as_tensor(positions) for positions in np.nonzero(np.atleast_1d(part))]
 
 
+def composed(outer: Selection, inner: Selection) -> Selection | None:
+    """One selection for `x[outer][inner]`, where the arrays of `outer` are single integers.
+
+    None if either has new axes or unknown sizes, or `outer` has windows.
+    """
+    if outer.windows or not all(type(part) in (int, range) for part in outer.basic + inner.basic):
+        return None
+    basic: list[Any] = list(outer.basic)
+    axes = [axis for axis, part in enumerate(basic) if type(part) is range]
+    # Until the end, these go by the axes of `x`.
+    arrays, windows = {axes[kept]: i for kept, i in outer.arrays.items()}, {}
+    kept = 0
+    for axis, part in zip([axis for axis in axes if axis not in arrays], inner.basic):
+        basic[axis] = basic[axis][numpy_index((part,))[0]]
+        if type(part) is range:
+            if kept in inner.arrays:
+                arrays[axis] = inner.arrays[kept]
+            elif kept in inner.windows:
+                windows[axis] = inner.windows[kept]
+            kept += 1
+    axes = [axis for axis, part in enumerate(basic) if type(part) is range]
+    arrays, windows = ({axes.index(a): x[a] for a in sorted(x)} for x in (arrays, windows))
+    return inner._replace(basic=tuple(basic), arrays=arrays, windows=windows)
+
+
 class Fancy:
     """How to bring the indexed axes to the front, and the result into NumPy's order."""
 
@@ -188,9 +215,12 @@ class Spelled:
             if isinstance(entry, int):
                 positions, end = as_tensor(entry), 0
             elif axis in arrays:
-                positions, end = arrays[axis], at + len(common)
+                positions = _within(entry, arrays[axis], shape[len(spelled) :][:1])
+                end = at + len(common)
             elif axis in selection.windows:
-                positions, end = selection.windows[axis].positions, next(places) + 1
+                window = selection.windows[axis]
+                positions = _within(entry, window.positions, shape[len(spelled) :][:1])
+                end = next(places) + 1
             else:
                 positions, end = entry, next(places) + 1
                 is_needed = [entry] != _whole(shape[len(spelled) :][:1])
@@ -201,6 +231,13 @@ class Spelled:
             if is_needed:
                 needed, rank = len(spelled), reach
         self.indices = [_placed(x, end, self.shape[:rank]) for x, end in spelled[:needed]]
+
+
+def _within(part: Any, positions: Tensor, size: Shape) -> Tensor:
+    """Positions on an axis of this size, from those in a part of it."""
+    if part is None or [part] == _whole(size):
+        return positions
+    return part.start + part.step * check_index_p(positions, size=len(part), wrap=True)
 
 
 def _placed(positions: Any, end: int, shape: Shape) -> Tensor:

@@ -20,8 +20,10 @@ from pullback.ops.dtypes import result_type
 from pullback.ops.elementwise import arithmetic
 from pullback.ops.elementwise.arithmetic import negative
 from pullback.ops.elementwise.family import UFUNC_METHODS
+from pullback.ops.index.gathers import check_index_p
 from pullback.ops.index.indexing import add_at
 from pullback.ops.index.selecting import copyto
+from pullback.ops.index.selections import Spelled, is_few, select
 from pullback.ops.operands import known
 from pullback.ops.reduce.cumulative import cumprod, cumsum, running
 from pullback.ops.reduce.scattered import EXTREMES, scatter_associative, scatter_extreme_p
@@ -165,20 +167,50 @@ def at(function: Function, a: Any, indices: Any, /, *b: Any) -> None:
         (value,) = b
         value = value if function.__name__ == "add" else negative(value)
         add_at(a, indices, value)
+    elif _is_extreme(function, a) and _fits(a, *b) and (few := _few_rows(a, indices)):
+        _at_rows(function, a, few, *b)
     else:
         a[...] = _applied(function, a, indices, b)
 
 
+def _is_extreme(function: Function, x: Tensor) -> bool:
+    return function.__name__ in EXTREMES and x.dtype.kind != "c"
+
+
+def _fits(x: Tensor, value: Any) -> bool:
+    """Whether the value can be cast once. If not, each round's cast changes the number."""
+    common = result_type(x, value if isinstance(value, int | float) else as_tensor(value))
+    return common == x.dtype or common.kind == x.dtype.kind == "f"
+
+
+def _few_rows(x: Tensor, index: Any) -> list[Tensor] | None:
+    """An index array for each leading axis, if comparing all pairs costs less than `x`."""
+    if not is_few((), x.shape):
+        return None
+    spelled = Spelled(x.shape, select(x.shape, index))
+    if not (spelled.indices and is_few(spelled.shape, x.shape)):
+        return None
+    return spelled.indices if spelled.indices[0].size ** 2 <= x.size else None
+
+
+def _at_rows(function: Function, a: Tensor, indices: list[Tensor], value: Any) -> None:
+    """Works on a copy of the selected rows, in which the first of equal ones stands for all."""
+    same: Any = True
+    for index, size in zip(indices, a.shape):
+        index = check_index_p(index, size=size, wrap=True)
+        same = same & (index[..., None] == index.ravel())
+    first = same.argmax(-1)
+    rows = a[tuple(indices)].reshape(first.size, *a.shape[len(indices) :])
+    a[tuple(indices)] = _applied(function, rows, first, (value,))[first]
+
+
 def _applied(function: Function, x: Tensor, indices: Any, operands: tuple[Any, ...]) -> Tensor:
     name, parts = function.__name__, indices if isinstance(indices, tuple) else (indices,)
-    is_extreme = name in EXTREMES and x.dtype.kind != "c"
+    is_extreme = _is_extreme(function, x)
     is_unknown = mode.capture is not None and any(isinstance(i, Tensor) for i in parts)
-    if not (is_extreme or (is_unknown and name in _ASSOCIATIVE)):
+    if not ((is_extreme or (is_unknown and name in _ASSOCIATIVE)) and _fits(x, *operands)):
         return _in_rounds(function, x, parts, operands)
     (value,) = operands
-    common = result_type(x, value if isinstance(value, int | float) else as_tensor(value))
-    if common != x.dtype and not common.kind == x.dtype.kind == "f":
-        return _in_rounds(function, x, parts, operands)  # each round's cast changes the number
     positions = iota(x.size).reshape(x.shape)[indices]
     updates = broadcast_to(as_tensor(value, x.dtype), positions.shape)
     args = x.ravel(), updates.ravel(), positions.ravel()
