@@ -92,6 +92,49 @@ def test_work_and_memory_are_linear(f, mode):
     assert many.plan.arena_bytes < 5 * few.plan.arena_bytes
 
 
+def stopping(x):
+    def turn(state):
+        c, i = state
+        c[i] = np.sin(c[i - 1]) * x[i]
+        return c, i + 1
+
+    return pb.while_loop(lambda state: state[1] < len(x) - 9 * x[0], turn, (x, 1))[0].sum()
+
+
+def stops(x):
+    """Many short loops, since `work` counts one turn of a while loop."""
+
+    def add(i, total):
+        return pb.fori_loop(0, 1 + (x[i] > 0.5), lambda j, t: np.sin(t + x[i - j]), total)
+
+    return pb.fori_loop(1, len(x), add, 0.0)
+
+
+@pytest.mark.parametrize("f", [guarded, stops])
+def test_examples_that_go_apart_do_not_mask_long_arrays(f):
+    for slopes in pb.vmap(pb.grad(f)), pb.grad(lambda xs: pb.vmap(f)(xs).sum()):
+        small, large = (planned(slopes, np.ones((2, n)))[1] for n in (600, 2400))
+        assert work(large) < 5 * work(small)
+
+
+@pytest.mark.parametrize("f", [guarded, stopping, stops])
+def test_examples_that_go_apart_get_their_own_gradients(f):
+    xs, slope = np.random.default_rng(0).uniform(size=(3, 600)), pb.jit(pb.grad(f))
+    for slopes in pb.vmap(pb.grad(f)), pb.grad(lambda xs: pb.vmap(f)(xs).sum()):
+        assert_allclose(pb.jit(slopes)(xs), [slope(x) for x in xs], atol=1e-12)
+
+
+def test_what_such_examples_share_stays_shared():
+    def count(x):
+        def turn(i, state):
+            return pb.cond(x[i] > 0, lambda: state[0] + x[i], lambda: state[0]), state[1] + 1
+
+        return pb.fori_loop(0, 5, turn, (0.0, 0))
+
+    totals, turns = pb.jit(pb.vmap(count, out_axes=(0, None)))(np.ones((2, 600)) * [[1], [-1]])
+    assert totals.tolist() == [5, 0] and turns == 5
+
+
 def test_the_backward_pass_saves_only_what_was_overwritten():
     def substitute(b):
         def write(x, i):

@@ -8,6 +8,7 @@ from pullback.core.ir import Equation, Graph, Spec, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.core.tensor import Tensor
 from pullback.ops.shape.reshaping import broadcast_p
+from pullback.transforms.masking import results_if_apart
 from pullback.transforms.subgraphs import Flags, either, select, split
 from pullback.transforms.tracing import apply, build, decomposed, replay
 
@@ -82,6 +83,9 @@ def batched_loop_body(
 
 def _apply_batched(equation: Equation, args: list[Any], batched: Flags) -> list[Tensor | Shared]:
     primitive = equation.primitive
+    if (differing := results_if_apart(equation, batched)) and batch_size(args, batched) > 0:
+        results = _one_by_one(equation, args, batched)
+        return [x if flag else Shared(x[0].copy()) for x, flag in zip(results, differing)]
     if primitive.batch is not None:
         result = primitive.batch(args, batched, **equation.params)
         return result if primitive.multiple else [result]
@@ -89,8 +93,11 @@ def _apply_batched(equation: Equation, args: list[Any], batched: Flags) -> list[
     args, batched = select(args, is_var), select(batched, is_var)
     if primitive.decompose is not None:
         return marked(*run_batched(decomposed(equation), args, batched))
+    return [*_one_by_one(equation, args, batched)]
 
-    # With no rule, loop over the examples. `scan` is found by name: its own rules need this module.
+
+def _one_by_one(equation: Equation, args: list[Any], batched: Flags) -> list[Tensor]:
+    """A loop over the examples. `scan` is found by name: its own rules need this module."""
     operands = dict(zip(equation.operands, zip(args, batched)))
     inputs = sorted(operands, key=lambda var: operands[var][1])
     return PRIMITIVES["scan"](
