@@ -77,6 +77,14 @@ def chained(x):
     return sweep(write, np.stack([x, x]), len(x)).sum()
 
 
+def looked_up(x):
+    def add(i, total):
+        pick = lambda j, t: np.sin(t + (np.exp(x) / np.exp(x).sum())[i - j])  # noqa: E731
+        return pb.fori_loop(0, 1 + i % 2, pick, total) + np.interp(total, np.sort(x), x**2)
+
+    return pb.fori_loop(1, len(x), add, 0.0)
+
+
 def unrolled(x):
     c = x.copy()
     for i in range(1, len(x) // 10):
@@ -84,12 +92,33 @@ def unrolled(x):
     return c.sum()
 
 
-@pytest.mark.parametrize("f", [recurrence, guarded, table, chained, unrolled])
+@pytest.mark.parametrize("f", [recurrence, guarded, table, chained, looked_up, unrolled])
 @pytest.mark.parametrize("mode", [pb.value_and_grad, lambda f: lambda x: pb.jvp(f, (x,), (x,))])
 def test_work_and_memory_are_linear(f, mode):
     (_, small, few), (_, large, many) = (planned(mode(f), np.ones(n)) for n in (400, 1600))
     assert work(large) < 5 * work(small)
     assert many.plan.arena_bytes < 5 * few.plan.arena_bytes
+
+
+def test_a_table_that_a_body_makes_gets_its_gradient():
+    def f(x):
+        def turn(state):
+            total, i = state
+            with pb.no_grad():
+                scales = np.cos(x)
+            return total + np.exp(x)[i] * scales[i], i + 1
+
+        return pb.while_loop(lambda state: (2 * x)[state[1]] < 1, turn, (0.0, 0))[0]
+
+    x = np.linspace(0, 1, 200)
+    assert_allclose(pb.jit(pb.grad(f))(x), np.exp(x) * np.cos(x) * (x < 0.5))
+
+
+def test_a_loop_of_no_turns_makes_no_table_that_could_raise():
+    def f(x, n):
+        return pb.fori_loop(0, n, lambda i, total: total + x[pb.arange(200) + 1][i], 0.0)
+
+    assert pb.jit(f)(np.ones(200), 0) == pb.jit(f)(np.ones(200), np.array(0)) == 0
 
 
 def stopping(x):

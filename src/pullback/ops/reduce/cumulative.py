@@ -35,6 +35,7 @@ cumsum_p: Primitive = linear(
     transpose=lambda g, x, axis: _reversed(cumsum_p.on(_reversed(g, axis), axis=axis), axis),
     batch=lambda args, _, axis: cumsum_p(args[0], axis=axis + 1),
     lowering="cumsum",
+    can_raise=False,
 )
 
 

@@ -49,6 +49,7 @@ class Reduction(Primitive):
         **rules: Any,
     ) -> None:
         self.partial, self.dtype, self.allows_empty = partial, dtype, allows_empty
+        rules = {"can_raise": False, **rules}  # an empty axis is refused by its shape
         if partial is not None:
             rules = {"vjp": self._vjp, "jvp": self._jvp, **rules}
         super().__init__(name, evaluate, spec=self._spec, batch=self._batch, **rules)
@@ -135,7 +136,6 @@ sum_p: Reduction = Reduction(
     jvp=lambda tangents, out, args, **params: sum_p.on(tangents[0], **params),
     linear=True,
     lowering="sum",
-    can_raise=False,
 )
 prod_p = Reduction("prod", _by(np.multiply), _products_of_others, lowering="prod")
 max_p = Reduction("max", _by(np.maximum), _tie_shares, allows_empty=False, lowering="max")

@@ -13,6 +13,7 @@ from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import Boundary
 from pullback.transforms.control.carry import trace_loop
 from pullback.transforms.control.scan_rules import scan_p
+from pullback.transforms.control.tables import with_tables_made
 from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.subgraphs import split
 
@@ -59,14 +60,15 @@ def scan(
             capture, carry, y_structure = trace_loop(
                 "scan", step, init, arrays, first_row=first_row
             )
-        bodies = Bodies("scan", capture)
+        bodies, runs = Bodies("scan", capture), type(length) is int and length > 0
+        (body,), consts = with_tables_made(bodies.graphs, bodies.consts, runs)
         results = scan_p(
-            *bodies.consts,
+            *consts,
             *bodies.state,
             *carry,
             *arrays,
-            body=bodies.graphs[0],
-            n_consts=len(bodies.consts),
+            body=body,
+            n_consts=len(consts),
             n_carry=len(bodies.state) + len(carry),
             length=length,
             reverse=bool(reverse),

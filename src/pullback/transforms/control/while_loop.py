@@ -20,6 +20,7 @@ from pullback.transforms.boundary import Boundary, handles
 from pullback.transforms.control.carry import is_python_number, trace_loop
 from pullback.transforms.control.cond import as_predicate
 from pullback.transforms.control.cond_rules import any_example
+from pullback.transforms.control.tables import with_tables_made
 from pullback.transforms.control.while_rules import while_p
 from pullback.transforms.repeated_draws import warning_of_draws
 from pullback.transforms.tracing import build, replay, trace
@@ -89,14 +90,12 @@ def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Te
             "random numbers. Do that in the body, and carry the result."
         )
     bodies = Bodies("while_loop", testing, stepping)
-    holds, step = bodies.graphs
+    (holds, step), consts = with_tables_made(bodies.graphs, bodies.consts, runs=False)
     holds, carry = holds.pruned(holds.outputs[-1:]), bodies.state + carry
     if max_steps is None:
-        results = while_p(
-            *bodies.consts, *carry, test=holds, body=step, n_consts=len(bodies.consts)
-        )
+        results = while_p(*consts, *carry, test=holds, body=step, n_consts=len(consts))
     else:
-        results = _bounded(holds, step, bodies.consts, carry, operator.index(max_steps))
+        results = _bounded(holds, step, consts, carry, operator.index(max_steps))
     return bodies.finish(results)
 
 
