@@ -13,6 +13,7 @@ from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import mode, setting, suspended
 from pullback.core.tape import alias
 from pullback.core.tensor import Tensor, as_tensor, constant, wrap
+from pullback.transforms.walks import credit
 
 
 def trace(
@@ -96,8 +97,7 @@ def replay(
             operands = [values[x] if type(x) is Var else x for x in equation.inputs]
             start = len(recorded)
             values.update(zip(equation.outputs, step(equation, operands)))
-            for new in recorded[start:]:
-                new.line = equation.line or new.line
+            credit(recorded[start:], equation.line)
             for var in expired:
                 del values[var]
     return [values[var] for var in graph.outputs]

@@ -1,13 +1,14 @@
 """The two walks over the tape: backward for cotangents, forward for tangents."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from pullback.core.errors import GradientError, ShapeError
+from pullback.core.errors import GradientError, Line, ShapeError
+from pullback.core.ir import Equation, Var
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import PYTHON_SCALARS, Primitive
 from pullback.core.tape import MultiNode, Node, Pick, alias
@@ -58,7 +59,8 @@ def pull_back(
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node, seed in seeds:
             walk.add(node, seed if walk.on_tensors else _raw(seed))
-        for node in reversed(nodes):  # so a node's cotangent is complete when its turn comes
+        order = reversed(nodes)  # so a node's cotangent is complete when its turn comes
+        for node in order if mode.capture is None else _crediting_lines(order):
             if (g := walk.cotangents.pop(node, None)) is None:
                 continue
             if node in wanted:
@@ -68,6 +70,25 @@ def pull_back(
             elif walk.pull(node, primitive, g) and free and not primitive.linear:
                 node.args, node.out, node.parents = None, None, ()
     return found
+
+
+def _crediting_lines(nodes: Iterable[Node]) -> Iterator[Node]:
+    """The nodes. What is captured in a node's turn gets the line of the op that made the node."""
+    assert mode.capture is not None
+    recorded = mode.capture.graph.equations
+    for node in nodes:
+        out, start = node.out[0] if type(node.out) is list else node.out, len(recorded)
+        yield node
+        if type(out) is Var:
+            credit(recorded[start:], out.line)
+
+
+def credit(equations: Iterable[Equation], line: Line | None) -> None:
+    """Says that the equations come from this line of the user's, if it is known."""
+    for equation in equations if line else ():
+        equation.line = line
+        for var in equation.outputs:
+            var.line = line
 
 
 class _ReverseWalk:
@@ -152,7 +173,7 @@ def push_forward(
     last_user = {parent: node for node in nodes for parent in node.parents}
     parts = Parts(tangents, wanted, on_tensors)
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
-        for node in nodes:
+        for node in nodes if mode.capture is None else _crediting_lines(nodes):
             incoming = [tangents.get(parent) for parent in node.parents]
             if node.args is None:
                 _saved(node, on_tensors)  # raises

@@ -237,3 +237,15 @@ def test_an_index_into_a_view_stays_inside_it(i):
     for f in (lambda a, i: a[10:13][i], write):
         with pytest.raises(IndexError):
             pb.jit(f)(np.arange(30.0), np.array(i))
+
+
+@pytest.mark.parametrize("upper", [3, np.array(3)])
+def test_explain_gives_a_derivative_the_line_of_its_op(upper):
+    def turn(i, y):
+        z = np.linalg.solve(np.eye(6) + np.outer(y, y), y)
+        return z + 1
+
+    f = pb.jit(pb.grad(lambda y, upper: pb.fori_loop(0, upper, turn, y).sum()))
+    f(A, upper)
+    rows = [row for row in str(f.explain()).splitlines() if "linalg.solve" in row]
+    assert len(rows) >= 2 and all(f".py:{turn.__code__.co_firstlineno + 1} " in x for x in rows)
