@@ -69,6 +69,22 @@ def table(x):
     return sweep(row, pb.zeros((n, n)), n)[-1, -1]
 
 
+def chained(x):
+    def write(c, i):
+        c[1][i] = np.sin(c[0][1:][i - 1] * c[1][i - 1])
+        np.maximum.at(c, (0, np.stack([i, i - 1])), c[1][i])
+
+    return sweep(write, np.stack([x, x]), len(x)).sum()
+
+
+def looked_up(x):
+    def add(i, total):
+        pick = lambda j, t: np.sin(t + (np.exp(x) / np.exp(x).sum())[i - j])  # noqa: E731
+        return pb.fori_loop(0, 1 + i % 2, pick, total) + np.interp(total, np.sort(x), x**2)
+
+    return pb.fori_loop(1, len(x), add, 0.0)
+
+
 def unrolled(x):
     c = x.copy()
     for i in range(1, len(x) // 10):
@@ -76,12 +92,76 @@ def unrolled(x):
     return c.sum()
 
 
-@pytest.mark.parametrize("f", [recurrence, guarded, table, unrolled])
+@pytest.mark.parametrize("f", [recurrence, guarded, table, chained, looked_up, unrolled])
 @pytest.mark.parametrize("mode", [pb.value_and_grad, lambda f: lambda x: pb.jvp(f, (x,), (x,))])
 def test_work_and_memory_are_linear(f, mode):
     (_, small, few), (_, large, many) = (planned(mode(f), np.ones(n)) for n in (400, 1600))
     assert work(large) < 5 * work(small)
     assert many.plan.arena_bytes < 5 * few.plan.arena_bytes
+
+
+def test_a_table_that_a_body_makes_gets_its_gradient():
+    def f(x):
+        def turn(state):
+            total, i = state
+            with pb.no_grad():
+                scales = np.cos(x)
+            return total + np.exp(x)[i] * scales[i], i + 1
+
+        return pb.while_loop(lambda state: (2 * x)[state[1]] < 1, turn, (0.0, 0))[0]
+
+    x = np.linspace(0, 1, 200)
+    assert_allclose(pb.jit(pb.grad(f))(x), np.exp(x) * np.cos(x) * (x < 0.5))
+
+
+def test_a_loop_of_no_turns_makes_no_table_that_could_raise():
+    def f(x, n):
+        return pb.fori_loop(0, n, lambda i, total: total + x[pb.arange(200) + 1][i], 0.0)
+
+    assert pb.jit(f)(np.ones(200), 0) == pb.jit(f)(np.ones(200), np.array(0)) == 0
+
+
+def stopping(x):
+    def turn(state):
+        c, i = state
+        c[i] = np.sin(c[i - 1]) * x[i]
+        return c, i + 1
+
+    return pb.while_loop(lambda state: state[1] < len(x) - 9 * x[0], turn, (x, 1))[0].sum()
+
+
+def stops(x):
+    """Many short loops, since `work` counts one turn of a while loop."""
+
+    def add(i, total):
+        return pb.fori_loop(0, 1 + (x[i] > 0.5), lambda j, t: np.sin(t + x[i - j]), total)
+
+    return pb.fori_loop(1, len(x), add, 0.0)
+
+
+@pytest.mark.parametrize("f", [guarded, stops])
+def test_examples_that_go_apart_do_not_mask_long_arrays(f):
+    for slopes in pb.vmap(pb.grad(f)), pb.grad(lambda xs: pb.vmap(f)(xs).sum()):
+        small, large = (planned(slopes, np.ones((2, n)))[1] for n in (600, 2400))
+        assert work(large) < 5 * work(small)
+
+
+@pytest.mark.parametrize("f", [guarded, stopping, stops])
+def test_examples_that_go_apart_get_their_own_gradients(f):
+    xs, slope = np.random.default_rng(0).uniform(size=(3, 600)), pb.jit(pb.grad(f))
+    for slopes in pb.vmap(pb.grad(f)), pb.grad(lambda xs: pb.vmap(f)(xs).sum()):
+        assert_allclose(pb.jit(slopes)(xs), [slope(x) for x in xs], atol=1e-12)
+
+
+def test_what_such_examples_share_stays_shared():
+    def count(x):
+        def turn(i, state):
+            return pb.cond(x[i] > 0, lambda: state[0] + x[i], lambda: state[0]), state[1] + 1
+
+        return pb.fori_loop(0, 5, turn, (0.0, 0))
+
+    totals, turns = pb.jit(pb.vmap(count, out_axes=(0, None)))(np.ones((2, 600)) * [[1], [-1]])
+    assert totals.tolist() == [5, 0] and turns == 5
 
 
 def test_the_backward_pass_saves_only_what_was_overwritten():
