@@ -1,0 +1,136 @@
+"""The walk that pads a graph, beside another of the same function. See `padding`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pullback.compiler.passes.padding import (
+    CannotPad,
+    Padded,
+    PaddingBuilder,
+    Sizes,
+    outline,
+    work,
+)
+from pullback.compiler.passes.padding_rules import RULES, Call, elementwise, summed_axes
+from pullback.core.capture import same_bits
+from pullback.core.errors import ShapeError
+from pullback.core.ir import Equation, Graph, Var
+from pullback.transforms.tracing import decomposed
+
+
+class Padding(NamedTuple):
+    """A padded graph. Its inputs are those of the true one, and then the `extras`."""
+
+    graph: Graph
+    extras: list[np.ndarray]
+    waste: float  # its further `work`
+
+
+def pad(graph: Graph, other: Graph) -> Padding | None:
+    """The graph with the sizes in which it differs from `other` rounded up, if that can be done."""
+    walk = _Walk()
+    try:
+        sizes = list(map(Sizes.of, graph.inputs, other.inputs))
+        inputs = [Padded(_like(x, own), own) for x, own in zip(graph.inputs, sizes)]
+        outputs = walk.through(graph, other, inputs)
+    except (CannotPad, ShapeError, OverflowError):
+        return None
+    builder = walk.builder
+    padded = builder.graph([x.var for x in inputs] + list(builder.extras), [y.var for y in outputs])
+    return Padding(padded, list(builder.extras.values()), walk.waste)
+
+
+def _like(x: Var, sizes: Sizes) -> Var:
+    return Var(sizes.padded, x.dtype)
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.builder, self.waste = PaddingBuilder(), 0.0
+        self._decompositions: dict[Any, Graph] = {}
+
+    def through(self, graph: Graph, other: Graph, args: Sequence[Padded]) -> list[Padded]:
+        if outline(graph) != outline(other):
+            raise CannotPad
+        values, summed = dict(zip(graph.inputs, args)), _summed(graph)
+
+        def value(x: Any, twin: Any) -> Any:
+            if type(x) is Var and x not in values:
+                values[x] = self._constant(graph.constants[x], Sizes.of(x, twin), other, twin)
+            return values[x] if type(x) is Var else x
+
+        for equation, twin in zip(graph.equations, other.equations):
+            if (len(equation.inputs), len(equation.outputs)) != (len(twin.inputs), len(twin.outputs)):
+                raise CannotPad
+            self.builder.source = equation
+            operands = list(map(value, equation.inputs, twin.inputs))
+            for y, result in zip(equation.outputs, self._step(equation, twin, operands)):
+                if y in summed:  # masked where it is made, it needs no second copy
+                    result = result._replace(var=self.builder.zeroed(result, summed[y]))
+                values[y] = result
+        return list(map(value, graph.outputs, other.outputs))
+
+    def _constant(self, array: np.ndarray, sizes: Sizes, other: Graph, twin: Var) -> Padded:
+        if twin in other.constants and same_bits(array, other.constants[twin]):
+            return Padded(self.builder.constant(Var(array.shape, array.dtype), array), sizes)
+        return Padded(self.builder.extra(array, sizes.padded), sizes)
+
+    def _step(self, equation: Equation, twin: Equation, args: list[Any]) -> list[Padded]:
+        primitive, sizes = equation.primitive, list(map(Sizes.of, equation.outputs, twin.outputs))
+        rule = RULES.get(primitive.name, elementwise if primitive.elementwise else None)
+        if not _varies(equation, twin, args, sizes) or (rule is None and not _is_padded(args, sizes)):
+            inputs = [x.var if type(x) is Padded else x for x in args]
+            outputs = [Var(y.shape, y.dtype) for y in equation.outputs]
+            line, derivative = equation.line, equation.derivative
+            self.builder.add(
+                Equation(primitive, inputs, equation.params, outputs, line, False, derivative)
+            )
+            return list(map(Padded, outputs, sizes))
+        if rule is None:
+            if primitive.decompose is None or equation.subgraphs:
+                raise CannotPad
+            operands = [x for x in args if type(x) is Padded]
+            results = self.through(self._decomposed(equation), self._decomposed(twin), operands)
+            outputs = [y.var for y in results]
+        else:
+            start = len(self.builder.equations)
+            made = rule(Call(self.builder, equation, twin, sizes[0]), *args)
+            outputs = made if primitive.multiple else [made]
+            self.waste += work(self.builder.equations[start:]) - work([equation])
+        for var, y, own in zip(outputs, equation.outputs, sizes):
+            if (var.shape, var.dtype) != (own.padded, y.dtype):
+                raise CannotPad
+        return list(map(Padded, outputs, sizes))
+
+    def _decomposed(self, equation: Equation) -> Graph:
+        kinds = [(x.shape, x.dtype) if type(x) is Var else repr(x) for x in equation.inputs]
+        key = (equation.primitive, *kinds, repr(equation.params))
+        if key not in self._decompositions:
+            graph = self._decompositions[key] = decomposed(equation).pruned()
+            for inner in graph.equations:
+                inner.line, inner.derivative = equation.line, equation.derivative
+        return self._decompositions[key]
+
+
+def _is_padded(args: list[Any], results: list[Sizes]) -> bool:
+    sizes = [x.sizes for x in args if type(x) is Padded] + results
+    return any(x.true != x.other for x in sizes)
+
+
+def _varies(equation: Equation, twin: Equation, args: list[Any], results: list[Sizes]) -> bool:
+    """Whether a size, a number or a parameter differs in the other graph."""
+    numbers = (x != y for x, y in zip(equation.inputs, twin.inputs) if type(x) is not Var)
+    has_rule = equation.primitive.name in RULES
+    return _is_padded(args, results) or any(numbers) or (has_rule and equation.params != twin.params)
+
+
+def _summed(graph: Graph) -> dict[Var, set[int]]:
+    """The axes of each variable that some contraction sums over."""
+    found: dict[Var, set[int]] = {}
+    for equation in graph.equations:
+        if equation.primitive.name == "contract":
+            for x, axes in zip(equation.inputs, summed_axes(equation)):
+                found.setdefault(x, set()).update(axes)
+    return found
