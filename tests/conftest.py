@@ -1,8 +1,13 @@
 """Fixtures that the whole suite shares."""
 
+import os
 from pathlib import Path
 
 import pytest
+
+# Tests compile afresh, since many change the compiler's thresholds, which are in no key. Those of
+# the cache bring a folder of their own.
+os.environ["PULLBACK_CACHE_DIR"] = ""
 
 
 @pytest.fixture(scope="session")

@@ -130,6 +130,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     args, totals = parser.parse_args(), collections.Counter()
+    os.environ["PULLBACK_CACHE_DIR"] = ""  # its programs are of no use again
     faulthandler.enable()
     for seed in range(args.first, args.first + args.count):
         print(seed, end="\r", file=sys.stderr, flush=True)  # a crash leaves its seed behind

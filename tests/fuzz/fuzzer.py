@@ -6,6 +6,7 @@
 import argparse
 import contextlib
 import faulthandler
+import os
 import sys
 import warnings
 
@@ -55,6 +56,7 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
     args, failures = parser.parse_args(), 0
+    os.environ["PULLBACK_CACHE_DIR"] = ""  # its programs are of no use again
     faulthandler.enable()
     for seed in range(args.first, args.first + args.count):
         print(seed, end="\r", file=sys.stderr, flush=True)  # a crash leaves its seed behind

@@ -2,13 +2,17 @@
 
 import contextlib
 import gc
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from pullback.compiler.cpu.digest import program_key
+from pullback.compiler.cpu.disk import open_cache
 from pullback.compiler.cpu.executable import Executable
+from pullback.compiler.cpu.image import Image
 from pullback.compiler.cpu.processor import Cpu, host
+from pullback.compiler.cpu.progress import Progress
 from pullback.compiler.cpu.routines.table import has_routine
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.timing import time_leaves
@@ -20,6 +24,7 @@ from pullback.compiler.loop_ir import (
     Effect,
     HostCall,
     Kernel,
+    MemoryPlan,
     Step,
     leaf_steps,
     walk,
@@ -66,8 +71,27 @@ def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Bl
     return graph, block, Schedule(block, plan_memory(block, cpu), arguments)
 
 
+class _Stages(NamedTuple):
+    """What the stages made of a graph."""
+
+    graph: Graph
+    block: Block
+    memory: MemoryPlan
+    starts: list[int]
+    image: Image
+
+
+def _compile(graph: Graph, in_place: Mapping[int, int]) -> _Stages:
+    progress = Progress()
+    with progress.shown(), _without_collection():
+        graph, block, schedule = plan(graph, in_place, host())
+        return _Stages(
+            graph, block, schedule.plan, schedule.starts, schedule.link(host(), progress)
+        )
+
+
 class Program:
-    """Native code for a graph.
+    """Native code for a graph. If the cache on disk has it, no stage runs until it is looked into.
 
     Args:
         graph: What to compute.
@@ -76,7 +100,6 @@ class Program:
             only after the last operation that can raise.
 
     Attributes:
-        graph: The graph after simplification, with the same inputs and outputs.
         arena_bytes: The memory for temporaries.
         run: Takes a tuple of the inputs, followed by a buffer for each output that is not in
             place. The caller vouches for shapes and dtypes. Inputs may have any strides and
@@ -86,14 +109,35 @@ class Program:
     """
 
     def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None) -> None:
-        in_place = in_place or {}
-        with _without_collection():
-            self.graph, self._block, schedule = plan(graph, in_place, host())
-        self._memory = schedule.plan
-        self.arena_bytes = schedule.plan.arena_bytes + schedule.plan.scratch_bytes
+        in_place = dict(in_place or {})
         self._fresh = [y for i, y in enumerate(graph.outputs) if i not in in_place]
-        self._executable = Executable(schedule, host(), len(graph.inputs) + len(self._fresh))
-        self.run = self._executable.run
+        self._made: _Stages | Callable[[], _Stages] = lambda: _compile(graph, in_place)
+        image = self._image(graph, in_place)
+        self.arena_bytes = image.sizes.arena_bytes + image.sizes.scratch_bytes
+        self.run = Executable(image).run
+
+    def _image(self, graph: Graph, in_place: Mapping[int, int]) -> Image:
+        cache = open_cache()
+        with _without_collection():
+            key = cache and program_key(graph, in_place, host())
+        if not (cache and key):
+            return self._stages.image
+        if (data := cache.read(key)) and (image := Image.from_bytes(data, host())):
+            return image
+        if not (image := self._stages.image).python:
+            cache.write(key, image.to_bytes())
+        return image
+
+    @property
+    def _stages(self) -> _Stages:
+        if callable(made := self._made):
+            made = self._made = made()
+        return made
+
+    @property
+    def graph(self) -> Graph:
+        """The graph after simplification, with the same inputs and outputs."""
+        return self._stages.graph
 
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         """Runs on these inputs, and returns new arrays for the outputs that are not in place."""
@@ -109,27 +153,29 @@ class Program:
         A loop or a branch is one step. It is followed by the fallbacks in it, or with `inside` by
         all its steps, which share its time among them. A while loop is timed for one turn.
         """
+        block = self._stages.block
         has_effects = any(
-            isinstance(x, HostCall) and x.equation.has_effect for x in leaf_steps(self._block)
+            isinstance(x, HostCall) and x.equation.has_effect for x in leaf_steps(block)
         )
         times = {} if inputs is None or has_effects else self._times(inputs)
         places = {equation: i for i, equation in enumerate(self.graph.equations)}
         reports = [
             _report(step, places, loop)._replace(seconds=times.get(step), depth=depth)
-            for step, depth, loop in _all_steps(self._block.steps)
+            for step, depth, loop in _all_steps(block.steps)
         ]
         return [x for x in reports if inside or not x.depth or x.kind == "numpy"]
 
     def _times(self, inputs: tuple[np.ndarray, ...]) -> dict[Step, float]:
         arrays = (*map(np.array, inputs), *(np.empty(y.shape, y.dtype) for y in self._fresh))
-        steps = self._block.steps
+        _, block, memory, starts, image = self._stages
+        steps = block.steps
         controls = [x for x, _, _ in _all_steps(steps) if isinstance(x, Control)]
-        times = time_leaves(self._block, self._memory, host(), arrays) if controls else {}
+        times = time_leaves(block, memory, host(), arrays) if controls else {}
         for control in reversed(controls):
-            times[control] = sum(times[x] for block in control.blocks for x in block.steps)
+            times[control] = sum(times[x] for inner in control.blocks for x in inner.steps)
         if all(control.kind != "while" for control in controls):
             # The real program may fuse a loop or share it among threads, so it sets the scale.
-            for step, seconds in zip(steps, self._executable.time_steps(arrays)):
+            for step, seconds in zip(steps, Executable(image).time_steps(arrays, starts)):
                 scale = seconds / (times.get(step) or 1)
                 times.update({x: times.get(x, 0) * scale for x, _, _ in _all_steps([step])})
                 times[step] = seconds

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pullback.compiler.cpu.builder import Function, Number, Vector
+from pullback.compiler.cpu.cores import usable_cores
 from pullback.compiler.cpu.elementwise import cast, emit
 from pullback.compiler.loop_ir import INDEX, Access, Buffer, Kernel, Product, op_cost, walk
 from pullback.core.ir import Shape
@@ -63,7 +63,7 @@ class Signature(NamedTuple):
 
     def tasks(self) -> int:
         """About how many parts the threads should share."""
-        most = _TASKS_PER_CORE * (os.cpu_count() or 1)
+        most = _TASKS_PER_CORE * usable_cores()
         cost = self.cost()
         return int(min(cost // _TASK_COST, most)) if self.threaded and cost >= _SHARED_COST else 1
 

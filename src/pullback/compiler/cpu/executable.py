@@ -1,89 +1,84 @@
-"""Running a schedule: the memory that each call needs, and the errors that it reports."""
+"""Running an image: the memory that each call needs, and the errors that it reports."""
 
 import itertools
 import time
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from pullback.compiler.cpu import runtime
+from pullback.compiler.cpu import arenas, runtime, threads
 from pullback.compiler.cpu.body import BAD_INDEX
-from pullback.compiler.cpu.processor import Cpu
-from pullback.compiler.cpu.schedule import Schedule
-from pullback.compiler.cpu.threads import get_num_threads
+from pullback.compiler.cpu.image import Image
 
+_LINE = 64
 
-class _Frame(NamedTuple):
-    """The state and the arena of one call at a time."""
-
-    threads: int
-    generation: int
-    address: int
-    words: np.ndarray
-    arena: np.ndarray
+Arrays = tuple[np.ndarray, ...]
+Entrance = Callable[[np.ndarray, Arrays], int]
 
 
 class Executable:
-    """A schedule that can run. Making one compiles its kernels to machine code."""
+    """An image that can run. In a call's arena lie its frame, its temporaries and its scratch."""
 
-    def __init__(self, schedule: Schedule, cpu: Cpu, arguments: int) -> None:
-        self._schedule, self._arguments = schedule, arguments
-        self._words = schedule.link(cpu)
-        self._enter = runtime.runtime().enter
-        self._idle: list[_Frame] = []
+    def __init__(self, image: Image) -> None:
+        self._image, self._words = image, image.linked()
+        # One value, since other threads may replace it: when it was made, the bytes that a call
+        # then needs, the way into the runtime, and the claim on those bytes.
+        self._setup: tuple[Any, ...] = (None,) * 4
 
-    def run(self, arrays: tuple[np.ndarray, ...]) -> None:
+    def run(self, arrays: Arrays) -> None:
+        era, size, enter, claim = self._setup
+        if era is not threads.era:
+            era, size, enter, claim = self._setup = self._set_up(self._words)
+        idle = arenas.idle
         try:
-            frame = self._idle.pop()
+            arena = idle.pop()
         except IndexError:
-            frame = self._new_frame()
-        if frame.threads != get_num_threads() or frame.generation != runtime.generation:
-            frame = self._new_frame()
+            arena = claim.new_arena()
+        if len(arena) < size:
+            arena = claim.new_arena()
         try:
-            if len(arrays) != self._arguments or type(arrays) is not tuple:
-                raise TypeError(f"The program takes a tuple of {self._arguments} arrays.")
-            if status := self._enter(frame.address, arrays):
-                self._recover(frame, arrays, status)
+            if status := enter(arena, arrays):
+                self._recover(enter, arena, arrays, status)
         finally:
-            self._idle.append(frame)
+            idle.append(arena)
 
-    def _recover(self, frame: _Frame, arrays: tuple[np.ndarray, ...], status: int) -> None:
+    def _recover(self, enter: Entrance, arena: np.ndarray, arrays: Arrays, status: int) -> None:
         if status == runtime.BAD_LAYOUT:
-            status = self._enter(frame.address, _plain(arrays))
+            count = self._image.sizes.arguments
+            if type(arrays) is not tuple or len(arrays) != count:
+                raise TypeError(f"The program takes a tuple of {count} arrays.")
+            status = enter(arena, _plain(arrays))
         if status == BAD_INDEX:
-            raise IndexError(f"index {frame.words[1]} is out of bounds for size {frame.words[2]}")
+            _, index, size = arena[:24].view(np.int64)
+            raise IndexError(f"index {index} is out of bounds for size {size}")
         assert not status
 
-    def _new_frame(self) -> _Frame:
-        schedule, threads = self._schedule, get_num_threads()
-        plan = schedule.plan
-        arena, start = runtime.pages(plan.arena_bytes + threads * plan.scratch_bytes)
-        words = np.zeros(runtime.FRAME_SLOTS + schedule.slots, np.int64)
-        words[runtime.FRAME_POOL] = runtime.pool(threads)
-        words[runtime.FRAME_SCHEDULE] = self._words.ctypes.data
-        words[runtime.FRAME_COUNT] = self._arguments
-        words[runtime.FRAME_SLOTS + schedule.arena_slot] = start
-        words[runtime.FRAME_SLOTS + schedule.scratch_slot] = start + plan.arena_bytes
-        return _Frame(threads, runtime.generation, words.ctypes.data, words, arena)
+    def _set_up(self, words: np.ndarray) -> tuple[object, int, Entrance, arenas.Claim]:
+        era, count, sizes = threads.era, threads.get_num_threads(), self._image.sizes
+        temporaries = -(-8 * (runtime.FRAME_SLOTS + sizes.slots) // _LINE) * _LINE
+        scratch = temporaries + sizes.arena_bytes
+        size = scratch + count * sizes.scratch_bytes
+        enter = runtime.entrance(words, count, sizes.arguments, temporaries, scratch)
+        return era, size, enter, arenas.Claim(size)
 
-    def time_steps(self, arrays: tuple[np.ndarray, ...]) -> list[float]:
-        """Runs the outermost steps one at a time, and returns the median seconds of each."""
-        frame, arrays, starts = self._new_frame(), _plain(arrays), self._schedule.starts
+    def time_steps(self, arrays: Arrays, starts: Sequence[int]) -> list[float]:
+        """Runs the words between each two `starts` in turn, and returns their median seconds."""
         parts = [
             np.append(self._words[i:j], [runtime.STOP] * 4) for i, j in itertools.pairwise(starts)
         ]
-        addresses = [part.ctypes.data for part in parts]
+        setups, arrays = list(map(self._set_up, parts)), _plain(arrays)
+        arena = arenas.pages(max((size for _, size, _, _ in setups), default=0))[0]
         rounds, deadline = [], time.perf_counter() + 0.3
         while len(rounds) < 2 or (len(rounds) < 21 and time.perf_counter() < deadline):
             rounds.append([])
-            for address in addresses:
-                frame.words[runtime.FRAME_SCHEDULE] = address
+            for _, _, enter, _ in setups:
                 start = time.perf_counter()
-                status = self._enter(frame.address, arrays)
+                status = enter(arena, arrays)
                 rounds[-1].append(time.perf_counter() - start)
-                self._recover(frame, arrays, status)
+                self._recover(enter, arena, arrays, status)
         return np.median(rounds[1:], axis=0).tolist()
 
 
-def _plain(arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+def _plain(arrays: Arrays) -> Arrays:
     return tuple([np.require(array, requirements=("C", "A", "E")) for array in arrays])

@@ -1,15 +1,16 @@
-"""The processor that code is made for, and LLVM's part in making it."""
+"""The processor that code is made for."""
 
 import functools
 import os
 import platform
-import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from pullback.compiler.cpu import machine_code
+from pullback.compiler.cpu.cores import usable_cores
 from pullback.compiler.cpu.elementwise import has_arithmetic
 from pullback.compiler.target import Caches
 
@@ -17,21 +18,6 @@ from pullback.compiler.target import Caches
 _CACHES = Caches(
     line=64, near=32 << 10, panel=64 << 10, rows=320 << 10, shared=64 << 10, resident=3 << 20
 )
-
-_lock = threading.Lock()  # LLVM's global context is not thread-safe
-
-
-def _new_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _lock.acquire(),
-        after_in_parent=lambda: _lock.release(),
-        after_in_child=_new_lock,
-    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,7 @@ class Cpu:
 
     @property
     def cores(self) -> int:
-        return min(os.cpu_count() or 1, 64)
+        return min(usable_cores(), 64)
 
     @property
     def is_x86(self) -> bool:
@@ -67,44 +53,16 @@ class Cpu:
         height, width, cycles = _best_tile(rows, -(-columns // lanes), self.registers)
         return height, width * lanes, cycles
 
-    def machine(self) -> llvm.TargetMachine:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        target = llvm.Target.from_triple(self.triple)
-        # Never level 0: its instruction selector folds scalar loads into wider ones, which overrun.
-        return target.create_target_machine(self.name, self.features, opt=2, jit=True)
-
-    def _parse(self, source: str, machine: llvm.TargetMachine) -> llvm.ModuleRef:
-        """The code is already vectorized, so the one pass it needs puts variables in registers."""
-        module = llvm.parse_assembly(source)
-        module.triple, module.data_layout = self.triple, str(machine.target_data)
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(0)))
-        return module
-
     def assembly(self, source: str) -> str:
         """The code as text, for any instruction set."""
-        with _lock:
-            llvm.initialize_all_targets()
-            llvm.initialize_all_asmprinters()
-            machine = self.machine()
-            module = self._parse(source, machine)
-            module.verify()
-            return machine.emit_assembly(module)
+        return machine_code.assembly(source, self)
 
     def compile(self, sources: Iterable[str], names: Sequence[str]) -> tuple[list[int], object]:
-        """The addresses of these functions, and an object that keeps their code alive."""
-        with _lock:
-            machine = self.machine()
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-            for source in sources:
-                with self._parse(source, machine) as module:  # only its machine code is kept
-                    engine.add_object_file(
-                        llvm.ObjectFileRef.from_data(machine.emit_object(module))
-                    )
-            engine.finalize_object()
-            return [engine.get_function_address(name) for name in names], engine
+        """The addresses of these names, and an object that keeps their code alive.
+
+        The code is cached by its text, so that should name what it uses and hold no address.
+        """
+        return machine_code.load(machine_code.object_code(sources, self), names, self)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -2,9 +2,11 @@
 ; runtime.py fills in the placeholders, and describes the schedule.
 
 ; A frame is the state of one call: a status with two details, the work left before the next look
-; for Ctrl-C, the pool, the schedule, the number of arrays passed, a stack for saved values with
-; its height and its room in bytes, and then the slots.
-%Frame = type { i64, i64, i64, i64, ptr, ptr, i64, ptr, i64, i64, [0 x i64] }
+; for Ctrl-C, a stack for saved values with its height and its room in bytes, and then the slots.
+%Frame = type { i64, i64, i64, i64, ptr, i64, i64, [0 x i64] }
+; An entrance is the same for every call: the schedule, the pool, the number of arrays passed, and
+; how far from the frame the temporaries and the scratch space lie.
+%Entrance = type { ptr, ptr, i64, i64, i64 }
 ; A seat is one thread's chunks, as (end << 32 | next), its sleep flag and its lock. A pool is the
 ; job, a count of the chunks done, and a flag for being in use, each on its own cache line.
 %Seat = type { i64, i64, ptr, [13 x i64] }
@@ -23,19 +25,40 @@ declare void @PyThread_release_lock(ptr)
 declare ptr @PyMem_RawRealloc(ptr, i64)
 declare void @PyMem_RawFree(ptr)
 declare ptr @PyErr_NoMemory()
+declare ptr @PyErr_Occurred()
+declare ptr @PyLong_FromLongLong(i64)
 declare i32 @yield_processor()
+@pullback_float = external global i8
+@pullback_tuple = external global i8
+@pullback_ndarray = external global i8
 
-; Python calls this with the GIL. It reads each array's address out of the array object itself,
-; and takes a Python float for a 0-d array.
-define i64 @enter(ptr %frame, ptr %tuple) {
+; A built-in function of an arena and a tuple, whose `self` is an array that holds an entrance. It
+; reads each array's address out of the array object itself, and takes a Python float for a 0-d
+; array. It returns the status, unless an exception is set.
+define ptr @enter(ptr %self, ptr %given, i64 %two) {
 start:
-  %count.at = getelementptr %Frame, ptr %frame, i64 0, i32 6
+  %entrance.at = getelementptr i8, ptr %self, i64 $object_header
+  %entrance = load ptr, ptr %entrance.at
+  %count.at = getelementptr %Entrance, ptr %entrance, i64 0, i32 2
   %count = load i64, ptr %count.at
-  %slots = getelementptr %Frame, ptr %frame, i64 0, i32 10
+  %arena = load ptr, ptr %given
+  %frame.at = getelementptr i8, ptr %arena, i64 $object_header
+  %frame = load ptr, ptr %frame.at
+  %slots = getelementptr %Frame, ptr %frame, i64 0, i32 7
+  %tuple.at = getelementptr ptr, ptr %given, i64 1
+  %tuple = load ptr, ptr %tuple.at
   %items = getelementptr i8, ptr %tuple, i64 $tuple_items
-  br label %next
+  %length.at = getelementptr i8, ptr %tuple, i64 $object_header
+  %kind.at = getelementptr ptr, ptr %length.at, i64 -1
+  %kind = load ptr, ptr %kind.at
+  %is.tuple = icmp eq ptr %kind, @pullback_tuple
+  br i1 %is.tuple, label %measure, label %refuse
+measure:
+  %length = load i64, ptr %length.at
+  %fits = icmp eq i64 %length, %count
+  br i1 %fits, label %next, label %refuse
 next:
-  %i = phi i64 [0, %start], [%i.next, %bind]
+  %i = phi i64 [0, %measure], [%i.next, %bind]
   %more = icmp ult i64 %i, %count
   br i1 %more, label %look, label %go
 look:
@@ -43,12 +66,12 @@ look:
   %item = load ptr, ptr %item.at
   %fields = getelementptr i8, ptr %item, i64 $object_header
   %type.p = getelementptr i64, ptr %fields, i64 -1
-  %type = load i64, ptr %type.p
-  %is.array = icmp eq i64 %type, $ndarray_type
+  %type = load ptr, ptr %type.p
+  %is.array = icmp eq ptr %type, @pullback_ndarray
   br i1 %is.array, label %layout, label %other
 other:
   %number = ptrtoint ptr %fields to i64
-  %is.float = icmp eq i64 %type, $float_type
+  %is.float = icmp eq ptr %type, @pullback_float
   br i1 %is.float, label %bind, label %refuse
 layout:
   %data.p = getelementptr i64, ptr %fields, i64 0
@@ -65,35 +88,56 @@ bind:
   store i64 %address, ptr %slot
   br label %next
 refuse:
-  ret i64 $bad_layout
+  %refusal = call ptr @PyLong_FromLongLong(i64 $bad_layout)
+  ret ptr %refusal
 go:
-  store i64 0, ptr %frame
-  %pool.at = getelementptr %Frame, ptr %frame, i64 0, i32 4
+  store [7 x i64] [i64 0, i64 0, i64 0, i64 $poll_interval, i64 0, i64 0, i64 0], ptr %frame
+  store i64 0, ptr %slots
+  %last.slot = getelementptr i64, ptr %slots, i64 %count
+  %temporaries.p = getelementptr %Entrance, ptr %entrance, i64 0, i32 3
+  %temporaries.offset = load i64, ptr %temporaries.p
+  %temporaries = getelementptr i8, ptr %frame, i64 %temporaries.offset
+  %temporaries.slot = getelementptr i64, ptr %last.slot, i64 1
+  store ptr %temporaries, ptr %temporaries.slot
+  %scratch.p = getelementptr %Entrance, ptr %entrance, i64 0, i32 4
+  %scratch.offset = load i64, ptr %scratch.p
+  %scratch = getelementptr i8, ptr %frame, i64 %scratch.offset
+  %scratch.slot = getelementptr i64, ptr %last.slot, i64 2
+  store ptr %scratch, ptr %scratch.slot
+  %schedule = load ptr, ptr %entrance
+  %pool.at = getelementptr %Entrance, ptr %entrance, i64 0, i32 1
   %pool = load ptr, ptr %pool.at
-  %schedule.at = getelementptr %Frame, ptr %frame, i64 0, i32 5
-  %schedule = load ptr, ptr %schedule.at
   %state = call ptr @PyEval_SaveThread()
   call void @run(ptr %frame, ptr %schedule, ptr %slots, ptr %pool)
   call void @PyEval_RestoreThread(ptr %state)
   %status = load i64, ptr %frame
-  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 7
+  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 4
   %stack = load ptr, ptr %stack.at
-  store { ptr, i64, i64 } zeroinitializer, ptr %stack.at
   %has.stack = icmp ne ptr %stack, null
   br i1 %has.stack, label %free, label %end
 free:
   call void @PyMem_RawFree(ptr %stack)
   br label %end
 end:
-  ret i64 %status
+  %is.fine = icmp eq i64 %status, 0
+  br i1 %is.fine, label %report, label %ask
+ask:
+  %exception = call ptr @PyErr_Occurred()
+  %is.quiet = icmp eq ptr %exception, null
+  br i1 %is.quiet, label %report, label %raise
+report:
+  %result = call ptr @PyLong_FromLongLong(i64 %status)
+  ret ptr %result
+raise:
+  ret ptr null
 }
 
 ; Gives the stack room for twice its height, or raises MemoryError.
 define void @grow(ptr %frame) {
 start:
-  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 7
-  %top.at = getelementptr %Frame, ptr %frame, i64 0, i32 8
-  %room.at = getelementptr %Frame, ptr %frame, i64 0, i32 9
+  %stack.at = getelementptr %Frame, ptr %frame, i64 0, i32 4
+  %top.at = getelementptr %Frame, ptr %frame, i64 0, i32 5
+  %room.at = getelementptr %Frame, ptr %frame, i64 0, i32 6
   %old = load ptr, ptr %stack.at
   %top = load i64, ptr %top.at
   %twice = shl i64 %top, 1
@@ -235,7 +279,7 @@ stop:
 }
 
 ; A kernel that calls the Python function args[0] with the address of its arguments. An exception
-; stays set, and ctypes raises it when `enter` returns.
+; stays set, and Python raises it when `enter` returns.
 define void @python(ptr %args, i64 %chunk, i64 %thread) {
   %gil = call i32 @PyGILState_Ensure()
   %function = load ptr, ptr %args

@@ -1,7 +1,8 @@
 """Loads runtime.ll, and keeps the thread pool.
 
 A schedule is an array of 64-bit words, and it addresses memory through slots. Slot 0 holds zero,
-and those after it hold the addresses of the arrays passed. Its instructions are:
+and those after it hold the addresses of the arrays passed, of the temporaries and of the scratch
+space. Its instructions are:
 
     CALL kernel, chunks, count, then `count` pairs (slot, offset) that make the arguments
     SET slot, base slot, offset, index slot, scale     slot = base + offset + index * scale
@@ -14,37 +15,54 @@ and those after it hold the addresses of the arrays passed. Its instructions are
 import ctypes
 import functools
 import importlib.resources
-import mmap
 import os
 import string
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from pullback.compiler.cpu.arenas import pages
 from pullback.compiler.cpu.processor import Cpu, host
+from pullback.compiler.cpu.threads import begin_era
 
 STOP, CALL, SET, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL = range(6)
 BAD_LAYOUT, RAISED = 1, 3  # statuses, with body.BAD_INDEX
-FRAME_BUDGET, FRAME_POOL, FRAME_SCHEDULE, FRAME_COUNT = 3, 4, 5, 6
-FRAME_STACK, FRAME_TOP, FRAME_ROOM, FRAME_SLOTS = 7, 8, 9, 10
+FRAME_BUDGET, FRAME_STACK, FRAME_TOP, FRAME_ROOM, FRAME_SLOTS = 3, 4, 5, 6, 7
 POLL_INTERVAL = 200_000_000  # in additions: some tens of milliseconds
 MAX_ARGUMENTS = 1024
-_LARGE_PAGE = 2 << 20
 _POOL_WORDS, _SEAT_WORDS = 64, 16
 
 _PYTHON_API = (
     "PyEval_SaveThread", "PyEval_RestoreThread", "PyGILState_Ensure", "PyGILState_Release",
     "PyErr_CheckSignals", "PyObject_CallOneArg", "PyLong_FromVoidPtr", "Py_DecRef",
     "PyThread_acquire_lock", "PyThread_release_lock",
-    "PyMem_RawRealloc", "PyMem_RawFree", "PyErr_NoMemory",
+    "PyMem_RawRealloc", "PyMem_RawFree", "PyErr_NoMemory", "PyErr_Occurred", "PyLong_FromLongLong",
 )  # fmt: skip
+_METH_FASTCALL = 0x80
+
+
+class _Method(ctypes.Structure):
+    """Python's `PyMethodDef`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_Method), ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
 class Runtime(NamedTuple):
-    enter: Any  # (frame address, tuple of arrays) -> status
+    enter: _Method
     python: int  # the addresses of the runtime's own kernels, and of a worker's loop
     turn: int
     worker: int
@@ -62,8 +80,6 @@ def source(cpu: Cpu) -> str:
         else "call void @llvm.aarch64.hint(i32 1)",
         tuple_items=tuple.__basicsize__,
         object_header=object.__basicsize__,
-        float_type=id(float),
-        ndarray_type=id(np.ndarray),
         max_arguments=MAX_ARGUMENTS + 2,
         poll_interval=POLL_INTERVAL,
         spins=8192,
@@ -85,6 +101,8 @@ def _address(function: Any) -> int:
 def runtime() -> Runtime:
     for name in _PYTHON_API:
         llvm.add_symbol(name, _address(ctypes.pythonapi[name]))
+    for kind in (float, tuple, np.ndarray):
+        llvm.add_symbol(f"pullback_{kind.__name__}", id(kind))
     give_way = (
         ctypes.windll.kernel32.SwitchToThread
         if sys.platform == "win32"
@@ -94,21 +112,23 @@ def runtime() -> Runtime:
     (enter, *addresses), code = host().compile(
         [source(host())], ["enter", "python", "turn", "worker", "poll_signals", "grow"]
     )
-    for name, i in (("python", 0), ("poll", 3), ("grow", 4)):  # for `small_loop_code`
+    for name, i in (("python", 0), ("poll", 3), ("grow", 4)):  # for small loops and routines
         llvm.add_symbol(f"pullback_{name}", addresses[i])
-    call = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.py_object)(enter)
-    _forever.append(code)
-    return Runtime(call, addresses[0], addresses[1], addresses[2], code)
+    method = _Method(b"enter", enter, _METH_FASTCALL, None)
+    _forever.append((code, method))
+    return Runtime(method, addresses[0], addresses[1], addresses[2], code)
 
 
-def pages(size: int) -> tuple[np.ndarray, int]:
-    """Zeroed bytes on whole pages, and their address. Large pages spare many TLB misses."""
-    alignment = _LARGE_PAGE if size >= _LARGE_PAGE // 4 else mmap.PAGESIZE
-    rounded = -(-size // alignment) * alignment
-    # NumPy asks for large pages from two of them on. They cost nothing until touched.
-    raw = np.zeros(max(rounded + alignment, 2 * alignment), np.uint8)
-    start = -raw.ctypes.data % alignment
-    return raw[start : start + size], raw.ctypes.data + start
+def entrance(
+    words: np.ndarray, threads: int, arguments: int, temporaries: int, scratch: int
+) -> Callable[[np.ndarray, tuple[np.ndarray, ...]], int]:
+    """A function from an arena and the arrays to a status. `words` must outlive it.
+
+    The last two are offsets into the arena, which begins with the frame. The function is a
+    built-in one, since a call through ctypes would take longer than a small program.
+    """
+    fields = np.array([words.ctypes.data, pool(threads), arguments, temporaries, scratch], np.int64)
+    return _new_builtin(runtime().enter, fields, None)
 
 
 _forever: list[object] = []  # what the workers use: they outlive the interpreter's own cleanup
@@ -143,13 +163,12 @@ def _start_pool(threads: int) -> int:
 
 
 def _forget_pools() -> None:
-    """A forked process has none of the workers. `generation` tells frames that they are stale."""
-    global _pools_lock, generation
+    """A forked process has none of the workers."""
+    global _pools_lock
     _pools.clear()
     _pools_lock = threading.Lock()
-    generation += 1
+    begin_era()
 
 
-generation = 0
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_pools)

@@ -10,7 +10,9 @@ import numpy as np
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.body import Signature, signature
 from pullback.compiler.cpu.codegen import Source, compile_kernels
+from pullback.compiler.cpu.image import FIRST_KERNEL, TURN, WORDS, Image, Sizes
 from pullback.compiler.cpu.processor import Cpu
+from pullback.compiler.cpu.progress import Progress
 from pullback.compiler.cpu.routines.table import compile_routine, has_routine
 from pullback.compiler.cpu.runtime import CALL, JUMP_IF_DIFFERENT, JUMP_UNLESS, POLL, SET, STOP
 from pullback.compiler.cpu.small_loops import CALL_COST, Argument, as_one_function
@@ -38,17 +40,22 @@ Address = tuple[int, int]  # a slot, and an offset in bytes
 _THREADED_COST = 1_000_000  # of a whole program: less is over before other threads could help
 
 
+class _InConstant(int):
+    """An address that knows which array it lies in."""
+
+    array: np.ndarray
+
+
 class Schedule:
     """A program's words, with everything that they point to.
 
     Attributes:
-        words: The instructions.
-        starts: Where each step of the outermost block begins in them, and where the last ends.
+        starts: Where each step of the outermost block begins in the words, and where the last ends.
         kernels: The signature of each kernel, and of each small loop.
     """
 
     def __init__(self, block: Block, plan: MemoryPlan, arguments: int) -> None:
-        self.plan = plan
+        self.plan, self._arguments = plan, arguments
         self.arena_slot, self.scratch_slot, self.slots = arguments + 1, arguments + 2, arguments + 3
         self.kernels: list[Source] = []
         self.starts = [0]
@@ -57,7 +64,7 @@ class Schedule:
         self._turns: list[int] = []  # and each parallel loop's schedule
         self._host_calls: list[tuple[int, HostCall, list[int]]] = []  # with a routine's arguments
         self._windows: dict[Buffer, int] = {}
-        self._kept: list[object] = []
+        self._python: list[object] = []  # what the words point to by its address in this process
         self._in_parallel, self._depth = False, 0
         cost = 0.0
         for step in block.steps:
@@ -69,26 +76,40 @@ class Schedule:
             ]
         self._words += [STOP, 0, 0, 0]
 
-    def link(self, cpu: Cpu) -> np.ndarray:
-        """Compiles the kernels, and returns the finished words."""
+    def link(self, cpu: Cpu, progress: Progress) -> Image:
+        """Compiles the kernels, and finishes the words. It uses the schedule up."""
         runtime.runtime()  # small loops call its functions by name
-        natives = compile_kernels(self.kernels, cpu)
-        words = np.array(self._words, np.int64)
+        natives = compile_kernels(self.kernels, cpu, progress)
+        targets = {kernel: i for i, kernel in enumerate(natives, FIRST_KERNEL)}
+        words, pointers = np.array(self._words, np.int64), []
         for at, kernel in zip(self._calls, self.kernels):
-            words[at] = natives[kernel].address
-            if natives[kernel].chunks != 1:
-                words[at + 1] = natives[kernel].chunks
+            pointers.append((at, targets[kernel]))
+            if (chunks := natives[kernel].code.chunks) != 1:
+                words[at + 1] = chunks
         for at in self._turns:
-            words[at] = words.ctypes.data + 8 * self._words[at]
-            words[at + 2] = self.slots
+            pointers += [(at - 4, TURN), (at, WORDS)]
+            words[at], words[at + 2] = 8 * self._words[at], self.slots
+        constants: dict[int, tuple[int, np.ndarray]] = {}
+        for at, word in enumerate(self._words):
+            if type(word) is _InConstant:
+                target = FIRST_KERNEL + len(natives) + len(constants)
+                pointers.append((at, constants.setdefault(id(word.array), (target, word.array))[0]))
+                words[at] -= word.array.ctypes.data
         for at, step, numbers in self._host_calls:
             if has_routine(step.equation, cpu):
+                progress.stage = step.equation.primitive.name
                 routine, arguments = compile_routine(step, cpu), np.array(numbers, np.int64)
                 words[at], words[at + 4] = routine.address, arguments.ctypes.data
-                self._kept += [routine, arguments]
-        self._kept.append(natives)
+                self._python += [routine, arguments]
         self._words, self._calls, self._host_calls = [], [], []
-        return words
+        return Image(
+            Sizes(self._arguments, self.slots, self.plan.arena_bytes, self.plan.scratch_bytes),
+            words,
+            np.array(pointers, np.int64).reshape(-1, 2),
+            list(natives.values()),
+            [array for _, array in constants.values()],
+            self._python,
+        )
 
     def _address(self, buffer: Buffer, elements: int = 0) -> Address:
         offset = elements * buffer.dtype.itemsize
@@ -99,8 +120,9 @@ class Schedule:
         if buffer.argument is not None:
             return buffer.argument + 1, offset
         if buffer.constant is not None:
-            self._kept.append(buffer.constant)
-            return 0, buffer.constant.ctypes.data + offset
+            address = _InConstant(buffer.constant.ctypes.data + offset)
+            address.array = buffer.constant
+            return 0, address
         if buffer in self.plan.scratch:
             return self.scratch_slot, self.plan.scratch[buffer] + offset
         return self.arena_slot, self.plan.arena[buffer] + offset
@@ -155,8 +177,8 @@ class Schedule:
     def _passed(self, x: Argument) -> Address:
         if isinstance(x, Effect):
             check = x.source
-            self._kept.append(lambda _: check.primitive.evaluate(np.True_, **check.params))
-            return 0, id(self._kept[-1])
+            self._python.append(lambda _: check.primitive.evaluate(np.True_, **check.params))
+            return 0, id(self._python[-1])
         return self._address(x) if isinstance(x, Buffer) else (0, 0)  # `link` fills in a kernel
 
     def _host_call(self, step: HostCall) -> None:
@@ -164,7 +186,7 @@ class Schedule:
         accesses = [x for x in (*step.inputs, *step.outputs) if type(x) is Access]
         addresses = [self._address(access.buffer, access.offset) for access in accesses]
         function = _numpy_caller(step, addresses)
-        self._kept.append(function)
+        self._python.append(function)
         self._host_calls.append((len(self._words) + 1, step, [id(function), *chain(*addresses)]))
         self._call(runtime.runtime().python, 1, [(0, id(function))])
 
@@ -210,7 +232,7 @@ class Schedule:
         if self._is_shared_out(step):
             numbers = (len(self._words) + 18, 0, turn, self.scratch_slot, self.plan.scratch_bytes)
             self._turns.append(len(self._words) + 5)
-            self._call(runtime.runtime().turn, step.count, [(0, number) for number in numbers])
+            self._call(0, step.count, [(0, number) for number in numbers])
             skip = self._jump(JUMP_IF_DIFFERENT, 0, 1)
             self._in_parallel = True
             cost = self._one_turn(step, turn)

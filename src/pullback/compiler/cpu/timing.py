@@ -10,6 +10,7 @@ import numpy as np
 
 from pullback.compiler.cpu.executable import Executable
 from pullback.compiler.cpu.processor import Cpu, host
+from pullback.compiler.cpu.progress import Progress
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.loop_ir import Block, Control, Effect, MemoryPlan, Step, leaf_steps
 
@@ -89,7 +90,7 @@ def time_leaves(
 ) -> dict[Step, float]:
     """The median seconds of each step that holds no others, over all its turns."""
     schedule = _TimedSchedule(block, plan, len(arrays))
-    run = Executable(schedule, cpu, len(arrays)).run
+    run = Executable(schedule.link(cpu, Progress())).run
     rounds, deadline = [], time.perf_counter() + 0.3
     while len(rounds) < 2 or (len(rounds) < 21 and time.perf_counter() < deadline):
         schedule.tally[...] = 0

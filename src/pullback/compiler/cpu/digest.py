@@ -1,0 +1,142 @@
+"""The key of a whole program in the cache: a digest of all that the compiler's stages can read."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import os
+import struct
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+import scipy
+
+from pullback.compiler import cpu as back_end
+from pullback.compiler.cpu.disk import key_of
+from pullback.compiler.cpu.machine_code import RECIPE
+from pullback.compiler.cpu.processor import Cpu
+from pullback.core.ir import Equation, Graph, Var
+from pullback.core.primitive import Primitive
+
+_PACKAGE = Path(__file__).parents[2]
+_IMPORT_SECONDS = 10  # some modules are read before `IMPORTED_AT` is taken
+_MOST_CONSTANTS = 16 << 20  # bytes: each stored program has a copy of its own
+_PLAIN = frozenset({type(None), type(...), bool, int, str, bytes, range})
+_FIELDS = [field.name for field in dataclasses.fields(Equation) if field.name != "line"]
+
+
+class _NoDigest(Exception):
+    """Something cannot be told apart by its contents, as a user's function cannot."""
+
+
+def program_key(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> str | None:
+    """Equal keys mean equal programs, in any process. None if there is no such key."""
+    try:
+        described = _Describer().describe(graph)
+        return key_of(_compiler(), cpu, cpu.cores, cpu.caches, list(in_place.items()), described)
+    except (_NoDigest, OSError):
+        return None
+
+
+class _Describer:
+    """Turns a graph into plain values. It takes only the exact types that it knows."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[int, int] = {}  # of what has an identity, in order of appearance
+        self._constant_bytes = 0
+
+    def describe(self, x: Any) -> Any:
+        kind, each = type(x), self.describe
+        if kind in _PLAIN:
+            return x
+        if kind is Var or kind is Graph or kind is np.ndarray:
+            if id(x) in self._numbers:
+                return ["again", self._numbers[id(x)]]
+            self._numbers[id(x)] = len(self._numbers)
+            return self._first_sight(x)
+        if kind is tuple:
+            return tuple(map(each, x))
+        if kind is list:
+            return ["list", *map(each, x)]
+        if kind is dict:
+            return ["dict", *[(each(key), each(value)) for key, value in x.items()]]
+        if kind is Equation:
+            return ["equation", *[each(getattr(x, name)) for name in _FIELDS]]
+        if isinstance(x, Primitive) and _is_our_own(x):
+            return ["primitive", x.name]
+        if kind is float or kind is complex:  # NaNs have signs
+            return [kind.__name__, struct.pack("dd", x.real, x.imag)]
+        if kind is slice:
+            return ["slice", each(x.start), each(x.stop), each(x.step)]
+        if isinstance(x, np.dtype):
+            return ["dtype", _dtype(x)]
+        if isinstance(x, np.generic) and kind is x.dtype.type:
+            return ["scalar", _dtype(x.dtype), x.tobytes()]
+        if isinstance(x, tuple) and hasattr(x, "_fields") and _is_our_module(kind.__module__):
+            return ["named", kind.__module__, kind.__qualname__, *map(each, x)]
+        raise _NoDigest
+
+    def _first_sight(self, x: Var | Graph | np.ndarray) -> list[Any]:
+        if isinstance(x, Var):
+            return ["var", x.shape, _dtype(x.dtype)]
+        if isinstance(x, Graph):
+            return ["graph", *[self.describe(getattr(x, f.name)) for f in dataclasses.fields(x)]]
+        self._constant_bytes += x.nbytes
+        if self._constant_bytes > _MOST_CONSTANTS:
+            raise _NoDigest
+        return ["array", x.shape, x.strides, _dtype(x.dtype), hashlib.sha256(x.tobytes()).digest()]
+
+
+@functools.cache
+def _dtype(dtype: np.dtype) -> str:
+    if dtype.hasobject or dtype.fields is not None:
+        raise _NoDigest
+    return f"{dtype.str} {dtype.name}"
+
+
+def _is_our_module(name: str) -> bool:
+    return name.startswith("pullback.")
+
+
+@functools.cache
+def _is_our_own(primitive: Primitive) -> bool:
+    """Whether its rules are in Pullback's source, so that its name says all about it."""
+    return primitive in _own_primitives(len(sys.modules))
+
+
+@functools.lru_cache(maxsize=1)
+def _own_primitives(modules_imported: int) -> set[Primitive]:
+    """Those that our modules name, or wrap in a function, as the elementwise families do."""
+    modules = [module for name, module in sys.modules.copy().items() if _is_our_module(name)]
+    found = [x for module in modules for x in getattr(module, "__dict__", {}).copy().values()]
+    cells = [cell for x in found if type(x) is FunctionType for cell in x.__closure__ or ()]
+    for cell in cells:
+        with contextlib.suppress(ValueError):  # it is empty
+            found.append(cell.cell_contents)
+    return {x for x in found if issubclass(type(x), Primitive)}
+
+
+def _compiler() -> str:
+    """A digest of the compiler. Source that changed after it was imported is not what runs."""
+    digest, paths = _installed()
+    changes = (max(status.st_mtime, status.st_ctime) for status in map(os.stat, paths))
+    if not paths or max(changes) > back_end.IMPORTED_AT - _IMPORT_SECONDS:
+        raise _NoDigest
+    return digest
+
+
+@functools.cache
+def _installed() -> tuple[str, list[str]]:
+    """NumPy and SciPy are part of the compiler, since they fold its constants."""
+    paths = sorted(_PACKAGE.rglob("*.py"))
+    paths += sorted(_PACKAGE.rglob("*.ll")) if paths else []
+    sources = [
+        (path.relative_to(_PACKAGE).as_posix(), hashlib.sha256(path.read_bytes()).digest())
+        for path in paths
+    ]
+    versions = sys.version, np.__version__, scipy.__version__, RECIPE
+    return key_of(versions, sources), list(map(str, paths))
