@@ -66,7 +66,7 @@ class _Shared:
     names: Iterator[int] = field(default_factory=itertools.count)
     heap_bytes: int = 0
     doubts: dict[tuple[int, int], str] = field(default_factory=dict)  # by lanes and bytes of each
-    tables: list[np.ndarray] = field(default_factory=list)
+    tables: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Code(Function):
@@ -141,17 +141,16 @@ class Code(Function):
         return self.emit(f"getelementptr i8, ptr %heap, i64 {start}")
 
     def table(self, numbers: np.ndarray) -> str:
-        """The address of constants."""
-        self.tables.append(np.ascontiguousarray(numbers))
-        return self.address(self.tables[-1].ctypes.data)
+        """The address of constants. It is put in a variable once the code has been loaded."""
+        name = f"table{len(self.tables)}"
+        self.tables[name] = np.ascontiguousarray(numbers)
+        self.declarations.add(f"@{name} = global ptr null")
+        return self.emit(f"load ptr, ptr @{name}, !invariant.load !{{}}")
 
     @property
-    def tables(self) -> list[np.ndarray]:
-        """They must live as long as the machine code."""
+    def tables(self) -> dict[str, np.ndarray]:
+        """By the name of each one's variable. They must live as long as the machine code."""
         return self._shared.tables
-
-    def address(self, address: int) -> str:
-        return self.emit(f"inttoptr i64 {address} to ptr")
 
     # Giving up
 
@@ -181,8 +180,8 @@ class Code(Function):
             onward, is_failed = self.fresh(), self.any(bits.compare("ne", 0))
             self.lines += [f"br i1 {is_failed}, label %give.up, label %{onward}", f"{onward}:"]
 
-    def module(self, name: str, python: int) -> str:
-        """The finished LLVM IR. `python` is the runtime's kernel that calls a Python function."""
+    def module(self, name: str) -> str:
+        """The finished LLVM IR. It holds no address, so that other processes can use its code."""
         self.check()
         size, release, begin = self._shared.heap_bytes, [], ["br label %begin"]
         if size:
@@ -201,9 +200,9 @@ class Code(Function):
             "%words = load ptr, ptr %args",
             "%function = load ptr, ptr %words",
             "store ptr %function, ptr %args",
-            f"%python = inttoptr i64 {python} to ptr",
-            "call void %python(ptr %args, i64 0, i64 0)",
+            "call void @pullback_python(ptr %args, i64 0, i64 0)",
         ]
+        self.declarations.add("declare void @pullback_python(ptr, i64, i64)")
         self.lines[:] = [
             *begin, "begin:", *self.lines, *release, "ret void", "give.up:", *release, *give_up,
         ]  # fmt: skip

@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import llvmlite.binding as llvm
 import numpy as np
 
 from pullback.compiler.cpu.routines.arrays import Work, converted
@@ -36,10 +37,13 @@ def _signature(capsule: object) -> bytes:
 
 
 @functools.cache
-def _address(module: str, name: str) -> int:
+def _symbol(module: str, name: str) -> str:
+    """Tells LLVM where the function is, and returns its name there."""
     capsule = _capsule(module, name)
     read = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return read(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _signature(capsule))
+    address = read(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, _signature(capsule))
+    llvm.add_symbol(symbol := f"pullback.{module}.{name}", address)
+    return symbol
 
 
 @functools.cache
@@ -62,7 +66,9 @@ def call(name: str, like: Work, *args: Work | str | int) -> None:
     code.check()
     places = [_in_memory(code, x) for x in (*args, *[0] * has_info)]
     listed = ", ".join(f"ptr {place.pointer}" for place in places)
-    code.lines.append(f"call void {code.address(_address(module, full))}({listed})")
+    symbol = _symbol(module, full)
+    code.declarations.add(f"declare void @{symbol}({', '.join(['ptr'] * len(places))})")
+    code.lines.append(f"call void @{symbol}({listed})")
     if has_info:
         code.require(places[-1][()].equals(0))
         code.check()

@@ -1,5 +1,6 @@
 """Which steps have a routine, and compiling it. Equal steps share one, across programs too."""
 
+import ctypes
 import math
 import weakref
 from collections.abc import Callable, Hashable
@@ -76,12 +77,12 @@ class Routine:
 _compiled: weakref.WeakValueDictionary[Hashable, Routine] = weakref.WeakValueDictionary()
 
 
-def routine_source(step: HostCall, cpu: Cpu) -> tuple[str, object]:
+def routine_source(step: HostCall, cpu: Cpu) -> tuple[str, dict[str, np.ndarray]]:
     """LLVM IR with the function `routine`, and the tables that it points to."""
     code, equation = Code(cpu), step.equation
     arrays = [Operand(code, (code.operand(i),), *layout) for i, layout in enumerate(_layouts(step))]
     ROUTINES[str(equation.primitive.routine)](code, *arrays, **equation.params)
-    return code.module("routine", runtime.runtime().python), code.tables
+    return code.module("routine"), code.tables
 
 
 def compile_routine(step: HostCall, cpu: Cpu) -> Routine:
@@ -89,7 +90,10 @@ def compile_routine(step: HostCall, cpu: Cpu) -> Routine:
     key = (cpu, equation.primitive.routine, *_layouts(step), *equation.params.items())
     if (routine := _compiled.get(key)) is None:
         source, tables = routine_source(step, cpu)
-        (address,), machine_code = cpu.compile([source], ["routine"])
+        runtime.runtime()  # it defines `pullback_python`
+        (address, *variables), machine_code = cpu.compile([source], ["routine", *tables])
+        for variable, table in zip(variables, tables.values()):
+            ctypes.c_void_p.from_address(variable).value = table.ctypes.data
         routine = _compiled[key] = Routine(address, (machine_code, tables))
     return routine
 
