@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -72,6 +73,7 @@ class Primitive:
     # For a primitive in the pickle of a static graph, from a release that had none of these.
     lowering, routine, cost, additive = None, None, LIBRARY_CALL, None
     view, identity, can_raise, reads_memory = False, False, True, False
+    module = ""
 
     def __init__(
         self,
@@ -98,6 +100,7 @@ class Primitive:
         if PRIMITIVES.setdefault(name, self) is not self:
             raise ValueError(f"There is already a primitive named {name!r}.")
         self.name = self.__name__ = name
+        self.module = _running_module()  # the one that defines it
         self.evaluate, self.spec = evaluate, spec
         self.vjp, self.jvp, self.batch, self.decompose = vjp, jvp, batch, decompose
         self.multiple, self.linear, self.has_effect = multiple, linear, has_effect
@@ -241,6 +244,14 @@ class Primitive:
             except ShapeError as clearer:
                 return clearer
         return error
+
+
+def _running_module() -> str:
+    """The name of the innermost module whose top level is being run."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return "" if frame is None else str(frame.f_globals.get("__name__"))
 
 
 def _after_reading_from_outside(x: Tensor, scope: Scope | None) -> Scope | None:

@@ -1,6 +1,5 @@
 """The key of a whole program in the cache: a digest of all that the compiler's stages can read."""
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -9,7 +8,6 @@ import struct
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -23,6 +21,7 @@ from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import Primitive
 
 _PACKAGE = Path(__file__).parents[2]
+_OURS = "pullback."  # how the names of its modules begin
 _IMPORT_SECONDS = 10  # some modules are read before `IMPORTED_AT` is taken
 _MOST_CONSTANTS = 16 << 20  # bytes: each stored program has a copy of its own
 _PLAIN = frozenset({type(None), type(...), bool, int, str, bytes, range})
@@ -66,7 +65,7 @@ class _Describer:
             return ["dict", *[(each(key), each(value)) for key, value in x.items()]]
         if kind is Equation:
             return ["equation", *[each(getattr(x, name)) for name in _FIELDS]]
-        if isinstance(x, Primitive) and _is_our_own(x):
+        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
             return ["primitive", x.name]
         if kind is float or kind is complex:  # NaNs have signs
             return [kind.__name__, struct.pack("dd", x.real, x.imag)]
@@ -76,7 +75,7 @@ class _Describer:
             return ["dtype", _dtype(x)]
         if isinstance(x, np.generic) and kind is x.dtype.type:
             return ["scalar", _dtype(x.dtype), x.tobytes()]
-        if isinstance(x, tuple) and hasattr(x, "_fields") and _is_our_module(kind.__module__):
+        if isinstance(x, tuple) and hasattr(x, "_fields") and kind.__module__.startswith(_OURS):
             return ["named", kind.__module__, kind.__qualname__, *map(each, x)]
         raise _NoDigest
 
@@ -96,28 +95,6 @@ def _dtype(dtype: np.dtype) -> str:
     if dtype.hasobject or dtype.fields is not None:
         raise _NoDigest
     return f"{dtype.str} {dtype.name}"
-
-
-def _is_our_module(name: str) -> bool:
-    return name.startswith("pullback.")
-
-
-@functools.cache
-def _is_our_own(primitive: Primitive) -> bool:
-    """Whether its rules are in Pullback's source, so that its name says all about it."""
-    return primitive in _own_primitives(len(sys.modules))
-
-
-@functools.lru_cache(maxsize=1)
-def _own_primitives(modules_imported: int) -> set[Primitive]:
-    """Those that our modules name, or wrap in a function, as the elementwise families do."""
-    modules = [module for name, module in sys.modules.copy().items() if _is_our_module(name)]
-    found = [x for module in modules for x in getattr(module, "__dict__", {}).copy().values()]
-    cells = [cell for x in found if type(x) is FunctionType for cell in x.__closure__ or ()]
-    for cell in cells:
-        with contextlib.suppress(ValueError):  # it is empty
-            found.append(cell.cell_contents)
-    return {x for x in found if issubclass(type(x), Primitive)}
 
 
 def _compiler() -> str:
