@@ -27,19 +27,23 @@ RECIPE = (llvmlite.__version__, llvm.llvm_version_info, _LEVEL, _PASSES)
 
 _BACKLOG = 8  # modules that wait for each helper, which bounds LLVM's memory
 
-_lock = threading.RLock()  # a fork must not find another thread inside LLVM
+_lock = threading.RLock()  # held for a whole compile
 
 
-def _new_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
+def _before_fork() -> None:
+    """No other thread may be inside LLVM. To free an object it takes only llvmlite's own lock."""
+    _lock.acquire()
+    ffi.lib._lock.__enter__()
+
+
+def _after_fork() -> None:
+    ffi.lib._lock.__exit__()
+    _lock.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: _lock.acquire(),
-        after_in_parent=lambda: _lock.release(),
-        after_in_child=_new_lock,
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
     )
 
 # llvmlite holds one lock around all its calls, since its users may share a context. LLVM itself
@@ -72,11 +76,17 @@ class _Module:
         self._context = context = llvm.create_context()
         _open_contexts[id(context)] = context
         self.parsed = llvm.parse_assembly(source, context)
-        self.parsed.triple, self.parsed.data_layout = cpu.triple, str(machine.target_data)
-        passes = llvm.create_new_module_pass_manager()
-        for name in _PASSES:
-            getattr(passes, f"add_{name}_pass")()
-        passes.run(self.parsed, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions(0)))
+        # These are closed here since Ctrl-C is lost if it strikes in a finalizer.
+        with (
+            machine.target_data as layout,
+            llvm.create_new_module_pass_manager() as passes,
+            llvm.PipelineTuningOptions(0) as options,
+            llvm.create_pass_builder(machine, options) as builder,
+        ):
+            self.parsed.triple, self.parsed.data_layout = cpu.triple, str(layout)
+            for name in _PASSES:
+                getattr(passes, f"add_{name}_pass")()
+            passes.run(self.parsed, builder)
 
     def emit(self, machine: llvm.TargetMachine) -> None:
         self._buffer = _emit(machine, self.parsed, 1, ctypes.byref(self._error))
