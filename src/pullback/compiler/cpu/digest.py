@@ -37,7 +37,7 @@ def program_key(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> str | No
     try:
         described = _Describer().describe(graph)
         return key_of(_compiler(), cpu, cpu.cores, cpu.caches, list(in_place.items()), described)
-    except (_NoDigest, OSError):
+    except (_NoDigest, OSError, ValueError):  # the last is for an integer too long to print
         return None
 
 
@@ -65,12 +65,12 @@ class _Describer:
             return ["dict", *[(each(key), each(value)) for key, value in x.items()]]
         if kind is Equation:
             return ["equation", *[each(getattr(x, name)) for name in _FIELDS]]
-        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
-            return ["primitive", x.name]
         if kind is float or kind is complex:  # NaNs have signs
             return [kind.__name__, struct.pack("dd", x.real, x.imag)]
         if kind is slice:
             return ["slice", each(x.start), each(x.stop), each(x.step)]
+        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
+            return ["primitive", x.name]
         if isinstance(x, np.dtype):
             return ["dtype", _dtype(x)]
         if isinstance(x, np.generic) and kind is x.dtype.type:

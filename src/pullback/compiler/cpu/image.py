@@ -70,7 +70,7 @@ class Image:
         ends = itertools.accumulate(header["lengths"], initial=0)
         words, pointers, *parts = (rest[start:end] for start, end in itertools.pairwise(ends))
         count = len(parts) - len(header["kernels"])
-        codes = [ObjectCode(*facts, part) for facts, part in zip(header["kernels"], parts[count:])]
+        codes = [ObjectCode._make([*x, part]) for x, part in zip(header["kernels"], parts[count:])]
         runtime.runtime()  # small loops call its functions by name
         if not machine_code.are_defined({symbol for code in codes for symbol in code.symbols}):
             return None
