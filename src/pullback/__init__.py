@@ -50,6 +50,7 @@ if _TYPE_CHECKING:
     from pullback import stats as stats
     from pullback import utils as utils
     from pullback.nn.stateless import functional_call as functional_call
+    from pullback.ops.torch_api.bfloat import bfloat16 as bfloat16
     from pullback.ops.torch_api.dtypes import float as float
     from pullback.ops.torch_api.dtypes import half as half
     from pullback.ops.torch_api.dtypes import int as int
@@ -73,6 +74,7 @@ _LAZY: dict[str, str] = {
         "stats", "utils",
     )},
     **dict.fromkeys(("float", "half", "int", "long"), "pullback.ops.torch_api.dtypes"),
+    "bfloat16": "pullback.ops.torch_api.bfloat",
     **dict.fromkeys(("Generator", "manual_seed"), "pullback.random"),
     **dict.fromkeys((
         "bernoulli", "get_rng_state", "multinomial", "rand", "rand_like", "randint", "randn",

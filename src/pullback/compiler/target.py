@@ -4,9 +4,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from pullback.core.halves import is_half, widened
 from pullback.core.ir import Equation, Var
 from pullback.ops.elementwise.arithmetic import complex_p, imag_p, where_p
 from pullback.ops.elementwise.identity import cast_p
+
+_MOVES = ("concatenate", "embed", "full", "gather", "iota", "scatter", "update_slice")
 
 
 class Caches(NamedTuple):
@@ -34,7 +37,8 @@ class Target(Protocol):
     def computes(self, dtype: np.dtype) -> bool:
         """Whether it has arithmetic in this dtype. Elements of any dtype can be moved.
 
-        Complex numbers have none: they can only be taken apart and put together.
+        Complex numbers have none: they can only be taken apart and put together. Nor have
+        float16 and bfloat16, which can be cast.
         """
         ...
 
@@ -56,6 +60,8 @@ def is_native(equation: Equation, target: Target) -> bool:
         return False
     if primitive.native is not None and "c" in primitive.native.kinds and is_complex(arrays[-1]):
         return primitive.native.accepts(equation.inputs)
+    if takes_halves(equation):
+        return all(target.computes(widened(x.dtype)) for x in arrays)
     if not all(target.computes(x.dtype) for x in arrays):
         return False
     if primitive.lowering != "elementwise":
@@ -65,6 +71,14 @@ def is_native(equation: Equation, target: Target) -> bool:
         return False
     native = primitive.native
     return native is None or (dtypes[-1].kind in native.kinds and native.accepts(equation.inputs))
+
+
+def takes_halves(equation: Equation) -> bool:
+    """Whether its lowering serves for float16 and bfloat16, since it computes nothing in them."""
+    primitive = equation.primitive
+    if primitive.lowering == "contract":
+        return not is_half(equation.outputs[0].dtype)
+    return primitive.view or primitive is cast_p or primitive.lowering in _MOVES
 
 
 def is_complex(x: Any) -> bool:

@@ -2,7 +2,8 @@
 
 `x.sum()` has to be a real, typed method, and yet the ops are built on Tensor. So `ops` is imported
 here while it is itself still loading, and the methods look into it only when they are called.
-A few of them need something higher still, which is imported on first use.
+A few of them need something higher still, which is imported on first use. So do large casts of
+half-size floats, which are native code.
 """
 
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 from pullback import ops
 
-__all__ = ["backward", "namespace", "ops", "random"]
+__all__ = ["backward", "converted", "namespace", "ops", "random"]
 
 
 def backward(*args: Any) -> None:
@@ -19,6 +20,13 @@ def backward(*args: Any) -> None:
     from pullback.transforms.backward import backward
 
     backward(*args)
+
+
+def converted(array: Any, dtype: Any) -> Any:
+    """For `halves.converted`."""
+    from pullback.compiler.conversions import converted
+
+    return converted(array, dtype)
 
 
 def random() -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class MultiNode(Node):
 
     def pick(self, index: int) -> Pick | None:
         """The node of one output, or None if its dtype has no gradient."""
-        if self.out[index].dtype.kind not in "fc":
+        if kind_of(self.out[index].dtype) not in "fc":
             return None
         if (known := self._picks.get(index)) is None or (pick := known()) is None:
             pick = Pick(self, index)

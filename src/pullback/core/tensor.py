@@ -14,6 +14,7 @@ from pullback.core import seam, tape, writers
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line, warn_user
 from pullback.core.foreign import bare
+from pullback.core.halves import kind_of
 from pullback.core.interpreter.callers import is_fetched_as_method
 from pullback.core.ir import Shape, Var
 from pullback.core.live import LiveFloat
@@ -120,7 +121,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
             return
         if not self.is_leaf:
             raise GradientError("Only a leaf can stop requiring a gradient. Write t.detach().")
-        if wanted and self.dtype.kind not in "fc":
+        if wanted and kind_of(self.dtype) not in "fc":
             raise GradientError(f"A tensor of {self.dtype} has no gradient. Cast it to a float.")
         self._stand_alone()
         self._rebind(value_of(self), tape.leaf(self) if wanted else None)
@@ -407,7 +408,7 @@ def _holds_tensor(items: list[Any] | tuple[Any, ...]) -> bool:
 
 
 def _numeric(array: np.ndarray, data: Any) -> np.ndarray:
-    if array.dtype.kind not in "biufc":
+    if kind_of(array.dtype) not in "biufc":
         raise TypeError(
             f"A tensor holds numbers, but this {type(data).__name__} gives dtype {array.dtype}."
         )

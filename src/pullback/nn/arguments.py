@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints
 
@@ -17,7 +18,7 @@ def floating(x: Any) -> Tensor:
     x = as_tensor(x)
     if x.dtype.kind == "c":
         raise TypeError(f"This function takes real numbers, not {x.dtype}.")
-    return x if x.dtype.kind == "f" else as_tensor(x, np.float64)
+    return x if kind_of(x.dtype) == "f" else as_tensor(x, np.float64)
 
 
 def cast_like(x: Any, weight: Tensor | None) -> Tensor:
@@ -84,6 +85,6 @@ def parameter_dtype(device: Any, dtype: Any) -> np.dtype:
     if device is not None and str(device) != "cpu":
         raise ValueError(f"Pullback runs on the device 'cpu', not {device!r}.")
     dtype = np.dtype(np.float32 if dtype is None else dtype)
-    if dtype.kind not in "fc":
+    if kind_of(dtype) not in "fc":
         raise TypeError(f"Parameters have a floating dtype, not {dtype}.")
     return dtype

@@ -10,6 +10,7 @@ import numpy as np
 
 from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError
+from pullback.core.halves import bfloat16, kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import parameter_dtype
@@ -271,7 +272,7 @@ class Module:
             device, dtype = None, device
         target = parameter_dtype(device, dtype)
         for tensor in () if dtype is None else (slot.tensor for slot in self._slots()):
-            if tensor.dtype.kind == "f" and tensor.dtype != target:
+            if kind_of(tensor.dtype) == "f" and tensor.dtype != target:
                 gradient = tensor.grad
                 tensor.data = tensor.detach().astype(target)
                 tensor.grad = gradient
@@ -288,6 +289,14 @@ class Module:
     def double(self) -> Self:
         """Casts the floating parameters and buffers to float64."""
         return self.to(np.float64)
+
+    def half(self) -> Self:
+        """Casts the floating parameters and buffers to float16."""
+        return self.to(np.float16)
+
+    def bfloat16(self) -> Self:
+        """Casts the floating parameters and buffers to bfloat16."""
+        return self.to(bfloat16())
 
     # Saving and loading
 

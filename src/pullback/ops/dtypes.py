@@ -28,7 +28,6 @@ from numpy import (
     int_,
     integer,
     intp,
-    isdtype,
     nan,
     ndindex,
     newaxis,
@@ -47,6 +46,7 @@ from numpy import (
     unsignedinteger,
 )  # fmt: skip
 
+from pullback.core.halves import is_bfloat16, promote
 from pullback.core.live import LiveFloat
 from pullback.core.tensor import Tensor
 
@@ -63,7 +63,6 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12")
 DEVICE = "cpu"
 
 ndarray = Tensor
-issubdtype = np.issubdtype
 
 
 def check_device(device: Any) -> None:
@@ -78,12 +77,39 @@ def _described(x: Any) -> Any:
 
 def result_type(*arrays_and_dtypes: Any) -> np.dtype:
     """The dtype that these arrays, dtypes and Python scalars promote to."""
-    return np.result_type(*map(_described, arrays_and_dtypes))
+    return promote(*map(_described, arrays_and_dtypes))
+
+
+def floating_dtype(*operands: Any) -> np.dtype:
+    """The dtype that a floating ufunc gives: for integers, the smallest that holds them."""
+    common = result_type(*operands)
+    return np.promote_types(common, float16) if common.kind in "biu" else common
 
 
 def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> builtins.bool:
     """Whether an array or a dtype can be cast to another dtype under this rule."""
     return np.can_cast(_described(from_), to, casting)
+
+
+def _as_numpys(x: Any) -> Any:
+    """NumPy's classes of dtypes lack bfloat16, which is in the same ones as float16."""
+    is_one = is_bfloat16(x) if isinstance(x, np.dtype) else getattr(x, "__name__", "") == "bfloat16"
+    return float16 if is_one else x
+
+
+def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
+    """Whether a dtype is the other, or in that class of dtypes. bfloat16 is `floating`."""
+    is_class = arg2 in (floating, inexact, number)
+    return np.issubdtype(_as_numpys(arg1) if is_class else arg1, arg2)
+
+
+def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+    """Whether a dtype is of this kind, or of one in a tuple. bfloat16 is "real floating"."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, one) for one in kind)
+    if isinstance(kind, str):
+        return np.isdtype(_as_numpys(dtype), kind)
+    return np.isdtype(_as_numpys(dtype), _as_numpys(kind)) and np.dtype(dtype) == kind
 
 
 def finfo(type: Any, /) -> np.finfo:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.ir import Equation, Graph, Shape, Var
 from pullback.printing.listing import equation_phrase, subgraphs
 from pullback.printing.text import ATOM, POWER, PREFIX, PRODUCT, SUM, Phrase, literal, phrase
@@ -108,7 +109,7 @@ def _raised(x: _Sum, exponent: float | None) -> _Sum | None:
 
 
 def _by_algebra(equation: Equation, operands: list[_Sum]) -> _Sum | None:
-    is_float = equation.outputs[0].dtype.kind in "fc"
+    is_float = kind_of(equation.outputs[0].dtype) in "fc"
     match equation.primitive.name, *operands:
         case ("copy" | "stop_gradient" | "positive" | "broadcast", x) | ("overwrite", _, x):
             return x

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.halves import bfloat16, is_bfloat16
 from pullback.core.tensor import Tensor, constant
 from pullback.core.tree import MAX_DEPTH
 
@@ -62,7 +63,8 @@ def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) ->
         kind = "complex" if array.dtype.kind == "c" else "tensor"
         array = np.stack([np.real(array), np.imag(array)], -1) if kind == "complex" else array
         dtype = array.dtype.newbyteorder("<")
-        if dtype not in map(np.dtype, _DTYPES.values()) or np.ma.is_masked(array):
+        is_known = is_bfloat16(dtype) or dtype in map(np.dtype, _DTYPES.values())
+        if not is_known or np.ma.is_masked(array):
             raise TypeError(f"{name!r} cannot be saved: it is masked, or of dtype {value.dtype}.")
         while name in arrays or name in ("", _METADATA):
             name += "_"
@@ -102,11 +104,21 @@ def _replace(path: Path, content: bytes) -> None:
             partial.unlink()
 
 
-def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: bool = True) -> Any:
+def load(
+    path: str | os.PathLike[str],
+    map_location: Any = None,
+    weights_only: bool = True,
+    *,
+    keep_bfloat16: bool = False,
+) -> Any:
     """Reads what `save` wrote, or any safetensors file as a dict of tensors. It runs no code.
 
-    bfloat16, which NumPy lacks, becomes float32 exactly. The other two arguments are accepted
-    for PyTorch's sake, and change nothing.
+    Args:
+        path: The file to read.
+        map_location: Accepted for PyTorch's sake. It changes nothing.
+        weights_only: Likewise.
+        keep_bfloat16: What `save` wrote comes back in its own dtypes. In any other file bfloat16
+            becomes float32, exactly, unless this is set.
 
     Raises:
         CheckpointError: The file is no checkpoint, is damaged, or is of a newer format.
@@ -131,8 +143,10 @@ def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: b
             "A newer Pullback is needed."
         )
     try:
-        arrays = {key: _array(key, entries.pop(key)) for key in header}
-        if version is None and _TREE_KEY not in metadata:
+        is_foreign = version is None and _TREE_KEY not in metadata
+        widens = is_foreign and not keep_bfloat16
+        arrays = {key: _array(key, entries.pop(key), widens) for key in header}
+        if is_foreign:
             return {key: constant(array) for key, array in arrays.items()}
         state = _decode(json.loads(metadata[_TREE_KEY]), arrays)
         if arrays:
@@ -143,10 +157,11 @@ def load(path: str | os.PathLike[str], map_location: Any = None, weights_only: b
     return state
 
 
-def _array(name: str, entry: dict[str, Any]) -> np.ndarray:
+def _array(name: str, entry: dict[str, Any], widens: bool) -> np.ndarray:
     kind, data = entry["dtype"], entry["data"]
     if kind == "BF16":  # the upper half of a float32
-        flat = (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+        bits = np.frombuffer(data, "<u2").astype(np.uint32 if widens else np.uint16, copy=False)
+        flat = (bits << 16).view(np.float32) if widens else bits.view(bfloat16())
     elif kind == "BOOL":  # compiled code relies on a boolean being 0 or 1
         flat = np.frombuffer(data, np.uint8) != 0
     elif kind in _DTYPES:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.halves import is_half
+
 BOOL = np.dtype(np.bool_)
 Number = int | str  # an i64: a constant, or the name of a register
 
@@ -17,7 +19,7 @@ _ARITHMETIC = {"add": "or", "mul": "and", "sub": "xor"}  # what they mean for bo
 
 
 def element_type(dtype: np.dtype, in_memory: bool = False) -> str:
-    """Dtypes that native code only moves, such as complex ones, travel as integers."""
+    """Dtypes that native code only moves, such as halves and complex ones, travel as integers."""
     if dtype.char == "?" and not in_memory:
         return "i1"
     return (dtype.isnative and _FLOATS.get(dtype.char)) or f"i{8 * dtype.itemsize}"
@@ -356,7 +358,7 @@ def _literal(value: Any, dtype: np.dtype) -> str:
     kind = element_type(dtype)
     if dtype.char in "fd":
         return f"{kind} 0x{struct.pack('>d', dtype.type(value)).hex()}"
-    if dtype.kind == "c":
+    if dtype.kind == "c" or is_half(dtype):
         value = int.from_bytes(dtype.type(value).tobytes(), "little")
     if dtype == BOOL:
         return f"i1 {'true' if value else 'false'}"

@@ -8,16 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from pullback.compiler.cpu import powers, special_math, trigonometry, vector_math
+from pullback.compiler.cpu import halves, powers, special_math, trigonometry, vector_math
 from pullback.compiler.cpu.builder import BOOL, Variable, Vector
 from pullback.compiler.cpu.complex_lanes import joined, part
 from pullback.compiler.cpu.scipy_calls import scipy_function
+from pullback.core.halves import SINGLE, is_half
 from pullback.core.primitive import PRIMITIVES
 
 Emitter = Callable[..., Vector]
 
 
 def cast(x: Vector, dtype: np.dtype) -> Vector:
+    if is_half(x.dtype):
+        x = halves.widen(x)
+        return x if dtype == SINGLE else cast(x, dtype)
+    if is_half(dtype):
+        exact = np.promote_types(x.dtype, SINGLE)
+        return halves.narrow(x if x.dtype == exact else cast(x, exact), dtype)
     old, new, grows = x.dtype.kind, dtype.kind, dtype.itemsize > x.dtype.itemsize
     if old == "c":
         return part(x, 0)
@@ -142,5 +149,5 @@ def emit(op: str, *operands: Vector) -> Vector:
 
 
 def has_arithmetic(dtype: np.dtype) -> bool:
-    """Whether vectors can hold it. Those of complex numbers only give and take their parts."""
-    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD")
+    """Whether vectors can hold it. Those of halves and of complex numbers can only be cast."""
+    return dtype.isnative and (dtype.kind in "biu" or dtype.char in "fdFD" or is_half(dtype))

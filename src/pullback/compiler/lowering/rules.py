@@ -124,12 +124,18 @@ def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequ
             lazy.reshape(x, tuple(sizes[i] if i in own else 1 for i in space)), shape
         )
 
-    a, b = spread(a, left), spread(b, right)
-    if a.size and a.dtype.kind == "f":
-        product = tiled_product(storage, equation, a, b, len(kept), reduce)
+    def wide(x: Lazy) -> Lazy:
+        return lazy.combine([x], dtype, lambda expr: lazy.cast(expr, dtype, equation))
+
+    dtype = equation.outputs[0].dtype  # an operand may hold halves instead
+    if math.prod(shape) and dtype.kind == "f":
+        # Tiles read a widened copy. If none suits, nothing reads the copy, and fusion drops it.
+        tiled = spread(wide(a), left), spread(wide(b), right)
+        product = tiled_product(storage, equation, *tiled, len(kept), reduce)
         if product is not None:
             return lazy.transpose(product, back)
-    terms = lazy.combine([a, b], a.dtype, lambda *xs: Expr("multiply", a.dtype, xs, None, equation))
+    factors = [wide(spread(a, left)), wide(spread(b, right))]
+    terms = lazy.combine(factors, dtype, lambda *xs: Expr("multiply", dtype, xs, None, equation))
     total = reduce(storage, "sum", terms, range(len(kept), len(space)), equation)
     return lazy.transpose(lazy.reshape(total, shape[: len(kept)]), back)
 

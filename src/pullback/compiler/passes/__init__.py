@@ -6,7 +6,8 @@ It drops `repeats` too, and hands `totals` to inner loops and branches.
 equations, cut as `row_axes` allows. All make new equations with `builder`.
 
 `complex_pairs` and `complex_math` are how `simplify` turns complex numbers into pairs of reals.
-With `integer_powers` it separates a power from the check of its exponent.
+With `integer_powers` it separates a power from the check of its exponent, and with `halves` it
+moves arithmetic on float16 and bfloat16 into float32.
 
 Of the compiler it may import only `target`.
 """

@@ -8,8 +8,10 @@ import numpy as np
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.complex_pairs import control_in_pairs, in_pairs
+from pullback.compiler.passes.halves import add_widened, needs_widening
 from pullback.compiler.passes.integer_powers import checked_power
 from pullback.compiler.target import changes_form, is_complex
+from pullback.core.halves import SINGLE, is_half
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import suspended
 from pullback.core.primitive import PRIMITIVES
@@ -45,6 +47,8 @@ class _Simplifier(GraphBuilder):
             return self._keep(equation)
         if (simpler := self._rewrite(equation)) is not None:
             return [simpler]
+        if needs_widening(equation):
+            return add_widened(self, equation)
         key = (
             primitive,
             *map(_key, inputs),
@@ -143,6 +147,14 @@ class _Simplifier(GraphBuilder):
             return x
         if changes_form(equation):
             return self._rewrite_form(equation)
+        if name == "cast" and same(half := self._before_widening(x)):
+            return half
+        if name == "contract" and all(y.dtype == SINGLE for y in inputs):
+            a, b = inputs  # the larger is read as it lies
+            own = (
+                [self._before_widening(a), b] if a.size > b.size else [a, self._before_widening(b)]
+            )
+            return self._op(equation, name, *own, **params) if all(own) else None
         if name == "overwrite":
             return inputs[1]
         if name in ("slice", "embed") and params["index"] == tuple(map(range, x.shape)) and same(x):
@@ -165,8 +177,14 @@ class _Simplifier(GraphBuilder):
                 if name == "chain" and type(value) is float and value and math.isfinite(value):
                     return self._op(equation, "multiply", *inputs)
         if name == "power" and same(x) and (exponent := self._value(inputs[1])) is not None:
-            return self._power(equation, x, exponent)
+            return None if is_half(x.dtype) else self._power(equation, x, exponent)
         return None
+
+    def _before_widening(self, x: Any) -> Var | None:
+        """The halves that `x` is a cast of to float32, if it is."""
+        cast = self._made_by(x, "cast")
+        half = cast.operands[0] if cast and cast.operands and x.dtype == SINGLE else None
+        return half if half and is_half(half.dtype) else None
 
     def _rewrite_form(self, equation: Equation) -> Var | None:
         """Taking complex numbers apart and putting them together undo each other."""

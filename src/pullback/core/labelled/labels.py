@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pullback.core.errors import user_line
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 
@@ -85,7 +86,7 @@ def numbers_of(key: Any) -> np.ndarray | None:
 
 def skipping_nan(name: str, x: Tensor, axis: Any, options: dict[str, Any]) -> Tensor:
     """A reduction or a running one that leaves NaN out, as those of pandas and xarray do."""
-    prefix = "nan" if x.dtype.kind in "fc" and name not in ("any", "all") else ""
+    prefix = "nan" if kind_of(x.dtype) in "fc" and name not in ("any", "all") else ""
     return getattr(np, prefix + name)(x, axis=axis, **options)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import user_line
+from pullback.core.halves import kind_of
 from pullback.core.labelled.labels import (
     Function,
     Labelled,
@@ -100,7 +101,7 @@ class PandasLabels(Labels):
             options.setdefault("ddof", 1)
         result = skipping_nan(name, x, axis, options)
         if is_running:
-            is_inexact = x.dtype.kind in "fc"
+            is_inexact = kind_of(x.dtype) in "fc"
             return _fitting(np.where(np.isnan(x), x, result) if is_inexact else result, self.axes)
         return _fitting(result, () if axis is None or x.ndim == 1 else [self.axes[1 - axis % 2]])
 

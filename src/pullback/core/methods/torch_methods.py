@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pullback.core import seam
+from pullback.core import halves, seam
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.seam import ops
@@ -264,6 +264,9 @@ class TorchSpellings:
 
     def half(self) -> Tensor:
         return self.to(np.float16)
+
+    def bfloat16(self) -> Tensor:
+        return self.to(halves.bfloat16())
 
     def long(self) -> Tensor:
         return self.to(np.int64)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import SINGLE, converted, is_half, widened
 from pullback.core.ir import Shape, Spec
 from pullback.core.labelled.tensors import UNLABELLED, product_by_labels
 from pullback.core.primitive import Primitive
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.unknown import Undecided
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.operands import promoted
@@ -22,8 +23,13 @@ from pullback.ops.shape.reshaping import reshape_p
 __all__ = ["matmul"]
 
 # One character for each axis of a, b and the result, as in einsum: ("mk", "kn", "mn"). Each stands
-# in at least two of the three, once in each and with one size. Both operands have one dtype.
+# in at least two of the three, once in each and with one size. Both operands have one dtype, or
+# else one holds halves and the other, like the result, float32.
 Labels = tuple[str, str, str]
+
+
+def _dtype(a: Any, b: Any) -> np.dtype:
+    return b.dtype if is_half(a.dtype) else a.dtype
 
 
 def _contract_spec(a: Any, b: Any, labels: Labels) -> Spec:
@@ -31,7 +37,7 @@ def _contract_spec(a: Any, b: Any, labels: Labels) -> Spec:
     for label, size in zip(labels[1], b.shape):
         if sizes.setdefault(label, size) != size:
             raise ShapeError(f"Cannot multiply {a.shape} by {b.shape}: {sizes[label]} != {size}.")
-    return Spec(tuple(sizes[label] for label in labels[2]), a.dtype)
+    return Spec(tuple(sizes[label] for label in labels[2]), _dtype(a, b))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -59,6 +65,13 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
     return evaluate
 
 
+def _contract(a: np.ndarray, b: np.ndarray, labels: Labels) -> np.ndarray:
+    multiply = _as_matmul(labels, a.shape, b.shape)
+    if (a.itemsize == 2 or b.itemsize == 2) and (is_half(a.dtype) or is_half(b.dtype)):
+        return converted(multiply(converted(a, SINGLE), converted(b, SINGLE)), _dtype(a, b))
+    return multiply(a, b)
+
+
 def _contract_vjp(g: Any, out: Any, args: Any, needs: Any, labels: Labels) -> tuple[Any, Any]:
     (a, b), (left, right, result) = args, labels
     return (
@@ -75,7 +88,7 @@ def _batch_contract(args: Any, batched: Any, labels: Labels) -> Tensor:
 
 contract_p: Primitive = Primitive(
     "contract",
-    lambda a, b, labels: _as_matmul(labels, a.shape, b.shape)(a, b),
+    _contract,
     spec=_contract_spec,
     vjp=_contract_vjp,
     jvp=lambda tangents, out, args, labels: bilinear_jvp(contract_p, tangents, args, labels=labels),
@@ -115,7 +128,9 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     elif not {type(x1), type(x2)} <= UNLABELLED and (out := product_by_labels(x1, x2)) is not None:
         return out
     else:
-        a, b = promoted((x1, x2))
+        a, b = as_tensor(x1), as_tensor(x2)
+        if not (SINGLE in (a.dtype, b.dtype) and widened(a.dtype) == widened(b.dtype)):
+            a, b = promoted((a, b))
     try:
         labels, a_shape, b_shape = _matmul_plan(a.shape, b.shape)
     except Undecided as undecided:  # an unknown size cannot be a key

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core import tree
+from pullback.core.halves import converted, kind_of
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.dtypes import check_device
@@ -34,7 +35,9 @@ overwrite_p: Primitive = Elementwise(
 
 def _cast(x: Any, dtype: np.dtype) -> Any:
     x = np.asarray(x)
-    return (x.real if x.dtype.kind == "c" and dtype.kind not in "cb" else x).astype(dtype)
+    if x.dtype.kind == "c" and dtype.kind not in "cb":
+        return x.real.astype(dtype)
+    return converted(x, dtype)
 
 
 cast_p = Elementwise(
@@ -107,7 +110,7 @@ def astype(x: Any, dtype: DTypeLike, /, *, copy: bool = True, device: Any = None
     """`x` in another dtype. Gradients pass between floating and complex dtypes."""
     check_device(device)
     x, dtype = as_tensor(x), np.dtype(dtype)
-    if dtype.kind not in "biufc":
+    if kind_of(dtype) not in "biufc":
         raise TypeError(f"A tensor holds numbers, not {dtype}.")
     if x.dtype == dtype:
         return copy_p(x) if copy else x
