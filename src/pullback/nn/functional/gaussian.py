@@ -12,6 +12,7 @@ import numpy as np
 
 from pullback import special
 from pullback.compiler.eager import run_natively
+from pullback.core.halves import in_single
 from pullback.core.tensor import Tensor
 from pullback.ops.elementwise.family import Elementwise
 
@@ -25,6 +26,7 @@ _P, _TAIL = 0.2316419, (1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.
 
 
 def _in_blocks(formula: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @in_single
     @np.errstate(over="ignore")
     def evaluate(x: Any) -> Any:
         if np.size(x) <= _BLOCK or x.dtype.char not in "fd":

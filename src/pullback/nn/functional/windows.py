@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pullback.compiler.eager import memory_order, run_natively
+from pullback.core.halves import in_single
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.ops.creation.filled import iota_p
@@ -67,7 +68,7 @@ def _spread(g: Any, x: Any, window: Window) -> Any:
 
 sum_pool_p: Primitive = linear(
     "nn.sum_pool",
-    _fold(np.add),
+    in_single(_fold(np.add)),
     spec=_pooled_spec,
     transpose=_spread,
     batch=lambda args, _, window: sum_pool_p(args[0], window=window),

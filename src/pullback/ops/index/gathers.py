@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.drafts import is_small
+from pullback.core.halves import in_single
 from pullback.core.ir import Shape, Spec
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
@@ -89,6 +90,7 @@ def flat_positions(x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
     return (np.reshape(rows, (-1, 1)) * width + np.arange(width)).ravel()
 
 
+@in_single
 def _scatter_add(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     out = np.array(x, order="C")
     np.add.at(out.reshape(-1), flat_positions(x, indices), updates.ravel())  # quick only in 1-D

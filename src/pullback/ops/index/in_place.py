@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.drafts import DRAFTS, Draft, is_small, release
+from pullback.core.halves import is_half, kind_of
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tape import Node
@@ -43,7 +44,7 @@ def rewritten(
         with draft.lock:
             out = x._value if draft.belongs_to(x) else _new_draft(x._value)
             overwrite(primitive, out, where, arrays[0])
-    if not (mode.grad and any(parents) and out.dtype.kind in "fc"):
+    if not (mode.grad and any(parents) and kind_of(out.dtype) in "fc"):
         return wrap(out)
     node = Node(primitive, params, [out, *arrays], out, parents)
     node.keep_shapes_only()
@@ -77,6 +78,9 @@ def overwrite(primitive: Primitive, x: np.ndarray, where: Any, part: Any) -> Non
     """Makes a write at its `place`, in an array in C order."""
     if primitive is update_slice_p:
         x[where] = part
+    elif primitive is scatter_add_p and is_half(x.dtype):  # each total is rounded once
+        touched, which = np.unique(where, return_inverse=True)
+        x.put(touched, scatter_add_p.evaluate(x.take(touched), part.ravel(), which))
     elif primitive is scatter_add_p:
         np.add.at(x.reshape(-1), where, part.ravel())
     else:

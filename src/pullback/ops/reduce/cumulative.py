@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pullback.core.halves import in_single
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
@@ -29,7 +30,7 @@ def _reversed(x: Any, axis: int) -> Any:
 
 cumsum_p: Primitive = linear(
     "cumsum",
-    lambda x, axis: np.cumsum(x, axis, x.dtype),
+    in_single(lambda x, axis: np.cumsum(x, axis, x.dtype)),
     spec=same_spec,
     transpose=lambda g, x, axis: _reversed(cumsum_p.on(_reversed(g, axis), axis=axis), axis),
     batch=lambda args, _, axis: cumsum_p(args[0], axis=axis + 1),
@@ -43,6 +44,7 @@ def _delayed(x: Any, axis: int, fill: int) -> Tensor:
     return concatenate([full_like(section(x, axis, 0, 1), fill), section(x, axis, 0, -1)], axis)
 
 
+@in_single
 def _recur(factors: np.ndarray, terms: np.ndarray, axis: int) -> np.ndarray:
     """In turn if each step has much to do, and otherwise by doubling. Neither way divides."""
     factors, terms = (np.array(np.moveaxis(x, axis, 0), order="C") for x in (factors, terms))
@@ -95,7 +97,7 @@ def _cumprod_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[An
 
 cumprod_p: Primitive = Primitive(
     "cumprod",
-    lambda x, axis: np.cumprod(x, axis, x.dtype),
+    in_single(lambda x, axis: np.cumprod(x, axis, x.dtype)),
     spec=same_spec,
     vjp=_cumprod_vjp,
     jvp=lambda tangents, out, args, axis: _recurrence(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import in_single, is_half, kind_of
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
@@ -86,9 +87,11 @@ def _kept(reduced: Any, x: Any, axes: tuple[int, ...]) -> Any:
 
 def _sum(x: np.ndarray, axes: tuple[int, ...], keepdims: bool) -> Any:
     # NumPy sums pairwise only along a contiguous axis. Elsewhere a long sum loses its low bits.
-    if x.size > 4096 and x.dtype.char in "efF":
+    if x.itemsize == 2 and is_half(x.dtype):
+        return _sum(x.astype(np.float32), axes, keepdims).astype(x.dtype)
+    if x.size > 4096 and x.dtype.char in "fF":
         pairwise = x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
-        if not pairwise and (x.dtype.char == "e" or math.prod(x.shape[i] for i in axes) > 4096):
+        if not pairwise and math.prod(x.shape[i] for i in axes) > 4096:
             wide = np.result_type(x.dtype, np.float64)
             return np.add.reduce(x, axes, wide, keepdims=keepdims).astype(x.dtype)
     return np.add.reduce(x, axes, x.dtype, keepdims=keepdims)
@@ -137,7 +140,7 @@ sum_p: Reduction = Reduction(
     lowering="sum",
     can_raise=False,
 )
-prod_p = Reduction("prod", _by(np.multiply), _products_of_others, lowering="prod")
+prod_p = Reduction("prod", in_single(_by(np.multiply)), _products_of_others, lowering="prod")
 max_p = Reduction("max", _by(np.maximum), _tie_shares, allows_empty=False, lowering="max")
 min_p = Reduction("min", _by(np.minimum), _tie_shares, allows_empty=False, lowering="min")
 any_p = Reduction("any", _by(np.logical_or), lowering="max")
@@ -208,8 +211,8 @@ def mean(
 ) -> Tensor:
     """The mean over these axes, or over all."""
     x = inexact(as_tensor(x, dtype))
-    if x.dtype == np.float16:  # whose sum would overflow
-        return as_tensor(mean(x, axis, np.float32, keepdims=keepdims, where=where), np.float16)
+    if is_half(x.dtype):  # whose sum would overflow
+        return as_tensor(mean(x, axis, np.float32, keepdims=keepdims, where=where), x.dtype)
     result = sum_p.reduce(_masked(x, where, 0), axis, keepdims) / count(x, axis, keepdims, where)
     return result if dtype is None else as_tensor(result, dtype)
 
@@ -309,4 +312,4 @@ def trace(
 
 def _is_operand(axis: Any) -> bool:
     """Whether the second argument of `max` or `min` can only be PyTorch's other tensor."""
-    return isinstance(axis, Tensor) and (axis.ndim > 0 or axis.dtype.kind == "f")
+    return isinstance(axis, Tensor) and (axis.ndim > 0 or kind_of(axis.dtype) == "f")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import in_single
 from pullback.core.ir import Shape, Spec
 from pullback.core.primitive import Primitive
 from pullback.core.unknown import Undecided, as_int
@@ -180,6 +181,7 @@ def _windows(x: np.ndarray, window: Window, writeable: bool = False) -> np.ndarr
     return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=writeable)
 
 
+@in_single
 def _overlap_add(parts: np.ndarray, window: Window, shape: Shape) -> np.ndarray:
     first = (..., *(0,) * len(window))
     out = np.zeros_like(parts[first], shape=shape)  # in the layout of `parts`, for locality
