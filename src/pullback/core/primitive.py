@@ -11,6 +11,7 @@ from numpy import ndarray
 from pullback.core.capture import Capture
 from pullback.core.dispatch import find_symbol
 from pullback.core.errors import ShapeError, user_line
+from pullback.core.halves import promote
 from pullback.core.ir import Equation, Spec, Var
 from pullback.core.labelled.tensors import LabelledTensor, elementwise, labels_of
 from pullback.core.live import LiveFloat
@@ -146,7 +147,7 @@ class Primitive:
         # Does an operand need a gradient? Then hang a node on the result.
         node = None
         if any(parents):
-            if state["grad"] and self.vjp is not None and out.dtype.kind in "fc":
+            if state["grad"] and self.vjp is not None and out.dtype.kind not in "biu":
                 node = _new(Node)  # `Node(...)`, and below `wrap(...)`, without the cost of a call
                 node.primitive, node.params, node.args = self, params, values
                 node.out, node.parents, node.order = out, parents, next_order()
@@ -255,7 +256,7 @@ def _after_reading_from_outside(x: Tensor, scope: Scope | None) -> Scope | None:
 def _like_a_number(number: LiveFloat, operands: Sequence[Any]) -> Tensor:
     """The number in the dtype that a Python number would take beside these operands."""
     dtypes = [x.dtype for x in operands if hasattr(x, "dtype")]
-    dtype = np.result_type(*dtypes, number.__class__())
+    dtype = promote(*dtypes, number.__class__())
     if dtype.kind in "iu" and dtype != np.int64:  # NumPy would refuse it if it did not fit
         return as_tensor(number.fixed(), dtype)
     return wrap(value_of(as_tensor(number))).astype(dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback import ops
 from pullback.core.errors import ShapeError
+from pullback.core.halves import is_bfloat16_number, kind_of
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.random import Generator, default_generator
 
@@ -97,7 +98,7 @@ def default_collate(examples: Sequence[Any]) -> Any:
     if isinstance(first, Tensor | np.ndarray):
         return ops.stack(list(examples))
     is_number = isinstance(first, np.number | np.bool_ | int | float | complex)
-    return as_tensor(list(examples)) if is_number else list(examples)
+    return as_tensor(list(examples)) if is_number or is_bfloat16_number(first) else list(examples)
 
 
 def fetch_batch(dataset: Any, indices: Any) -> Any:
@@ -109,7 +110,7 @@ def fetch_batch(dataset: Any, indices: Any) -> Any:
         return [fetch_batch(x, indices) for x in dataset.tensors]
     if isinstance(dataset, Tensor):
         return dataset[np.asarray(indices)]
-    if isinstance(dataset, np.ndarray) and dataset.dtype.kind in "biufc":
+    if isinstance(dataset, np.ndarray) and kind_of(dataset.dtype) in "biufc":
         rows = dataset[np.asarray(indices)]  # a copy, which the tensor can keep
         return (
             constant(rows) if type(rows) is np.ndarray and rows.dtype.isnative else as_tensor(rows)

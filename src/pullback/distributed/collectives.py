@@ -13,6 +13,7 @@ from pullback import ops
 from pullback.core import tree
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, user_line
+from pullback.core.halves import kind_of, widened
 from pullback.core.ir import Spec
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
@@ -41,7 +42,7 @@ def _all_reduce(x: np.ndarray, op: str = "sum") -> np.ndarray:
         return x
     from mpi4py import MPI
 
-    carrier = {"?": np.uint8, "e": np.float32}.get(x.dtype.char, x.dtype)  # types that MPI adds
+    carrier = np.uint8 if x.dtype == bool else widened(x.dtype)  # types that MPI adds
     own = _ready(f"all_reduce({op})", x).astype(carrier, copy=False)
     out = np.empty(own.shape, own.dtype)
     world().communicator.Allreduce(own, out, getattr(MPI, op.upper()))
@@ -50,9 +51,9 @@ def _all_reduce(x: np.ndarray, op: str = "sum") -> np.ndarray:
 
 def _extreme(x: np.ndarray, op: str) -> np.ndarray:
     out = _all_reduce(x, op)
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         return out
-    return np.where(_all_reduce(np.asarray(np.isnan(x)), "max"), np.nan, out)  # MPI may drop a NaN
+    return np.where(~_all_reduce(np.asarray(np.isnan(x)), "max"), out, np.nan)  # MPI may drop a NaN
 
 
 def _broadcast(x: np.ndarray, src: int) -> np.ndarray:
@@ -137,7 +138,7 @@ def in_buffers(exchange: Callable[[Tensor], Tensor], tensors: Sequence[Tensor]) 
 
 def with_scaled_gradient(x: Tensor, factor: Tensor) -> Tensor:
     """The same value, whose gradient is multiplied by `factor` on its way back."""
-    return overwrite_p(chain(x, factor.astype(x.dtype)), x) if x.dtype.kind in "fc" else x
+    return overwrite_p(chain(x, factor.astype(x.dtype)), x) if kind_of(x.dtype) in "fc" else x
 
 
 def _weighted(collective: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

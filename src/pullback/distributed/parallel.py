@@ -13,6 +13,7 @@ import numpy as np
 from pullback import ops
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
+from pullback.core.halves import kind_of
 from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
 from pullback.core.tape import Node, next_order
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
@@ -93,7 +94,7 @@ def average(x: Any) -> Any:
     weight = as_tensor(1 / world().size) if mode.sharing is None else mode.sharing.weight
 
     def exchange(x: Tensor) -> Tensor:
-        x = x if x.dtype.kind in "fc" else x.astype(np.float64)
+        x = x if kind_of(x.dtype) in "fc" else x.astype(np.float64)
         weighted = chain(x, weight.astype(x.dtype))
         if mode.sharing is None or not mode.grad:
             return all_sum_p(weighted)
@@ -244,7 +245,7 @@ def _combined(result: Any, counts: bool) -> Any:
         tensor = as_tensor(x)
         if tensor.dtype.kind == "b":
             return x
-        new = average(tensor) if tensor.dtype.kind in "fc" else all_sum_p(tensor * int(counts))
+        new = average(tensor) if kind_of(tensor.dtype) in "fc" else all_sum_p(tensor * int(counts))
         if isinstance(x, Tensor):
             return new
         return np.array(new) if isinstance(x, np.ndarray) else type(x)(new.item())

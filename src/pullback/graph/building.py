@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.views import View
 from pullback.graph.known import Known, PartialShape, fits
@@ -30,7 +31,7 @@ def placeholder(
     if isinstance(dtype, list | tuple):
         raise TypeError(f"placeholder takes the dtype first. Write placeholder(shape={dtype}).")
     dtype = None if dtype is None else np.dtype(dtype)
-    if dtype is not None and dtype.kind not in "biufc":
+    if dtype is not None and kind_of(dtype) not in "biufc":
         raise TypeError(f"A placeholder holds numbers, not {dtype}.")
     sizes = None
     if shape is not None:
@@ -52,7 +53,7 @@ def variable(value: Any, name: str | None = None) -> Node:
         node.name = node.name if name is None else name
         return node
     array = _array(value)
-    tensor = Tensor(array, requires_grad=array.dtype.kind in "fc")
+    tensor = Tensor(array, requires_grad=kind_of(array.dtype) in "fc")
     return Node("variable", Variable(tensor, False), (), Known(array.shape, array.dtype), name)
 
 
@@ -132,7 +133,7 @@ def _is_one_seed(grad_ys: Sequence[Any], ys: Any) -> bool:
 
 
 def _gradient_of(x: Node) -> Known:
-    is_exact = x.dtype is not None and x.dtype.kind not in "fc"
+    is_exact = x.dtype is not None and kind_of(x.dtype) not in "fc"
     return Known(x.shape, np.dtype(np.float64) if is_exact else x.dtype)
 
 

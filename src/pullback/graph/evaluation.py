@@ -10,6 +10,7 @@ import numpy as np
 from pullback import ops
 from pullback.core import tape, tree
 from pullback.core.errors import CaptureError, Line, user_line
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of, wrap
@@ -78,7 +79,7 @@ Plan = Portion  # its name in pickles of executors
 @contextlib.contextmanager
 def _differentiable(tensors: Sequence[Tensor]) -> Iterator[None]:
     """Puts frozen parameters on the tape for a while. Their modules read them directly."""
-    frozen = [t for t in tensors if t._node is None and t.dtype.kind in "fc"]
+    frozen = [t for t in tensors if t._node is None and kind_of(t.dtype) in "fc"]
     for tensor in frozen:
         tensor._node = tape.alias(None)
     try:
@@ -205,7 +206,7 @@ def _handle(value: Any) -> Any:
 def _source(value: Any) -> Tensor:
     """The value with a tape node of its own, to differentiate with respect to."""
     x = as_tensor(value)
-    x = x if x.dtype.kind in "fc" else as_tensor(x, np.float64)
+    x = x if kind_of(x.dtype) in "fc" else as_tensor(x, np.float64)
     return wrap(value_of(x), tape.alias(x._node))
 
 

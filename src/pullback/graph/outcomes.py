@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pullback.core.dispatch import Symbol
+from pullback.core.halves import kind_of
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import value_of, wrap
 from pullback.graph.inference import infer, infer_elementwise
@@ -82,7 +83,7 @@ def _signature(call: Call) -> Hashable:
             shape, dtype = leaf._known  # pyright: ignore[reportAttributeAccessIssue]
             place = places.setdefault(leaf, len(places))
             key.append((place, shape, dtype and dtype.char))  # float64 == None, in NumPy's eyes
-        elif kind is np.ndarray and leaf.dtype.kind == "f":
+        elif kind is np.ndarray and kind_of(leaf.dtype) == "f":
             key.append((kind, leaf.shape, leaf.dtype))
         elif isinstance(leaf, _KEYED_BY_VALUE):
             key.append((kind, leaf))

@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core import tree
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.graph.building import as_node
@@ -105,7 +106,7 @@ class _Feed:
     def prepare(self, value: Any) -> np.ndarray:
         array = value if type(value) is np.ndarray else self._converted(value)
         if array.dtype is not self.dtype:
-            if array.dtype.kind not in "biufc":
+            if kind_of(array.dtype) not in "biufc":
                 raise TypeError(f"The feed for the {label(self.node)} holds {array.dtype}.")
             array = array if self.dtype is None else array.astype(self.dtype, copy=False)
         if array.shape != self.good_shape:

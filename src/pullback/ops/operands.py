@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
 
 
@@ -31,7 +32,7 @@ def accumulating(x: Any, dtype: DTypeLike | None) -> Tensor:
 def inexact(x: Any) -> Tensor:
     """`x` as a tensor, with integers and booleans turned into float64."""
     x = as_tensor(x)
-    return x if x.dtype.kind in "fc" else as_tensor(x, np.float64)
+    return x if kind_of(x.dtype) in "fc" else as_tensor(x, np.float64)
 
 
 def promoted(arrays: Any, dtype: DTypeLike | None = None) -> list[Tensor]:

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.halves import is_half, kind_of
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
@@ -68,8 +69,8 @@ class Generator(BitSource):
 
     def _unit(self, shape: Shape, dtype: np.dtype, is_open: bool = True) -> Tensor:
         """Evenly spaced numbers that `dtype` holds exactly, in (0, 1) or [0, 1)."""
-        if dtype.kind != "f" or dtype.itemsize > 8:
-            raise TypeError(f"This draw gives float16, float32 or float64, not {dtype}.")
+        if kind_of(dtype) != "f" or dtype.itemsize > 8:
+            raise TypeError(f"This draw gives bfloat16, float16, float32 or float64, not {dtype}.")
         word, signed = (np.uint64, np.int64) if dtype.itemsize == 8 else (np.uint32, np.int32)
         digits = np.finfo(dtype).nmant + 1
         steps = self._bits(shape, word) >> (np.iinfo(word).bits - digits)
@@ -87,7 +88,7 @@ class Generator(BitSource):
     def standard_normal(self, size: Size = None, dtype: DTypeLike = np.float64) -> Tensor:
         """Normal numbers of mean 0 and variance 1, by the Box-Muller transform."""
         shape, dtype = _shape(size), np.dtype(dtype)
-        if dtype == np.float16:  # whose uniform numbers are too coarse for the tails
+        if is_half(dtype):  # whose uniform numbers are too coarse for the tails
             return self.standard_normal(shape, np.float32).astype(dtype)
         radius = ops.sqrt(-2 * ops.log(self._unit(shape, dtype)))
         return radius * ops.cos(math.pi * self._unit(shape, dtype))

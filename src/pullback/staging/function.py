@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pullback.core.errors import CaptureError, user_line
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.staging.holding import held_prints, release
 from pullback.staging.launch.helpers import DUE, Miss
@@ -41,8 +42,8 @@ def _no_variant(args: Any, kwargs: Any) -> Miss:
 
 def _timing_input(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """An input to time kernels on, since real ones are not kept: index 0, or a regular matrix."""
-    array = np.full(shape, dtype.kind in "fc", dtype)
-    if array.ndim > 1 and dtype.kind in "fc":
+    array = np.full(shape, kind_of(dtype) in "fc", dtype)
+    if array.ndim > 1 and kind_of(dtype) in "fc":
         array += np.eye(shape[-2], shape[-1], dtype=dtype)
     return array
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import CaptureError, GradientError
+from pullback.core.halves import is_bfloat16_number
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import Scope, mode, setting
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
@@ -50,7 +51,8 @@ def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 def is_numeric(x: Any) -> bool:
     """Whether a leaf of a tree is a number or an array."""
-    return isinstance(x, Tensor | np.ndarray | np.number | np.bool_ | int | float | complex)
+    is_known = isinstance(x, Tensor | np.ndarray | np.number | np.bool_ | int | float | complex)
+    return is_known or is_bfloat16_number(x)
 
 
 def handles(values: Iterable[Any]) -> list[Tensor]:

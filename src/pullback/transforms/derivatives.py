@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import GradientError, ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
@@ -106,7 +107,7 @@ def _differentiable(leaf: Any) -> Tensor:
             "arrays, alone or in lists, tuples and dicts; for a module, see pb.functional_call."
         )
     x = as_tensor(leaf)
-    return handles([x if x.dtype.kind in "fc" else as_tensor(x, np.float64)])[0]
+    return handles([x if kind_of(x.dtype) in "fc" else as_tensor(x, np.float64)])[0]
 
 
 def _argument(given: Any, x: Tensor, source: Node) -> Tensor:

@@ -14,6 +14,7 @@ from pullback.core import tree
 from pullback.core.capture import same_bits
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import CaptureError, GradientError, Line, user_line
+from pullback.core.halves import kind_of
 from pullback.core.ir import Spec
 from pullback.core.live import LiveFloat
 from pullback.core.mode import suspended
@@ -142,7 +143,7 @@ class _Call:
         """Runs on copies, since the user's code may write to its arrays or keep them."""
         inputs = [np.array(x) for x in arrays]
         given = [x.item() if i in self.floats else x.copy() for i, x in enumerate(inputs)]
-        ctx = Context(self._by_argument([is_array(x) and x.dtype.kind in "fc" for x in given]))
+        ctx = Context(self._by_argument([is_array(x) and kind_of(x.dtype) in "fc" for x in given]))
         args, kwargs = self._arguments(given)
         with suspended(grad=False):
             results, structure = tree.flatten(self.function.forward(ctx, *args, **kwargs))
@@ -173,7 +174,7 @@ class _Call:
         if type(x) is float:  # a solver's result, such as `brentq`'s, is an output like any other
             outputs = range(sum(self.is_operand), len(known))
             return next((_Saved(i) for i in outputs if known[i][0] is x), x)
-        if not isinstance(x, Tensor | np.ndarray | np.generic) or x.dtype.kind not in "biufc":
+        if not isinstance(x, Tensor | np.ndarray | np.generic) or kind_of(x.dtype) not in "biufc":
             return x
         for position, (handed, original) in enumerate(known):
             if x is handed and same_bits(np.asarray(x), original):
@@ -324,14 +325,14 @@ def _made_up(operands: Sequence[Any]) -> Iterator[list[np.ndarray]]:
     """Values that most code accepts: rising, within (0, 1), and positive definite if square."""
 
     def benign(x: Any) -> np.ndarray:
-        if x.dtype.kind not in "fc":
+        if kind_of(x.dtype) not in "fc":
             return np.ones(x.shape, x.dtype)
         if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
             return _ramp(x)
         return np.broadcast_to(0.25 + 0.5 * np.eye(x.shape[-1]), x.shape).astype(x.dtype)
 
     yield [benign(x) for x in operands]
-    yield [benign(x) if x.dtype.kind in "fc" else np.zeros(x.shape, x.dtype) for x in operands]
+    yield [benign(x) if kind_of(x.dtype) in "fc" else np.zeros(x.shape, x.dtype) for x in operands]
     yield [np.ones(x.shape, x.dtype) for x in operands]
     yield [np.zeros(x.shape, x.dtype) for x in operands]
 

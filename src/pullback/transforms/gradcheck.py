@@ -7,6 +7,7 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import GradientError
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.transforms.boundary import Boundary, is_numeric
 from pullback.transforms.derivatives import Linearization
@@ -42,7 +43,7 @@ def gradcheck(
     leaves, structure = tree.flatten(tuple(args) if isinstance(args, tuple | list) else (args,))
     checked = [isinstance(x, Tensor) and x.requires_grad for x in leaves]
     if not any(checked):
-        checked = [is_numeric(x) and as_tensor(x).dtype.kind in "fc" for x in leaves]
+        checked = [is_numeric(x) and kind_of(as_tensor(x).dtype) in "fc" for x in leaves]
     if not any(checked):
         raise ValueError("gradcheck needs an argument of a floating dtype: write 3.0 for 3.")
     points = [as_tensor(x).numpy() for x in select(leaves, checked)]
@@ -77,13 +78,13 @@ def _directions(arrays: Sequence[Any]) -> list[tuple[int, tuple[int, ...], compl
         (which, index, unit)
         for which, x in enumerate(arrays)
         for index in np.ndindex(x.shape)
-        for unit in {"f": (1,), "c": (1, 1j)}.get(x.dtype.kind, ())
+        for unit in {"f": (1,), "c": (1, 1j)}.get(kind_of(x.dtype), ())
     ]
 
 
 def _coordinates(tensors: Sequence[Tensor]) -> np.ndarray:
     """The values of those coordinates, in the same order."""
-    arrays: list[Any] = [x.numpy().ravel() for x in tensors if x.dtype.kind in "fc"]
+    arrays: list[Any] = [x.numpy().ravel() for x in tensors if kind_of(x.dtype) in "fc"]
     parts = [np.c_[np.real(x), np.imag(x)].ravel() if x.dtype.kind == "c" else x for x in arrays]
     return np.concatenate([np.zeros(0), *parts])
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from pullback.core.halves import kind_of
 from pullback.core.ir import Equation, Graph, Spec, Var
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor
@@ -80,7 +81,7 @@ def _passes_gradients(equation: Equation) -> bool:
 
 
 def _inexact(variables: Iterable[Var]) -> list[Var]:
-    return [var for var in variables if var.dtype.kind in "fc"]
+    return [var for var in variables if kind_of(var.dtype) in "fc"]
 
 
 def descendants(graph: Graph, sources: Iterable[Var]) -> set[Var]:

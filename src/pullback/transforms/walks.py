@@ -8,6 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from pullback.core.errors import GradientError, ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import PYTHON_SCALARS, Primitive
 from pullback.core.tape import MultiNode, Node, Pick, alias
@@ -189,7 +190,7 @@ def _transposed_vjp(node: Node, tangents: list[Any], create_graph: bool) -> Any:
     multiple, needs = node.primitive.multiple, [t is not None for t in tangents]
     args, out = _saved(node, on_tensors=True)
     probes = [
-        wrap(value_of(zeros(y.shape, y.dtype)), alias(None)) if y.dtype.kind in "fc" else None
+        wrap(value_of(zeros(y.shape, y.dtype)), alias(None)) if kind_of(y.dtype) in "fc" else None
         for y in (out if multiple else [out])
     ]
     sources = [probe._node for probe in probes if probe is not None and probe._node]

@@ -57,7 +57,7 @@ class Cpu:
         return _CACHES
 
     def computes(self, dtype: np.dtype) -> bool:
-        return has_arithmetic(dtype) and dtype.kind != "c"
+        return has_arithmetic(dtype) and dtype.char not in "eEFD"  # halves and complex numbers
 
     def lanes(self, dtype: np.dtype) -> int:
         return max(self.vector_bytes // max(dtype.itemsize, 4), 1)

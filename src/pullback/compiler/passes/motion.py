@@ -227,7 +227,7 @@ class ScanMover:
         if add is None or add.primitive.name != "add" or carry.var not in add.operands:
             return None
         terms = [x for x in add.operands if x is not carry.var]
-        is_alone = uses[carry.var] == uses[carry.next] == 1 and carry.var.dtype.kind in "fc"
+        is_alone = uses[carry.var] == uses[carry.next] == 1 and carry.var.dtype.kind not in "biu"
         fits = terms and (terms[0].shape, terms[0].dtype) == (carry.var.shape, carry.var.dtype)
         return terms[0] if is_alone and fits else None
 

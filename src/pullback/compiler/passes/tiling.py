@@ -110,7 +110,7 @@ def _tile_along(graph: Graph, chosen: dict[Equation, Cut], target: Target) -> Gr
         cut, operands = chosen.get(equation), equation.operands
         waits = any(x in region.axes or x in region.blocked for x in operands)
         # Work on labels alone stays outside, or a count of them would cut the region in two.
-        is_aside = cut and (cut.output == SUMMED or all(x.dtype.kind != "f" for x in operands))
+        is_aside = cut and (cut.output == SUMMED or all(x.dtype.kind in "biuc" for x in operands))
         if cut is None or (
             is_aside and operands and not waits and equation.primitive.name != "contract"
         ):

@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import floating
 from pullback.nn.functional.dense import with_last_axis
@@ -19,7 +20,7 @@ from pullback.ops.creation.filled import iota
 def mask_bias(mask: Any, dtype: np.dtype, hidden: bool) -> Tensor:
     """A mask as numbers to add to the scores. In a boolean one, `hidden` marks what is not seen."""
     mask = as_tensor(mask)
-    if mask.dtype.kind == "f":
+    if kind_of(mask.dtype) == "f":
         return as_tensor(mask, dtype)
     if mask.dtype.kind != "b":
         raise TypeError(f"An attention mask is boolean or floating, not {mask.dtype}.")

@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError, user_line
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import check_choice, check_probability, check_shape, floating, indices
@@ -137,7 +138,7 @@ def _residual(input: Any, target: Any) -> Tensor:
             f"shape {y.shape}, which is seldom meant. Give both one shape.",
             stacklevel=4,
         )
-    return x - (y if y.dtype.kind == "f" and y.shape else as_tensor(y, x.dtype))
+    return x - (y if kind_of(y.dtype) == "f" and y.shape else as_tensor(y, x.dtype))
 
 
 @dispatched

@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.halves import is_half
 from pullback.core.ir import Shape, Spec
 from pullback.core.mode import Sharing, mode, no_grad
 from pullback.core.primitive import Primitive
@@ -68,7 +69,7 @@ standardize_p: Primitive = Primitive(
 
 def _widened(x: Tensor) -> Tensor:
     """`x` in a dtype whose squares do not overflow."""
-    return as_tensor(x, np.float32) if x.dtype == np.float16 else x
+    return as_tensor(x, np.float32) if is_half(x.dtype) else x
 
 
 def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:

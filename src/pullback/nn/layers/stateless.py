@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor
 from pullback.nn.module import Module
 
@@ -16,7 +17,7 @@ class Configured(Module):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         arrays = [x for x in args if isinstance(x, Tensor | np.ndarray) and x.ndim]
-        if len(arrays) >= cls._inputs and arrays[0].dtype.kind == "f":
+        if len(arrays) >= cls._inputs and kind_of(arrays[0].dtype) == "f":
             raise TypeError(
                 f"nn.{cls.__name__} makes a layer, and takes settings, not data. Write "
                 f"nn.{cls.__name__}()(...), or call the function in nn.functional."

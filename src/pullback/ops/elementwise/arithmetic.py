@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.dispatch import FUNCTIONS
+from pullback.core.halves import is_bfloat16
 from pullback.core.native import (
     DIVISION,
     LIBRARY_CALL,
@@ -372,9 +373,16 @@ invert = unary("invert", np.invert, native=on_bits(lambda m, x: ~x))
 left_shift = binary("left_shift", np.left_shift, native=on_integers("left_shift"))
 right_shift = binary("right_shift", np.right_shift, native=on_integers("right_shift"))
 
+
+def _where(condition: Any, x: Any, y: Any) -> np.ndarray:
+    if type(x) is float and hasattr(y, "dtype") and is_bfloat16(y.dtype):
+        x = y.dtype.type(x)  # in this place only, NumPy would let it widen `y`
+    return np.where(condition, x, y)
+
+
 where_p = Elementwise(
     "where",
-    np.where,
+    _where,
     (None, lambda c, x, y, out: c, lambda c, x, y, out: np.logical_not(c)),
     native=on_any(lambda m, c, x, y: c.select(x, y)),
 )

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.dtypes import result_type
+from pullback.ops.dtypes import floating_dtype, result_type
 from pullback.ops.elementwise import arithmetic
 from pullback.ops.elementwise.arithmetic import (
     complex_p,
@@ -41,7 +42,7 @@ __all__ = [
 def _floating(x: Any) -> Tensor:
     """`x` in the dtype that a floating ufunc computes in."""
     x = as_tensor(x)
-    return as_tensor(x, np.result_type(x.dtype, np.float16))
+    return as_tensor(x, floating_dtype(x))
 
 
 @public
@@ -172,7 +173,7 @@ def nan_to_num(
     if x.dtype.kind == "c":
         real, imag = (nan_to_num(part, True, nan, posinf, neginf) for part in (x.real, x.imag))
         result = complex_p(real, imag)
-    elif x.dtype.kind == "f":
+    elif kind_of(x.dtype) == "f":
         top = np.finfo(x.dtype).max
         fills = (nan, top if posinf is None else posinf, -top if neginf is None else neginf)
         cases = [isnan(x), x == np.inf, x == -np.inf]

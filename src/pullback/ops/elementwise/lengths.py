@@ -8,6 +8,7 @@ derivatives follow that one where the length is 0.
 
 from typing import Any
 
+from pullback.core.halves import kind_of
 from pullback.core.ir import Var
 from pullback.core.labelled.tensors import labels_of
 from pullback.core.live import LiveFloat
@@ -52,7 +53,7 @@ def squared_length(x: Any, exponent: Any = 2) -> Tensor | None:
     graph = node.out.graph if type(node.out) is Var else None
     # The operands must still be those of `x`, and belong to the capture that is open.
     is_current = node.out is x._value and graph is (mode.capture and mode.capture.graph)
-    if not (mode.grad and is_current) or x.dtype.kind != "f" or node.args is None:
+    if not (mode.grad and is_current) or kind_of(x.dtype) != "f" or node.args is None:
         return None
     parts = [
         value if type(value) in PYTHON_SCALARS else wrap(value, parent)

@@ -10,7 +10,7 @@ from pullback.core.native import (
     POLYNOMIAL,
     on_floats,
 )
-from pullback.ops.dtypes import result_type
+from pullback.ops.dtypes import floating_dtype
 from pullback.ops.elementwise.arithmetic import isinf, like, maximum, minimum, square, where
 from pullback.ops.elementwise.family import binary, chain, unary
 from pullback.ops.elementwise.identity import asarray
@@ -23,7 +23,7 @@ __all__ = [
 
 
 def _sigmoid(x: Any) -> Any:
-    x = x * np.float16(1)  # integers become floats, as for any ufunc
+    x = x * floating_dtype(x).type(1)
     is_left = x.real < 0
     size = np.where(is_left, -x, x) if x.dtype.kind == "c" else np.abs(x)
     small = np.exp(-size)  # it cannot overflow
@@ -48,7 +48,7 @@ def _turning(a: Any, b: Any) -> Any:
 
 def _scaled_hypot(x: Any, y: Any) -> Any:
     """`hypot` from ops that compile, scaled so that no square overflows."""
-    dtype = result_type(result_type(x, y), np.float16)
+    dtype = floating_dtype(x, y)
     x, y = abs(asarray(x, dtype)), abs(asarray(y, dtype))
     large, small = maximum(x, y), minimum(x, y)
     radius = where(large == 0, 0, large * sqrt(1 + square(small / large)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from pullback.core.drafts import is_small
 from pullback.core.errors import GradientError, ShapeError, user_line
+from pullback.core.halves import kind_of
 from pullback.core.interpreter.references import is_sole_holder
 from pullback.core.labelled.tensors import adopt_labels
 from pullback.core.mode import enable_grad, mode, setting
@@ -119,7 +120,7 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
                 f"A leaf that requires a gradient is updated at {user_line()} with a value that "
                 "has history. Update it under pb.no_grad(), or compute on a copy: x = x.copy()."
             )
-        if target.dtype.kind not in "fc":
+        if kind_of(target.dtype) not in "fc":
             raise GradientError(
                 f"Writing into a tensor of {target.dtype} at {user_line()} would drop the "
                 "gradient. Make that tensor with a floating dtype."
@@ -147,7 +148,7 @@ def replace_data(target: Tensor, new: Tensor) -> None:
     if (new.shape, new.dtype) == (target.shape, target.dtype):
         write(detached_view(target), lambda _, value: value, new)
         return
-    if not target.is_leaf or (target.requires_grad and new.dtype.kind not in "fc"):
+    if not target.is_leaf or (target.requires_grad and kind_of(new.dtype) not in "fc"):
         raise GradientError(
             f"A tensor of {target.dtype} {target.shape} that takes part in gradients cannot take "
             f"data of {new.dtype} {new.shape}."

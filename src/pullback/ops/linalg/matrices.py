@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import is_half
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive, Rule
 from pullback.core.tensor import Tensor, as_tensor
@@ -30,7 +31,7 @@ def matrices(x: Any, name: str, *, square: bool = False) -> Tensor:
     if x.ndim < 2 or (square and x.shape[-1] != x.shape[-2]):
         kind = "a square matrix" if square else "a matrix"
         raise MatrixShapeError(f"{name} needs {kind} or a stack of them, not shape {x.shape}.")
-    return as_tensor(x, np.float32) if x.dtype == np.float16 else x
+    return as_tensor(x, np.float32) if is_half(x.dtype) else x
 
 
 def matrix_primitive(name: str, evaluate: Rule, **rules: Any) -> Primitive:

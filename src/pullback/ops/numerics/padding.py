@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
@@ -63,7 +64,7 @@ def _border(x: Tensor, axis: int, side: int, width: int, mode: str, setting: Any
     else:
         part = section(x, axis, -setting) if side else section(x, axis, 0, setting)
         fill = _STATISTICS[mode](part, axis, keepdims=True)
-        fill = rint(fill) if x.dtype.kind in "iu" and fill.dtype.kind == "f" else fill
+        fill = rint(fill) if x.dtype.kind in "iu" and kind_of(fill.dtype) == "f" else fill
     return broadcast_to(as_tensor(fill, x.dtype), shape)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.dispatch import FUNCTIONS, dispatched
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import Axes, normalize_axes, normalize_axis
@@ -177,7 +178,7 @@ def _applied(function: Function, x: Tensor, indices: Any, operands: tuple[Any, .
         return _in_rounds(function, x, parts, operands)
     (value,) = operands
     common = result_type(x, value if isinstance(value, int | float) else as_tensor(value))
-    if common != x.dtype and not common.kind == x.dtype.kind == "f":
+    if common != x.dtype and not kind_of(common) == kind_of(x.dtype) == "f":
         return _in_rounds(function, x, parts, operands)  # each round's cast changes the number
     positions = iota(x.size).reshape(x.shape)[indices]
     updates = broadcast_to(as_tensor(value, x.dtype), positions.shape)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
 from pullback.ops.creation import filled
@@ -236,7 +237,7 @@ def nanmedian(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 
 def _filled(a: Any, fill: float) -> Tensor:
     a = as_tensor(a)
-    return where(isnan(a), fill, a) if a.dtype.kind in "fc" else a
+    return where(isnan(a), fill, a) if kind_of(a.dtype) in "fc" else a
 
 
 def _present(a: Any, options: dict[str, Any]) -> dict[str, Any]:
@@ -286,7 +287,7 @@ def nanstd(a: Any, axis: Axes = None, dtype: DTypeLike | None = None, **options:
 
 
 def _unless_all_nan(extreme: Tensor, a: Any, axis: Axes, keepdims: bool) -> Tensor:
-    if extreme.dtype.kind not in "fc":
+    if kind_of(extreme.dtype) not in "fc":
         return extreme
     return where(reductions.all(isnan(a), axis, keepdims=keepdims), np.nan, extreme)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy  # its subpackages load on first use
 
+from pullback.core.halves import promote
 from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, Lanes, Native, on_floats
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
@@ -21,7 +22,7 @@ def floats(*args: Any) -> list[Tensor]:
     kinds = [
         x.dtype if isinstance(x, Tensor) else 0j if type(x) is complex else 0 for x in operands
     ]
-    dtype = np.result_type(*kinds, 0.0)
+    dtype = promote(*kinds, 0.0)
     return [as_tensor(x, dtype) for x in operands]
 
 
@@ -33,7 +34,7 @@ def in_double(function: Rule) -> Rule:
     """`function` computed in double precision, and rounded to the dtype of its operands."""
 
     def evaluate(*args: Any, **params: Any) -> Any:
-        dtype = np.result_type(*args, 0.0)
+        dtype = promote(*args, 0.0)
         wide = [np.asarray(x, np.result_type(x, np.float64)) for x in args]
         with np.errstate(all="ignore"):
             return np.asarray(function(*wide, **params)).astype(dtype, copy=False)

@@ -14,6 +14,7 @@ import numpy as np
 from pullback.core import tape, tree
 from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, user_line
+from pullback.core.halves import is_bfloat16_number, kind_of
 from pullback.core.ir import Var
 from pullback.core.labelled.labels import Labels
 from pullback.core.labelled.tensors import LabelledTensor, labelled_like
@@ -53,8 +54,8 @@ class Output:
 def is_array_argument(value: Any) -> bool:
     """Whether an argument is a run-time input. NumPy's integers, like Python's, are keys."""
     if isinstance(value, np.ndarray):
-        return value.dtype.kind in "biufc"
-    return isinstance(value, np.inexact)
+        return kind_of(value.dtype) in "biufc"
+    return isinstance(value, np.inexact) or is_bfloat16_number(value)
 
 
 class Recording:

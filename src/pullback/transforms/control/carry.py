@@ -8,6 +8,7 @@ import numpy as np
 from pullback.core import tree
 from pullback.core.capture import Capture
 from pullback.core.errors import ShapeError
+from pullback.core.halves import kind_of
 from pullback.core.ir import Spec, Var
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.live import LiveFloat
@@ -101,16 +102,16 @@ def _guesses(capture: Capture, free: list[bool]) -> list[list[np.dtype]]:
         steps = graph.pruned([result], effects=False).equations
         operands = [x for eq in steps if not touched.isdisjoint(eq.operands) for x in eq.operands]
         others = {x for x in (*operands, result) if x not in touched and x not in numbers}
-        return {x.dtype for x in others if x.dtype.kind in "fc"}
+        return {x.dtype for x in others if kind_of(x.dtype) in "fc"}
 
     def natural(y: Var) -> np.dtype:
-        dtypes = met(y) if y.dtype.kind in "fc" else ()
+        dtypes = met(y) if kind_of(y.dtype) in "fc" else ()
         return np.result_type(*dtypes, 1j if y.dtype.kind == "c" else 0.0) if dtypes else y.dtype
 
     best = [natural(y) if flag else x.dtype for x, y, flag in zip(old, new, free)]
     if best == [x.dtype for x in old] == [y.dtype for y in new]:
         return []
     # A number that meets no array, such as a running time, must not widen the other leaves.
-    narrowest = min((x for x in best if x.kind == "f"), default=np.dtype(float))
-    narrow = [narrowest if flag and x.kind == "f" else x for x, flag in zip(best, free)]
+    narrowest = min((x for x in best if kind_of(x) == "f"), default=np.dtype(float))
+    narrow = [narrowest if flag and kind_of(x) == "f" else x for x, flag in zip(best, free)]
     return [best, narrow, [y.dtype if flag else x.dtype for x, y, flag in zip(old, new, free)]]

@@ -9,6 +9,7 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+from pullback.core.halves import kind_of
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.axes import inverse_permutation
@@ -120,7 +121,7 @@ def _only_shifts(index: Index, whole: Var, count: int) -> bool:
 
 def summands(equation: Equation) -> list[Var]:
     """Those of a sum of two like arrays, and none of anything else."""
-    if equation.primitive.name != "add" or equation.outputs[0].dtype.kind not in "fc":
+    if equation.primitive.name != "add" or kind_of(equation.outputs[0].dtype) not in "fc":
         return []
     (out,), terms = equation.outputs, equation.operands
     return terms if [(x.shape, x.dtype) for x in terms] == [(out.shape, out.dtype)] * 2 else []
