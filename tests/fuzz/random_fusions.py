@@ -38,6 +38,8 @@ def check(seed):
     operands = rng.uniform(0.5, 2, (2, shape[0], shape[1] * abs(step))).astype(dtype)
     inner, outer = rng.choice(BINARY), rng.choice([*UNARY, *BINARY[:7]])
     consumer, axis = rng.choice([*CONSUMERS, "sum", "sum"]), rng.choice([1, 1, 0, None])
+    if is_half := rng.random() < 0.25:
+        operands = operands.astype(dtype := rng.choice([pb.float16, pb.bfloat16]))
 
     def f(x, y):
         x, y = x[:, ::step], y[:, ::step]
@@ -47,6 +49,10 @@ def check(seed):
 
     try:
         tolerance = 1e-4 if dtype == np.float32 else 1e-11
+        if is_half:  # whose sums NumPy would round at each step
+            pair = [g(*map(pb.asarray, operands))[0].double() for g in (pb.jit(f), f)]
+            assert_close(pair[:1], pair[1:], 4 * float(pb.finfo(dtype).eps), "against eager")
+            return
         if consumer == "prod":  # each factor rounds, in NumPy too
             tolerance += np.prod(shape) * np.finfo(dtype).eps
         assert_close(pb.jit(f)(*operands), f(*operands), tolerance, "compiled against NumPy")

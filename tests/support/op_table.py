@@ -65,7 +65,7 @@ def positive_definite(*shape):
 
 
 def is_inexact(x):
-    return getattr(x, "dtype", np.dtype(int)).kind in "fc"
+    return pb.issubdtype(getattr(x, "dtype", int), np.inexact)
 
 
 def _find(module, name):

@@ -70,6 +70,16 @@ def test_bfloat16_is_widened_exactly(path):
     header = {"w": {"dtype": "BF16", "shape": [3], "data_offsets": [0, 6]}}
     write_raw(path, header, np.array([0x3F80, 0xC020, 0x7F80], "<u2").tobytes())
     assert_same(pb.load(path), {"w": np.array([1, -2.5, np.inf], np.float32)})
+    kept = pb.load(path, keep_bfloat16=True)["w"]
+    assert (kept.dtype, kept.tolist()) == (pb.bfloat16, [1, -2.5, np.inf])
+
+
+def test_saved_bfloat16_keeps_its_bits(path):
+    every = np.arange(1 << 16, dtype=np.uint16).view(pb.bfloat16).reshape(256, 256).T
+    pb.save({"w": pb.asarray(every), "number": pb.bfloat16(1.5)}, path)
+    state = pb.load(path)
+    assert (state["w"].dtype, state["number"]) == (pb.bfloat16, 1.5)
+    assert state["w"].tobytes() == every.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -188,3 +198,6 @@ def test_files_pass_to_and_from_pytorch(path):
         save_file(theirs.to(dtype).state_dict(), path)
         ours.load_state_dict(pb.load(path))
         assert (ours.weight.tolist(), ours.weight.dtype) == (theirs.weight.tolist(), np.float32)
+    pb.save(pb.load(path, keep_bfloat16=True), path)
+    weight = load_file(path)["weight"]
+    assert weight.dtype == torch.bfloat16 and torch.equal(weight, theirs.weight)
