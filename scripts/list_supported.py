@@ -44,7 +44,8 @@ table, with and without the gradient, and looks at the steps of the program.
 - A routine's operand is empty, or a matrix of more than 2²⁷ elements: there is nothing to gain.
 - Second derivatives of `det` beyond 3 rows take an SVD, to be right at singular matrices too.
 - Sorting and searching compare one integer key, which a complex number does not fit.
-- The back end has no arithmetic in float16 or long double.
+- The back end has no arithmetic in long double. float16 and bfloat16 are computed in float32, which
+  does not serve for `nextafter`.
 - The `forward` of a `pb.Function` is Python.
 
 | Primitive | Reason |
