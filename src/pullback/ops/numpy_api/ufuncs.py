@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.dispatch import FUNCTIONS, dispatched
+from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.axes import Axes, normalize_axes, normalize_axis
@@ -180,7 +181,7 @@ def _is_extreme(function: Function, x: Tensor) -> bool:
 def _fits(x: Tensor, value: Any) -> bool:
     """Whether the value can be cast once. If not, each round's cast changes the number."""
     common = result_type(x, value if isinstance(value, int | float) else as_tensor(value))
-    return common == x.dtype or common.kind == x.dtype.kind == "f"
+    return common == x.dtype or kind_of(common) == kind_of(x.dtype) == "f"
 
 
 def _few_rows(x: Tensor, index: Any) -> list[Tensor] | None:
