@@ -164,8 +164,8 @@ class Variable:
 class Function:
     """One kernel: `void (ptr %args, i64 %chunk, i64 %thread)`, with all vectors `lanes` wide."""
 
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
+    def __init__(self, lanes: int, has_f16c: bool = False) -> None:
+        self.lanes, self.has_f16c = lanes, has_f16c
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self._entry: list[str] = []

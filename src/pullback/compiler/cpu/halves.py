@@ -1,7 +1,8 @@
 """Vectors of float16 and bfloat16 to float32 and back.
 
-They travel as 16-bit integers, and are converted by arithmetic that every processor has. Rounding
-is to the nearest, and ties go to the even neighbour.
+They travel as 16-bit integers, and are converted by arithmetic that every processor has. Only
+float16 is widened by F16C's instruction, where a loop has that. Rounding is to the nearest, and
+ties go to the even neighbour.
 
 | | sign | exponent | its bias | fraction |
 |---|---|---|---|---|
@@ -25,6 +26,10 @@ def widen(x: Vector) -> Vector:
     """The same numbers in float32."""
     if is_bfloat16(x.dtype):
         return _float(x.convert("zext", _BITS) << 16)
+    if x.code.has_f16c:
+        kind = x.type.replace("i16", "half")
+        halves = x.code.emit(f"bitcast {x} to {kind}")
+        return x.code.vector(f"fpext {kind} {halves} to {x.code.type(SINGLE)}", SINGLE)
     bits = x.convert("sext", _BITS) << 13
     # Adding the bias twice takes the top exponent to float32's, where scaling back leaves it.
     normal = _float((bits & (0x7FFF << 13)) + (2 * _REBIAS << 23)) * 2.0**-_REBIAS

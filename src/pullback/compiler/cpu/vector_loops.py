@@ -17,7 +17,7 @@ from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
     """The kernel's code, and the number of chunks that it must be called for."""
     axis, lanes = _vector_axis(kernel, cpu)
-    code = Function(lanes)
+    code = Function(lanes, "+f16c" in cpu.features.split(","))
     point = Point(code, kernel, axis)
     if not kernel.shape:
         for write in kernel.writes:

@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.halves import widened
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import cast_like, indices, refuse
 from pullback.ops.contract.products import contract_p
@@ -43,8 +44,12 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
             "their last axes must have one size."
         )
     lead, outputs = string.ascii_uppercase[: x.ndim - 1], "n" * (weight.ndim - 1)
-    product = contract_p(x, weight, labels=(f"{lead}k", f"{outputs}k", lead + outputs))
-    return product if bias is None else product + cast_like(bias, weight)
+    wide = widened(weight.dtype)  # halves are rounded once, after the bias
+    product = contract_p(
+        as_tensor(x, wide), weight, labels=(f"{lead}k", f"{outputs}k", lead + outputs)
+    )
+    out = product if bias is None else product + as_tensor(cast_like(bias, weight), wide)
+    return as_tensor(out, weight.dtype)
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
