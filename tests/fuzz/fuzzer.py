@@ -13,6 +13,7 @@ import warnings
 import numpy as np
 
 from fuzz import (
+    random_attention,
     random_calls,
     random_chains,
     random_fusions,
@@ -20,12 +21,14 @@ from fuzz import (
     random_networks,
     random_science,
     random_scripts,
+    random_sizes,
 )
 from support.compiler_modes import guard_pages, small_machine
 
-# Each kind's share of 100 seeds. The last four take ten times as long as the others.
-KINDS = [random_calls] * 40 + [random_fusions] * 8 + [random_chains] * 32 + [random_science] * 8
+# Each kind's share of 100 seeds. The last six take ten times as long as the others.
+KINDS = [random_calls] * 38 + [random_fusions] * 8 + [random_chains] * 31 + [random_science] * 8
 KINDS += [random_loops] * 2 + [random_scripts] * 8 + [random_networks] * 2
+KINDS += [random_attention] + [random_sizes] * 2
 
 
 def kind_of(seed):

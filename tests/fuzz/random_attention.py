@@ -40,7 +40,10 @@ def check(seed):
         return out, *pull(weights)
 
     expected = run(*arrays)
-    with mock.patch.object(attention, "BLOCK", 16), mock.patch.object(attention_blocks, "BLOCK", 16):
+    with (
+        mock.patch.object(attention, "BLOCK", 16),
+        mock.patch.object(attention_blocks, "BLOCK", 16),
+    ):
         actual = pb.jit(run)(*arrays)
     tolerance = 2e-4 if dtype is np.float32 else 1e-11
     for x, y in zip(actual, expected, strict=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pullback.compiler.cpu.digest import program_key
+from pullback.compiler.cpu.digest import graph_key, program_key
 from pullback.compiler.cpu.disk import open_cache
 from pullback.compiler.cpu.executable import Executable
 from pullback.compiler.cpu.image import Image
@@ -35,6 +35,8 @@ from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.tiling import tile_rows
 from pullback.core.errors import Line
 from pullback.core.ir import Equation, Graph
+
+__all__ = ["KernelReport", "Program", "graph_key", "plan"]
 
 
 class KernelReport(NamedTuple):

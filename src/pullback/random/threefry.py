@@ -60,17 +60,16 @@ def _block_at(key: Tensor, draw: Tensor, index: Tensor) -> tuple[Tensor, Tensor]
     return threefry(words, a, b)
 
 
-def word_at(key: Tensor, draw: Tensor, index: Tensor) -> Tensor:
-    """The short words at these flat places (uint32) of a draw, made from ordinary ops."""
+def bits_at(key: Tensor, draw: Tensor, index: Tensor, dtype: np.dtype) -> Tensor:
+    """The words at these flat places (uint32) of a draw, made from ordinary ops."""
+    if dtype == np.uint64:
+        a, b = _block_at(key, draw, index)
+        return a.astype(dtype) | b.astype(dtype) << 32
     return ops.where(index & 1 == 0, *_block_at(key, draw, index >> 1))
 
 
 def _bits_from_ops(key: Tensor, draw: Tensor, shape: Shape, dtype: np.dtype) -> Tensor:
-    index = iota(math.prod(shape), np.uint32)
-    if dtype == np.uint64:
-        a, b = _block_at(key, draw, index)
-        return (a.astype(dtype) | b.astype(dtype) << 32).reshape(shape)
-    return word_at(key, draw, index).reshape(shape)
+    return bits_at(key, draw, iota(math.prod(shape), np.uint32), dtype).reshape(shape)
 
 
 def _spec(key: Any, draw: Any, shape: Shape, dtype: np.dtype) -> Spec:

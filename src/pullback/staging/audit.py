@@ -36,7 +36,8 @@ class Audit:
         is_on_trial: Its first call filled a library's cache, so its second must be audited.
     """
 
-    def __init__(self, call: Recording) -> None:
+    def __init__(self, call: Recording, uses: int = 1) -> None:
+        """`uses` counts the captures, this one too, that have led to the same program."""
         setting, watcher, effects = os.environ.get("PULLBACK_CHECK", ""), call.watcher, call.effects
         if setting not in ("", "0", "1"):
             raise ValueError(f"PULLBACK_CHECK is 0 (no audits) or 1 (every call), not {setting!r}.")
@@ -50,11 +51,13 @@ class Audit:
         self._summary, self._loose = (summary(call), _loose(call)) if may_capture else ([], [])
         self.counts = {x.identity: x.counted_at for x in effects.side_effects if x.counted_at}
         self.calls, self.countdown = 1, [2]
+        self._agreed = uses  # those captures stand for the audits of as many calls
 
     @property
     def should_capture(self) -> bool:
         is_alone = not self._minds_threads or threading.active_count() == 1
-        return self._is_needed or self.is_on_trial or (self._is_harmless and is_alone)
+        is_due = self._is_harmless and is_alone and 2 * self.calls > self._agreed
+        return self._is_needed or self.is_on_trial or is_due
 
     def difference(self, call: Recording) -> Line | None:
         """The first line at which a fresh capture does something else, if there is one."""

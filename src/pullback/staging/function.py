@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import warnings
 import weakref
@@ -24,8 +25,10 @@ if TYPE_CHECKING:
     from pullback.compiler.program import Program
     from pullback.staging.discovery.recording import Recording
     from pullback.staging.launch.launcher import Variant
+    from pullback.staging.launch.varying import Programs
 
 MAX_VARIANTS = 64
+MAX_SHARING_VARIANTS = 1024  # further ones, which run padded programs and so take little memory
 RECOMPILES_BEFORE_WARNING = 10
 CALLS_BEFORE_COUNT_WARNING = 64  # a short trial may well mean to count captures
 _CHANGES_OF_A_COUNTER = 2  # a number that changes only once is being set up
@@ -33,6 +36,7 @@ _CHANGES_OF_A_COUNTER = 2  # a number that changes only once is being set up
 # A capture puts variables in tensors that other functions may share, so only one runs at a time.
 _CAPTURING = Mutex()
 _FIRST_CALL = Miss("it had not been called", is_expected=True)
+_IS_FREQUENT = Miss("these shapes came often, and had been padded", is_expected=True)
 _CHANGES_AN_ARRAY = Miss("it changes an array that it reads")
 
 
@@ -125,6 +129,9 @@ class Compiled:
         if not audit.is_repeatable:
             self._forget(token)
             return self._compile(self._record(args, kwargs), _CHANGES_AN_ARRAY)
+        if 2 * audit.calls >= variant.repaid_after and len(self._own()) < MAX_VARIANTS:
+            self._forget(token)
+            return self._compile(self._record(args, kwargs), _IS_FREQUENT, exact=True)
         if audit.should_capture:
             with held_prints() as prints:
                 call = self._record(args, kwargs, audit.counters)
@@ -147,7 +154,7 @@ class Compiled:
             )
         return variant
 
-    def _compile(self, call: Recording, miss: Miss) -> Variant | None:
+    def _compile(self, call: Recording, miss: Miss, exact: bool = False) -> Variant | None:
         """A variant for the recording, or None if it does not show all that the call read."""
         from pullback.staging.launch.launcher import build
 
@@ -167,11 +174,14 @@ class Compiled:
         if miss is _FIRST_CALL and self._compilations:
             miss = Miss("an object among its arguments is another one")
         reason = miss.reason if self._compilations else None
-        variant = build(call, self._mutex, forget, reason, self._expects_replacements)
-        self._compilations += 1
+        compile = functools.partial(self._programs.get, exact=exact)
+        variant = build(call, self._mutex, forget, reason, self._expects_replacements, compile)
+        self._compilations += variant.compilation.uses == 1
         self._promote(token, variant)
-        for oldest in list(self._variants)[:-MAX_VARIANTS]:
+        for oldest in self._own()[:-MAX_VARIANTS] + list(self._variants)[:-MAX_SHARING_VARIANTS]:
             self._forget(oldest)
+        if variant.repaid_after < math.inf:
+            return variant
         self._surprises += not miss.is_expected
         if self._surprises == RECOMPILES_BEFORE_WARNING and not miss.is_expected:
             self._warn(
@@ -179,6 +189,16 @@ class Compiled:
                 "Pass what varies as an array or a float, and pad arrays to a few shapes."
             )
         return variant
+
+    def _own(self) -> list[object]:
+        """The tokens of the variants that have a program to themselves, oldest first."""
+        return [token for token, x in self._variants.copy().items() if x.repaid_after == math.inf]
+
+    @functools.cached_property
+    def _programs(self) -> Programs:
+        from pullback.staging.launch.varying import Programs
+
+        return Programs()
 
     def _count_changes(self, call: Recording) -> None:
         """A number that keeps changing becomes an input. For an array, nothing can be done."""
@@ -227,7 +247,7 @@ class Compiled:
 
     @property
     def _last_program(self) -> Program | None:
-        return None if self._latest is None else self._latest.program
+        return None if self._latest is None else self._latest.compilation.program
 
     def explain(self) -> Any:
         """A report on the variant that ran last: its kernels, their times, and why it compiled."""
@@ -235,8 +255,9 @@ class Compiled:
 
         if (variant := self._latest) is None:
             raise RuntimeError(f"{self._name} is not compiled yet. Call it once first.")
-        inputs = [_timing_input(x.shape, x.dtype) for x in variant.graph.inputs]
-        return explain(variant.program, variant.graph, inputs, variant.reason)
+        program, graph = variant.compilation.program, variant.compilation.graph
+        inputs = [_timing_input(x.shape, x.dtype) for x in graph.inputs]
+        return explain(program, graph, inputs, variant.reason)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")

@@ -205,17 +205,18 @@ class Point:
         if op == "cast":
             return cast(args[0], dtype)
         if op == "check_index":
-            return self._checked(args[0], *attr)
+            size = args[1] if attr[0] is None else code.constant(attr[0], INDEX)
+            return self._checked(args[0], size, attr[1])
         return emit(op, *args)
 
-    def _checked(self, index: Vector, size: int, wrap: bool) -> Vector:
+    def _checked(self, index: Vector, size: Vector, wrap: bool) -> Vector:
         """Reports an index out of range to the runtime, and goes on with 0. It has one lane."""
         code = self.code
         position = (index < 0).select(index + size, index) if wrap else index
-        is_bad = (position < 0) | (position > size - 1)
+        is_bad = (position < 0) | position.compare("ge", size)
         with code.when(is_bad.lane(0)):
             status = code.argument(-1)
-            for field, value in enumerate((BAD_INDEX, index.lane(0), size)):
+            for field, value in enumerate((BAD_INDEX, index.lane(0), size.lane(0))):
                 code.lines.append(f"store i64 {value}, ptr {code.element(status, INDEX, field)}")
         return is_bad.select(0, position)
 

@@ -35,9 +35,17 @@ class _NoDigest(Exception):
 def program_key(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> str | None:
     """Equal keys mean equal programs, in any process. None if there is no such key."""
     try:
-        described = _Describer().describe(graph)
-        return key_of(_compiler(), cpu, cpu.cores, cpu.caches, list(in_place.items()), described)
-    except (_NoDigest, OSError, ValueError):  # the last is for an integer too long to print
+        compiler = _compiler()
+    except (_NoDigest, OSError):
+        return None
+    return (key := graph_key(graph, in_place)) and key_of(compiler, cpu, cpu.cores, cpu.caches, key)
+
+
+def graph_key(graph: Graph, in_place: Mapping[int, int]) -> str | None:
+    """The same within one process."""
+    try:
+        return key_of(list(in_place.items()), _Describer().describe(graph))
+    except (_NoDigest, ValueError):  # the latter is for an integer too long to print
         return None
 
 

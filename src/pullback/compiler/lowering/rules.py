@@ -170,17 +170,22 @@ def _overlap_add(storage: Storage, _: Equation, x: Lazy, window: Window, shape: 
     return lazy.stored(shape, out)
 
 
-def _check_index(storage: Storage, equation: Equation, index: Lazy, size: int, wrap: bool) -> Lazy:
+def _check_index(
+    storage: Storage, equation: Equation, index: Lazy, *bound: Lazy, size: Any, wrap: bool
+) -> Lazy:
+    limits = [lazy.broadcast(x, index.shape).pieces[0].expr for x in bound]
+
     def checked(expr: Expr, shape: Shape) -> Expr:
-        if expr.op == "const" and 0 <= expr.attr < size:
+        if not bound and expr.op == "const" and 0 <= expr.attr < size:
             return lazy.cast(expr, INDEX)
-        if expr.op == "index":
+        if not bound and expr.op == "index":
             spans = [stride * (n - 1) for stride, n in zip(expr.attr.strides, shape)]
             low, high = (expr.attr.offset + sum(pick(s, 0) for s in spans) for pick in (min, max))
             if low >= 0 and high < size:
                 return expr
         may_wrap = wrap and expr.dtype.kind == "i"
-        return Expr("check_index", INDEX, (lazy.cast(expr, INDEX),), (size, may_wrap), equation)
+        args = lazy.cast(expr, INDEX), *limits
+        return Expr("check_index", INDEX, args, (size, may_wrap), equation)
 
     pieces = [p._replace(expr=checked(p.expr, p.shape)) for p in index.pieces]
     result = Lazy(index.shape, INDEX, pieces)
@@ -197,7 +202,7 @@ def _selected(
         if equation.params.get("in_range"):
             index = storage.stored(index) if len(index.pieces) > 1 else index
         else:
-            index = _check_index(storage, equation, index, size, wrap=True)
+            index = _check_index(storage, equation, index, size=size, wrap=True)
         position = remap([index.pieces[0].expr], lambda a: a._replace(strides=a.strides + rest))[0]
         terms.append(Expr("multiply", INDEX, (position, lazy.const(stride, INDEX)), None, equation))
     strides = (0,) * len(indices[0].shape) + base.strides[len(indices) :]
@@ -216,7 +221,9 @@ def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy, **_: 
 
 
 def _scatter(how: str) -> Callable[..., Lazy]:
-    def rule(storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy, **_: Any) -> Lazy:
+    def rule(
+        storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy, **_: Any
+    ) -> Lazy:
         if not updates.size:
             return x
         value = (updates if len(updates.pieces) == 1 else storage.stored(updates)).pieces[0].expr

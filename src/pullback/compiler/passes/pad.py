@@ -62,7 +62,10 @@ class _Walk:
             return values[x] if type(x) is Var else x
 
         for equation, twin in zip(graph.equations, other.equations):
-            if (len(equation.inputs), len(equation.outputs)) != (len(twin.inputs), len(twin.outputs)):
+            if (len(equation.inputs), len(equation.outputs)) != (
+                len(twin.inputs),
+                len(twin.outputs),
+            ):
                 raise CannotPad
             self.builder.source = equation
             operands = list(map(value, equation.inputs, twin.inputs))
@@ -80,7 +83,9 @@ class _Walk:
     def _step(self, equation: Equation, twin: Equation, args: list[Any]) -> list[Padded]:
         primitive, sizes = equation.primitive, list(map(Sizes.of, equation.outputs, twin.outputs))
         rule = RULES.get(primitive.name, elementwise if primitive.elementwise else None)
-        if not _varies(equation, twin, args, sizes) or (rule is None and not _is_padded(args, sizes)):
+        if not _varies(equation, twin, args, sizes) or (
+            rule is None and not _is_padded(args, sizes)
+        ):
             inputs = [x.var if type(x) is Padded else x for x in args]
             outputs = [Var(y.shape, y.dtype) for y in equation.outputs]
             line, derivative = equation.line, equation.derivative
@@ -123,7 +128,9 @@ def _varies(equation: Equation, twin: Equation, args: list[Any], results: list[S
     """Whether a size, a number or a parameter differs in the other graph."""
     numbers = (x != y for x, y in zip(equation.inputs, twin.inputs) if type(x) is not Var)
     has_rule = equation.primitive.name in RULES
-    return _is_padded(args, results) or any(numbers) or (has_rule and equation.params != twin.params)
+    return (
+        _is_padded(args, results) or any(numbers) or (has_rule and equation.params != twin.params)
+    )
 
 
 def _summed(graph: Graph) -> dict[Var, set[int]]:

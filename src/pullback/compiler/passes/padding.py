@@ -39,7 +39,9 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(cls, x: Var, twin: Any) -> "Sizes":
-        if type(twin) is not Var or x.ndim != twin.ndim or (0 in x.shape and x.shape != twin.shape):
+        if type(twin) is not Var or x.ndim != twin.ndim:
+            raise CannotPad
+        if x.shape != twin.shape and [*map(bool, x.shape)] != [*map(bool, twin.shape)]:
             raise CannotPad
         return cls(x.shape, twin.shape)
 

@@ -71,8 +71,9 @@ def _reduction(largest: bool | None, neutral: int = 0) -> Callable[..., Var]:
             return call.again(fill(x, axes, True) if neutral else call.builder.zeroed(x, axes))
         if dtype.kind == "c":
             raise CannotPad
-        limits = {"b": (False, True), "i": None, "u": None}.get(dtype.kind, (-math.inf, math.inf))
-        low, high = limits or (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = (False, True) if dtype.kind == "b" else (-math.inf, math.inf)
+        if dtype.kind in "iu":
+            low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
         return call.again(call.builder.filled(x, axes, low if largest else high))
 
     return rule
@@ -107,7 +108,7 @@ def _groups(old: Sizes, new: Sizes) -> Iterator[list[list[int]]]:
 
 def _reshape(call: Call, x: Padded) -> Var:
     """Where an axis that varies is merged or split, the junk moves, and so the rest is gathered."""
-    builder, groups = call.builder, list(_groups(x.sizes, call.out))
+    builder, groups = call.builder, list(_groups(x.sizes, call.out)) if x.var.size else []
     lengths = tuple(math.prod(x.var.shape[i] for i in old) for old, _ in groups)
     moved = [
         (axis, old, new)

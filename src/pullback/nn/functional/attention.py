@@ -8,6 +8,7 @@ import numpy as np
 from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.halves import is_half, widened
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
@@ -23,7 +24,6 @@ from pullback.nn.functional.attention_weights import (
 from pullback.nn.functional.noise import dropout
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.creation.filled import iota
-from pullback.ops.operands import promoted
 
 _EAGER_SCORES = 1 << 18  # of one head; for fewer, compiling would take too long to pay off
 
@@ -34,7 +34,10 @@ def attend(
     """The values, mixed by the weights of attention after dropout with probability `p`."""
     if not _suits_blocks(q, k, v):
         return ops.matmul(dropout(attention_weights(q, k, bias, causal, scale), p), v)
-    q, k, v = promoted((q * (default_scale(q) if scale is None else scale), k, v))
+    scale = default_scale(q) if scale is None else scale
+    dtype = ops.result_type(q * scale, k, v)
+    q = as_tensor(q, widened(dtype)) * scale
+    k, v = (x if is_half(x.dtype) else as_tensor(x, q.dtype) for x in (k, v))  # blocks are widened
     lead = broadcast_shapes(q.shape[:-2], k.shape[:-2], name="The queries and keys")
     broadcast_shapes(lead, v.shape[:-2], name="The weights and values")
     operands, scores = [q, k, v], (*lead, q.shape[-2], k.shape[-2])
@@ -46,16 +49,17 @@ def attend(
     rank = max(x.ndim for x in operands)
     operands = [x.reshape((1,) * (rank - x.ndim) + x.shape) for x in operands]
     out = attention_p(*operands, causal=bool(causal), has_bias=bias is not None)[0]
-    return out * (1 / (1 - p)) if drops and p < 1 else out
+    return as_tensor(out * (1 / (1 - p)) if drops and p < 1 else out, dtype)
 
 
 def _suits_blocks(q: Tensor, k: Tensor, v: Tensor) -> bool:
     sizes = q.shape + k.shape + v.shape
-    if not all(type(n) is int and n for n in sizes) or {q.dtype.char, k.dtype.char} - {"f", "d"}:
+    is_native = all(widened(x.dtype).char in "fd" for x in (q, k, v))
+    if not (is_native and all(type(n) is int and n for n in sizes)):
         return False
     queries, keys = q.shape[-2], k.shape[-2]
     is_worth_compiling = mode.capture is not None or queries * keys > _EAGER_SCORES
-    return keys > BLOCK and is_worth_compiling and v.dtype.char in "fd"
+    return keys > BLOCK and is_worth_compiling
 
 
 def _noise(scores: Shape, p: float) -> list[Tensor]:
@@ -63,7 +67,8 @@ def _noise(scores: Shape, p: float) -> list[Tensor]:
     key, draw = random.default_generator._next_draw(scores)
     *lead, queries, keys = scores
     first = (iota(math.prod(lead)) * (queries * keys)).astype(np.uint32)
-    return [key, draw, first.reshape((*lead, 1, 1)), as_tensor(p, np.float32)]
+    numbers = as_tensor(keys, np.uint32), as_tensor(p, np.float32)
+    return [key, draw, first.reshape((*lead, 1, 1)), *numbers]
 
 
 def _in_groups(x: Tensor, groups: int) -> Tensor:
@@ -79,7 +84,9 @@ def _share_heads(x: Tensor, heads: int) -> Tensor:
     return repeated.reshape((*lead, heads, length, width))
 
 
-def _attend_in_groups(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
+def _attend_in_groups(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any
+) -> Tensor:
     """Each group of query heads broadcasts its keys and values, which are then not copied."""
     heads = q.shape[-3]
     for own in (k.shape[-3], v.shape[-3]):

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pullback import ops
+from pullback.core.halves import widened
 from pullback.core.ir import Shape, Spec
 from pullback.core.tensor import Tensor
 from pullback.ops.contract.products import contract_p
 from pullback.ops.creation.filled import iota
 from pullback.ops.index.gathers import gather_p, scatter_add_p
 from pullback.ops.shape.slices import windows_p
-from pullback.random.threefry import word_at
+from pullback.random.threefry import bits_at
 from pullback.transforms.control.scan import scan
 from pullback.transforms.control.scan_rules import scan_p
 from pullback.transforms.control.while_loop import while_loop
@@ -35,8 +36,10 @@ _POSITION = np.dtype(np.int32)  # as wide as a float32, so that it fills the sam
 class Operands(NamedTuple):
     """Tensors of one rank, whose leading axes broadcast. The queries are already scaled.
 
+    Keys and values may be of half size. The queries have the dtype that all is computed in.
+
     `noise` is dropout's, or empty: a generator's key, the draw's number, the place of each
-    matrix in that draw, and the rate. Each has shape (..., 1, 1).
+    matrix in that draw, the length of its rows, and the rate. Each has shape (..., 1, 1).
     """
 
     query: Tensor
@@ -54,10 +57,11 @@ def leading_shape(args: Sequence[Any]) -> Shape:
     return np.broadcast_shapes(*(x.shape[:-2] for x in args))
 
 
-def is_kept(noise: Sequence[Tensor], place: Tensor) -> Tensor:
-    """Dropout's choice for the weights at these flat places, as `dropout` would make it."""
-    key, draw, first, rate = noise
-    word = word_at(key, draw, first + place.astype(np.uint32))
+def is_kept(noise: Sequence[Tensor], queries: Tensor, keys: Tensor) -> Tensor:
+    """Dropout's choice for the weights at these positions, as `dropout` would make it."""
+    key, draw, first, stride, rate = noise
+    places = first + queries.astype(np.uint32) * stride + keys.astype(np.uint32)
+    word = bits_at(key, draw, places, places.dtype)
     return (word >> 8).astype(np.int32).astype(np.float32) * 2.0**-24 >= rate
 
 
@@ -84,7 +88,8 @@ class _Matrix:
         spans = [(zero, 1) if n == 1 else span for span, n in zip(spans, x.shape[-2:])]
         index = [zero if n == 1 else i for i, n in zip(self._index, x.shape)]
         windows = windows_p(x, window=tuple((count, 1, 1) for _, count in spans))
-        return gather_p(windows, *index, *(start for start, _ in spans), in_range=True)
+        found = gather_p(windows, *index, *(start for start, _ in spans), in_range=True)
+        return found.astype(widened(x.dtype))
 
 
 class _Queries:
@@ -107,10 +112,8 @@ class _Queries:
         def step(carry: Any) -> Any:
             cursor, state = carry
             span = ops.minimum(cursor, self._keys - size), size
-            positions, kept = _positions(span)[:, None], None
-            if self._noise:
-                places = self._positions.astype(np.uint32) * self._keys
-                kept = is_kept(self._noise, places + positions.astype(np.uint32))
+            positions = _positions(span)[:, None]
+            kept = is_kept(self._noise, self._positions, positions) if self._noise else None
             return cursor + size, visit(state, span, self._scores(span, positions, cursor), kept)
 
         return while_loop(lambda carry: carry[0] < end, step, (first, state))[1]
@@ -221,7 +224,7 @@ def backward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
             d_query, *totals = queries.walk(visit, (ops.zeros_like(queries.query), *totals))
             return totals, d_query
 
-        zeros = [ops.zeros(x.shape[-2:], x.dtype) for x in (given.key, given.value)]
+        zeros = [ops.zeros(x.shape[-2:], args[0].dtype) for x in (given.key, given.value)]
         totals, d_query = scan(of_queries, zeros, iota(-(-length // _block_size(length))))
         return [d_query, *totals]
 

@@ -40,14 +40,13 @@ def _plain_forward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
     weights = attention_weights(query, given.key, given.bias, causal, scale=1)
     if given.noise:
         queries, keys = weights.shape[-2:]
-        places = iota(queries * keys).reshape(queries, keys)
-        weights = ops.where(is_kept(given.noise, places), weights, 0)
+        weights = ops.where(is_kept(given.noise, iota(queries)[:, None], iota(keys)), weights, 0)
     return [ops.matmul(weights, given.value)]
 
 
 def _plain_backward(g: Tensor, *args: Tensor, **params: Any) -> list[Tensor]:
     operands = args[_SAVED:]
-    inputs = _at_full_size([*operands, g], 3)
+    inputs = [x.astype(g.dtype) for x in _at_full_size([*operands, g], 3)]
     run = Linearization(lambda *xs: _plain_forward(*xs, *operands[3:], **params), inputs)
     return run.pull([ops.broadcast_to(g, run.outputs[0].shape)])
 

@@ -23,7 +23,8 @@ from pullback.ops.rules import or_zeros, same_spec
 from pullback.ops.shape.reshaping import broadcast_to, with_batch_axis
 
 
-def _check_index(index: Any, size: int, wrap: bool) -> Any:
+def _check_index(index: Any, *bound: Any, size: Any, wrap: bool) -> Any:
+    size = int(*bound) if bound else size
     outside = (index < (-size if wrap else 0)) | (index >= size)
     if np.any(outside):
         raise IndexError(
@@ -33,10 +34,11 @@ def _check_index(index: Any, size: int, wrap: bool) -> Any:
 
 
 # An index as int64 in [0, size), or an IndexError. With `wrap`, negative ones count from the end.
+# A size that is known only at run time is a second operand instead.
 check_index_p = Elementwise(
     "check_index",
     _check_index,
-    spec=lambda index, size, wrap: Spec(index.shape, np.dtype(np.int64)),
+    spec=lambda index, *bound, size, wrap: Spec(index.shape, np.dtype(np.int64)),
     lowering="check_index",
     cost=1,
 )
@@ -86,7 +88,7 @@ def flat_positions(x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
     """Where in the flattened `x` each selected element lies, in row-major order."""
     rows = 0
     for index, size in zip(indices, x.shape):
-        rows = rows * size + _check_index(index, size, wrap=True)
+        rows = rows * size + _check_index(index, size=size, wrap=True)
     width = math.prod(x.shape[len(indices) :])
     return (np.reshape(rows, (-1, 1)) * width + np.arange(width)).ravel()
 

@@ -15,13 +15,13 @@ For `lambda x: np.sum(x)`, that function is about this. `Variant.source` has the
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pullback.compiler.program import Program
 from pullback.core import tree
 from pullback.core.interpreter.references import UNSHARED
 from pullback.core.ir import Graph, Var
@@ -37,15 +37,18 @@ from pullback.staging.launch.guards import Guards
 from pullback.staging.launch.helpers import Recycler
 from pullback.staging.launch.source import Source, as_tuple
 from pullback.staging.launch.sparse_gradients import Recipe, recipes
+from pullback.staging.launch.varying import Compilation
 from pullback.staging.mutex import Mutex
+
+Compile = Callable[[Graph, dict[int, int]], tuple[Compilation, Callable[..., None]]]
 
 
 class Variant(NamedTuple):
     """`launch(args, kwargs)` gives the call's result, or a `Miss` and changes nothing."""
 
     launch: Callable[..., Any]
-    program: Program
-    graph: Graph
+    compilation: Compilation
+    repaid_after: float  # the calls after which a padded program should give way to an exact one
     reason: str | None
     audit: Audit
     source: str
@@ -57,18 +60,25 @@ def build(
     forget: Callable[..., None],
     reason: str | None,
     expects_replacements: bool,
+    compile: Compile,
 ) -> Variant:
     """Compiles a recording. `forget` is called when an object that it was given has died."""
-    audit, builder = Audit(call), _Builder(call, mutex, forget, expects_replacements)
-    launch = builder.write(audit)
-    return Variant(launch, builder.program, builder.graph, reason, audit, builder.source.text)
+    builder = _Builder(call, mutex, forget, expects_replacements, compile)
+    audit = Audit(call, builder.compilation.uses)
+    launch, repaid_after = builder.write(audit), getattr(builder.run, "repaid_after", math.inf)
+    return Variant(launch, builder.compilation, repaid_after, reason, audit, builder.source.text)
 
 
 class _Builder:
     """Making one compiles the graph to native code. `write` then generates the launcher."""
 
     def __init__(
-        self, call: Recording, mutex: Mutex, forget: Callable[..., None], expects_replacements: bool
+        self,
+        call: Recording,
+        mutex: Mutex,
+        forget: Callable[..., None],
+        expects_replacements: bool,
+        compile: Compile,
     ) -> None:
         self.call, self.mutex, self.source = call, mutex, Source()
         self.gives_tensors = (
@@ -98,7 +108,8 @@ class _Builder:
             [call.changes, self.grads, self.unfilled, call.rebound, call.entries]
         )
         self.has_run = bytearray(1)  # the native code sets it, along with the state
-        self._compile()
+        in_place = self._arrange()
+        self.compilation, self.run = compile(self.graph, in_place)
         self.guards = Guards(
             self.source, call, set(self.overwritten.values()), forget, mutex, expects_replacements
         )
@@ -126,7 +137,8 @@ class _Builder:
             if _is_plain(owner, grad) and grad not in stored:
                 self.reused_grads[grad] = owner
 
-    def _compile(self) -> None:
+    def _arrange(self) -> dict[int, int]:
+        """Makes the graph to compile, and says which input each output overwrites, if any."""
         graph = self.graph = self.call.graph.pruned(output.var for output in self.outputs)
         read = {var for equation in graph.equations for var in equation.operands}
         read.update(graph.outputs)
@@ -147,7 +159,7 @@ class _Builder:
             graph.inputs.append(self.flag)
             graph.outputs.append(true := Var((), self.flag.dtype))
             graph.constants[true] = np.array(True)
-        self.program = Program(graph, in_place)
+        return in_place
 
     def write(self, audit: Audit) -> Callable[..., Any]:
         source = self.source
@@ -212,7 +224,7 @@ class _Builder:
                     self.buffers.setdefault(output, source.local(self._allocation(output)))
                 )
         inputs = [self._input(var) for var in self.graph.inputs]
-        source.line(f"{source.constant(self.program.run)}({as_tuple([*inputs, *fresh])})")
+        source.line(f"{source.constant(self.run)}({as_tuple([*inputs, *fresh])})")
         return inputs
 
     def _allocation(self, output: Output) -> str:

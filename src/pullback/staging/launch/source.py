@@ -1,9 +1,12 @@
 """Writes the text of a launcher. Values reach it as constants, so no user's text becomes code."""
 
 import contextlib
+import functools
 import itertools
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -112,12 +115,18 @@ class Source:
 
     @property
     def text(self) -> str:
-        return "\n".join(["def launch(args, kwargs):", *self._lines])
+        return sys.intern("\n".join(["def launch(args, kwargs):", *self._lines]))
 
     def finish(self) -> Callable[..., Any]:
-        # The file name lies in this package, so that errors skip it to find the user's line.
-        exec(compile(self.text, f"{__file__}:launch", "exec"), self._namespace)
+        exec(_compiled(self.text), self._namespace)
         return self._namespace.pop("launch")
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(text: str) -> CodeType:
+    """Variants that differ only in their shapes have one text."""
+    # The file name lies in this package, so that errors skip it to find the user's line.
+    return compile(text, f"{__file__}:launch", "exec")
 
 
 def as_tuple(names: Any) -> str:

@@ -7,10 +7,9 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from pullback.compiler.cpu.digest import graph_key
 from pullback.compiler.passes.pad import Padding, pad
 from pullback.compiler.passes.padding import outline, with_zeros
-from pullback.compiler.program import Program
+from pullback.compiler.program import Program, graph_key
 from pullback.core.ir import Graph, Shape, Var
 
 _EXACT = 2  # shapes that get their own programs anyway, such as a batch and an epoch's last
@@ -108,7 +107,9 @@ class Programs:
         self, graph: Graph, in_place: Mapping[int, int], family: _Family, shapes: Any
     ) -> tuple[Compilation, PaddedRun] | None:
         is_crowded = family.is_crowded_at(shapes)
-        if not (is_crowded or self._padded) or shapes == tuple(x.shape for x in family.first.inputs):
+        if not (is_crowded or self._padded) or shapes == tuple(
+            x.shape for x in family.first.inputs
+        ):
             return None
         if (padding := pad(graph, family.first)) is None:
             return None

@@ -1,0 +1,103 @@
+"""Many shapes share a few padded programs, and give eager's numbers."""
+
+import copy
+import warnings
+
+import numpy as np
+import pytest
+
+import pullback as pb
+from fuzz import random_sizes
+from pullback import nn, optim
+from pullback.compiler.passes.padding import rounded
+from pullback.nn import functional as F
+
+
+def is_padded(f):
+    return f._latest.repaid_after < np.inf
+
+
+@pytest.mark.parametrize("number", range(len(random_sizes.STEPS)))
+def test_each_op(number):
+    step = random_sizes.STEPS[number]
+    f = random_sizes.compare([step], [(2, 19), (5, 27), (5, 28)], np.random.default_rng(number))
+    assert is_padded(f) != ("sort" in step.__code__.co_names)
+
+
+def test_sizes_round_up_by_little():
+    sizes = [rounded(n) for n in range(1, 129)]
+    assert sorted(set(sizes)) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 80, 96, 112, 128]
+    assert all(n <= rounded(n) < 1.25 * n for n in range(64, 5000))
+
+
+def test_training_on_many_lengths_compiles_a_few_programs():
+    pb.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    start = nn.Sequential(nn.Embedding(20, 8), layer, nn.Linear(8, 20)).double()
+
+    def trained(jit):
+        pb.manual_seed(1)
+        rng, model = np.random.default_rng(0), copy.deepcopy(start)
+        optimizer = optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+
+        @jit
+        def step(text):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(text[:, :-1]).reshape(-1, 20), text[:, 1:].ravel())
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        losses = [step(pb.tensor(rng.integers(20, size=(2, n)))).item() for n in range(34, 49)]
+        return step, losses
+
+    step, losses = trained(pb.jit)
+    np.testing.assert_allclose(losses, trained(lambda f: f)[1], rtol=1e-10)
+    assert step._compilations <= 4
+
+
+def test_a_few_shapes_and_a_sweep_are_compiled_exactly():
+    f = pb.jit(lambda x: x.sum())
+    for n in (100, 90, 1000, 2000, 4000):
+        assert f(np.ones(n)) == n and not is_padded(f)
+    assert f(np.ones(95)) == 95 and is_padded(f)
+
+
+def test_a_frequent_shape_gets_its_own_program(monkeypatch):
+    monkeypatch.setattr("pullback.staging.launch.varying._PER_COMPILE", 1e5)
+    monkeypatch.setattr("pullback.staging.launch.varying._PER_COMPILED_EQUATION", 0)
+    calls = pb.zeros(())
+    f = pb.jit(lambda x: (calls.add_(1), x.mean())[1])
+    for n in (20, 21, 22):
+        f(np.ones(n))
+    assert is_padded(f)
+    assert [f(np.arange(22.0)).item() for _ in range(10)] == [10.5] * 10
+    assert not is_padded(f) and calls.item() == 13
+
+
+def test_an_index_beyond_the_true_size_is_an_error():
+    f = pb.jit(lambda x, i: x[i])
+    for n in (17, 18, 19):
+        assert f(np.arange(n) * 1.0, np.array([-1, 3])).tolist() == [n - 1, 3]
+    assert is_padded(f)
+    with pytest.raises(IndexError, match="index 20 is out of bounds for size 19"):
+        f(np.ones(19), np.array([0, 20]))
+
+
+def test_hundreds_of_lengths_are_all_kept_and_do_not_warn():
+    captures = []
+    f = pb.jit(lambda x: (captures.append(len(x)), x.mean())[1])
+    with warnings.catch_warnings(action="error"):
+        for n in [*range(300, 400)] * 2:
+            assert f(np.arange(n) * 1.0) == pytest.approx((n - 1) / 2)
+    assert len(captures) == 100 and f._compilations == 5
+
+
+def test_a_later_backward_pass_sees_the_true_sizes():
+    weight = pb.Tensor([2.0], requires_grad=True)
+    f = pb.jit(lambda x: np.exp(x * weight))
+    for n in (9, 10, 11):
+        weight.grad = None
+        f(np.ones(n)).sum().backward()
+        assert weight.grad.item() == pytest.approx(n * np.exp(2))
+    assert is_padded(f) and "kernel" in f.explain()
