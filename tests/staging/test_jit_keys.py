@@ -291,7 +291,7 @@ def test_each_instance_uses_its_own_weights_and_is_not_kept_alive():
 
 def test_the_cache_is_bounded_and_warns_once(monkeypatch):
     monkeypatch.setattr(function, "MAX_VARIANTS", 4)
-    f = pb.jit(lambda x: x + 1)
+    f = pb.jit(lambda x: np.sort(x))  # which cannot be padded
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for size in range(2, 16):

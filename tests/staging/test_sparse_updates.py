@@ -115,3 +115,21 @@ def test_caches_of_keys_and_values_are_written_where_they_lie(place):
     for i, x in enumerate(rows):
         np.testing.assert_allclose(compiled(x, np.array(i)), eager(x, np.array(i)))
     assert largest_kernel(compiled) <= size
+
+
+def test_a_late_error_leaves_a_cache_as_it_was():
+    cache, cursor, table = pb.zeros((200, 2)), pb.tensor(0), pb.arange(3.0)
+
+    @pb.jit
+    def step(x, choice):
+        cache[cursor] = x
+        cache[cursor : cursor + 2] += 1
+        cursor.add_(1)
+        return table[choice + cache.sum().astype(int) * 0] + cache.sum()
+
+    assert step(np.array([3.0, 4.0]), np.array(2)).item() == 13
+    with pytest.raises(IndexError):
+        step(np.array([5.0, 6.0]), np.array(3))
+    assert cache[:3].tolist() == [[4, 5], [1, 1], [0, 0]] and cursor.item() == 1
+    step(np.array([5.0, 6.0]), np.array(0))
+    assert cache[:3].tolist() == [[4, 5], [6, 7], [1, 1]]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
+from pullback.core.halves import widened
 from pullback.nn import functional as F
 from pullback.nn.functional.attention_rules import attention_gradient_p, attention_p
 from pullback.nn.functional.normalization import standardize_p
@@ -32,9 +33,14 @@ def attention(q, k, v):
     return special.softmax(q @ k.mT, axis=-1) @ v
 
 
+def by_blocks(q, k, v):
+    return attention_p(q.astype(widened(q.dtype)), k, v, causal=False, has_bias=False)
+
+
 def value_gradient(g, q, k, v):
-    saved = [x.detach() for x in attention_p(q, k, v, causal=False, has_bias=False)]
-    return attention_gradient_p(g, *saved, q, k, v, causal=False, has_bias=False)[2]
+    saved = [x.detach() for x in by_blocks(q, k, v)]
+    g, q = (x.astype(widened(x.dtype)) for x in (g, q))
+    return attention_gradient_p(g, *saved, q, k, v, causal=False, has_bias=False)[2].astype(v.dtype)
 
 
 HEADS = normal(2, 3, 2), normal(1, 4, 2), normal(2, 4, 3)
@@ -43,7 +49,7 @@ ROWS = [
     Row(
         "nn.attention",
         *HEADS,
-        function=lambda *xs: attention_p(*xs, causal=False, has_bias=False)[0],
+        function=lambda q, k, v: by_blocks(q, k, v)[0].astype(q.dtype),
         expect=attention,
     ),
     Row(

@@ -3,6 +3,7 @@
 import bisect
 import collections
 
+from pullback.compiler.kernels.borrowing import Borrowings
 from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.kernels.overwriting import drop_copies
 from pullback.compiler.loop_ir import (
@@ -33,7 +34,7 @@ def resolve_commits(block: Block, target: Target, protected: frozenset[int] = fr
         for buffer in step.writes():
             writers[originals.get(buffer, buffer)].append(position)
     risky = [i for i, step in enumerate(block.steps) if protected and step.can_raise()]
-    copies = Block(block.depth)
+    copies, borrowings = Block(block.depth), Borrowings(block.steps, risky)
     for new, home in block.commits:
         new = originals.get(new, new)
         first = writers[new][0]
@@ -42,6 +43,8 @@ def resolve_commits(block: Block, target: Target, protected: frozenset[int] = fr
         is_safe = all(_reads_first(block.steps[i], new, home, i == first) for i in late_readers)
         if new.rewritten and late_readers:
             is_safe = is_safe and late_readers == [first]
+        if new.alias is None and is_safe and is_early:
+            is_early = not borrowings.arrange(new, home, writers[new], readers[new])
         if new.alias is None and is_safe and not is_early:
             new.alias = home
         else:
@@ -52,7 +55,7 @@ def resolve_commits(block: Block, target: Target, protected: frozenset[int] = fr
     for step in block.steps:
         for inner in step.blocks if isinstance(step, Control) else []:
             resolve_commits(inner, target)
-    block.steps = [step for step in block.steps if not _copies_to_itself(step)] + copies.steps
+    block.steps = [x for x in borrowings.steps() if not _copies_to_itself(x)] + copies.steps
     block.commits = []
 
 

@@ -11,7 +11,7 @@ def drop_copies(block: Block) -> dict[Buffer, Buffer]:
     written: set[Buffer] = set()
     steps = []
     for position, step in enumerate(block.steps):
-        pair = _copied(step)
+        pair = copied(step)
         is_first = pair is not None and pair[1] not in written
         written |= step.writes()
         if pair is not None and is_first:
@@ -27,7 +27,7 @@ def drop_copies(block: Block) -> dict[Buffer, Buffer]:
     return originals
 
 
-def _copied(step: Step) -> tuple[Buffer, Buffer] | None:
+def copied(step: Step) -> tuple[Buffer, Buffer] | None:
     """The original and the copy, if the step copies a whole buffer for others to write to."""
     if not isinstance(step, Kernel) or len(step.stores) != 1 or len(step.shape) != 1:
         return None

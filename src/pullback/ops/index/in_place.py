@@ -97,7 +97,7 @@ def locate(
     at = view.__array_interface__["data"][0] - whole.__array_interface__["data"][0]
     for axis, (size, stride) in enumerate(zip(view.shape, view.strides)):
         if axis < len(indices):
-            at = at + stride * check_index_p.evaluate(indices[axis], size, wrap=True)
+            at = at + stride * check_index_p.evaluate(indices[axis], size=size, wrap=True)
         else:
             at = np.add.outer(at, stride * np.arange(size))
     return [np.array(index) for index in np.unravel_index(at, whole.shape)]
