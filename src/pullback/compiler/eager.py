@@ -8,6 +8,7 @@ import numpy as np
 
 from pullback.core.ir import Spec
 from pullback.core.mode import suspended
+from pullback.core.tree import tree_map
 from pullback.ops.axes import inverse_permutation
 from pullback.ops.shape.reshaping import transpose_p
 from pullback.transforms.tracing import build
@@ -23,29 +24,18 @@ def run_natively(
     arrays: Sequence[np.ndarray],
     order: tuple[int, ...],
     **params: Any,
-) -> np.ndarray:
+) -> Any:
     """`function(*arrays, **params)`, compiled once for each set of shapes and layouts.
 
-    Each array is read as it lies, and the result's axes lie in memory in this `order`.
+    It gives an array, or a list of several. Each operand is read as it lies, and each result's
+    axes lie in memory in this `order`.
     """
-    (result,) = _run(function, arrays, order, params)
-    return result.transpose(inverse_permutation(order))
-
-
-def run_all_natively(
-    function: Callable[..., Any], arrays: Sequence[np.ndarray], **params: Any
-) -> list[np.ndarray]:
-    """The same for a function with several results, each of which comes in C order."""
-    return _run(function, arrays, None, params)
-
-
-def _run(
-    function: Callable[..., Any], arrays: Sequence[np.ndarray], order: Any, params: dict[str, Any]
-) -> list[np.ndarray]:
     orders = tuple(map(memory_order, arrays))
     lying = [array.transpose(own) for array, own in zip(arrays, orders)]
     specs = tuple(Spec(array.shape, array.dtype) for array in lying)
-    return _program(function, specs, orders, order, tuple(params.items()))(*lying)
+    results = _program(function, specs, orders, order, tuple(params.items()))(*lying)
+    results = [result.transpose(inverse_permutation(order)) for result in results]
+    return results if len(results) > 1 else results[0]
 
 
 @functools.lru_cache(maxsize=512)
@@ -53,15 +43,14 @@ def _program(
     function: Callable[..., Any],
     specs: tuple[Spec, ...],
     orders: tuple[tuple[int, ...], ...],
-    order: tuple[int, ...] | None,
+    order: tuple[int, ...],
     params: tuple[tuple[str, Any], ...],
 ) -> Callable[..., list[np.ndarray]]:
     from pullback.compiler.program import Program  # LLVM loads on first use
 
     def on_memory(*lying: Any) -> Any:
         args = [transpose_p(x, axes=inverse_permutation(own)) for x, own in zip(lying, orders)]
-        result = function(*args, **dict(params))
-        return result if order is None else transpose_p(result, axes=order)
+        return tree_map(lambda y: transpose_p(y, axes=order), function(*args, **dict(params)))
 
     with suspended():
         return Program(build(on_memory, specs))

@@ -7,6 +7,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
+from pullback.core.native import on_floats
 from pullback.core.tensor import Tensor
 from pullback.nn.arguments import cast_like, check_choice, floating
 from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
@@ -48,6 +49,20 @@ def prelu(input: Any, weight: Any) -> Tensor:
     return ops.where(x > 0, x, slopes * x)
 
 
+# Unlike `clip`, it has slope 0 on its bounds.
+hardtanh_p = Elementwise(
+    "nn.hardtanh",
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    (
+        lambda x, low, high, out: ~((x <= low) | (x >= high)),
+        lambda x, low, high, out: x <= low,
+        lambda x, low, high, out: (x >= high) & (x > low),
+    ),
+    native=on_floats(lambda m, x, low, high: (x < low).select(low, (x > high).select(high, x))),
+    cost=2,
+)
+
+
 @dispatched
 def hardtanh(
     input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
@@ -55,9 +70,7 @@ def hardtanh(
     """`x` limited to an interval."""
     if min_val > max_val:
         raise ValueError(f"min_val {min_val} is above max_val {max_val}.")
-    x = floating(input)
-    limited = ops.where(x <= min_val, min_val, ops.where(x >= max_val, max_val, x))
-    return deliver(limited, input, inplace)
+    return deliver(hardtanh_p(floating(input), min_val, max_val), input, inplace)
 
 
 @dispatched

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pullback import ops
-from pullback.compiler.eager import run_all_natively
+from pullback.compiler.eager import run_natively
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
@@ -89,7 +89,7 @@ def _by_blocks(name: str, blocks: Any, shapes: Callable[..., Any], **rules: Any)
         return [Spec(leading_shape(args) + own, args[0].dtype) for own in shapes(*args)]
 
     def evaluate(*arrays: np.ndarray, **params: Any) -> list[np.ndarray]:
-        return run_all_natively(blocks, arrays, **params)
+        return run_natively(blocks, arrays, tuple(range(arrays[0].ndim)), **params)
 
     def batch(args: Any, batched: Any, **params: Any) -> list[Tensor]:
         return primitive(*(x if flag else x[None] for x, flag in zip(args, batched)), **params)

@@ -20,6 +20,7 @@ from pullback.ops.shape.slices import Window, overlap_add_p, windows_p
 IMAGE, WEIGHT, FEATURES = range(3)
 
 _NATIVE_WORK = 1 << 23  # multiplications; for fewer, compiling would take too long to pay off
+_PER_COPY = 32  # NumPy copies each element of the windows, which is most of a depthwise one's work
 
 
 class Form(NamedTuple):
@@ -56,7 +57,9 @@ def _spec(a: Any, b: Any, form: Form, find: int) -> Spec:
 
 
 def _evaluate(a: np.ndarray, b: np.ndarray, form: Form, find: int) -> np.ndarray:
-    if a.dtype.char not in "fd" or math.prod(_sizes(a, b, form, find).values()) < _NATIVE_WORK:
+    sizes = _sizes(a, b, form, find)
+    copied = math.prod(sizes[label] for label in form.labels[IMAGE])
+    if a.dtype.char not in "fd" or math.prod(sizes.values()) + _PER_COPY * copied < _NATIVE_WORK:
         return _formula(a, b, form, find)
     axes, rank = range(len(_spec(a, b, form, find).shape)), len(form.window)
     batch = form.labels[FEATURES].count("n")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback import ops
+from pullback.compiler.eager import memory_order, run_natively
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.halves import is_half
@@ -20,6 +21,8 @@ from pullback.ops.axes import Axes, as_ints, broadcast_shapes
 from pullback.ops.elementwise.family import chain
 from pullback.ops.reduce.reductions import reduced_shape
 from pullback.ops.shape.reshaping import reshape_p
+
+_NATIVE_SIZE = 1 << 16  # elements; for fewer, compiling would take too long to pay off
 
 
 def _count(x: Any, axes: tuple[int, ...]) -> int:
@@ -39,13 +42,33 @@ def _standardize_spec(x: Any, axes: tuple[int, ...], eps: float) -> list[Spec]:
     return [Spec(x.shape, x.dtype), statistic, statistic]
 
 
+def _suits_native_code(x: Any, axes: tuple[int, ...]) -> bool:
+    """NumPy is slow at batch norm's sums over large images, whose shapes also seldom change."""
+    is_large = type(x) is np.ndarray and x.size >= _NATIVE_SIZE and x.dtype.char in "fd"
+    return is_large and x.ndim > 3 and axes[0] == 0
+
+
+def _evaluate(x: np.ndarray, axes: tuple[int, ...], eps: float) -> list[np.ndarray]:
+    if _suits_native_code(x, axes):
+        return run_natively(_standardize, [x], memory_order(x), axes=axes, eps=eps)
+    return _standardize(x, axes, eps)
+
+
+def _through_scores(g: Any, scores: Any, variance: Any, axes: tuple[int, ...], eps: float) -> Any:
+    """Shifting or scaling x leaves the scores alone, so those two directions are removed."""
+    count = _count(scores, axes)
+    shift, stretch = total(g, axes) / count, total(chain(g, scores), axes) / count
+    return chain(g - shift - chain(stretch, scores), 1 / np.sqrt(variance + eps))
+
+
 def _standardize_vjp(gs: Any, out: Any, args: Any, _: Any, axes: Any, eps: float) -> tuple[Any]:
     (g, g_mean, g_variance), (scores, mean, variance), (x,) = gs, out, args
     count, terms = _count(x, axes), []
-    if g is not None:
-        # Shifting or scaling x leaves the scores alone, so those two directions are removed.
-        shift, stretch = total(g, axes) / count, total(chain(g, scores), axes) / count
-        terms.append(chain(g - shift - chain(stretch, scores), 1 / np.sqrt(variance + eps)))
+    if _suits_native_code(g, axes) and type(scores) is np.ndarray:
+        arrays, order = (g, scores, variance), memory_order(scores)
+        terms.append(run_natively(_through_scores, arrays, order, axes=axes, eps=eps))
+    elif g is not None:
+        terms.append(_through_scores(g, scores, variance, axes, eps))
     if g_mean is not None:
         terms.append(np.broadcast_to(g_mean / count, x.shape))
     if g_variance is not None:
@@ -56,7 +79,7 @@ def _standardize_vjp(gs: Any, out: Any, args: Any, _: Any, axes: Any, eps: float
 # (x - mean) / sqrt(variance + eps), and then the mean and the variance with their axes kept.
 standardize_p: Primitive = Primitive(
     "nn.standardize",
-    _standardize,
+    _evaluate,
     spec=_standardize_spec,
     vjp=_standardize_vjp,
     batch=lambda args, _, axes, eps: standardize_p(

@@ -28,15 +28,13 @@ _INSTALLED = (
     *(path + os.sep for path in (*site.getsitepackages(), site.getusersitepackages())),
 )
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
+_NUMERICAL = ("llvmlite", "ml_dtypes", "numpy", "opt_einsum", "pandas", "scipy", "xarray")
 _BY_PACKAGE = {
     # The parts of the standard library that hold users' state or pass their calls on.
     **dict.fromkeys((
         "argparse", "collections", "configparser", "contextlib", "copy", "dataclasses", "enum",
         "functools", "logging", "os", "types", "weakref", "_collections_abc", "_weakrefset",
     ), Author.STANDARD),
-    **dict.fromkeys((
-        "llvmlite", "numpy", "opt_einsum", "pandas", "scipy", "xarray",
-    ), Author.UNWATCHED),
     **dict.fromkeys((
         "asyncio", "bdb", "concurrent", "matplotlib", "multiprocessing", "pdb", "pprint", "queue",
         "rich", "socket", "subprocess", "threading", "tqdm", "traceback", "unittest", "warnings",
@@ -53,6 +51,8 @@ def author(module: str, file: str) -> Author:
         return Author.PULLBACK
     if not file or file.endswith((".so", ".pyd")) or module.startswith("namedtuple_"):
         return Author.OUTPUT if _BY_PACKAGE.get(package) is Author.OUTPUT else Author.UNWATCHED
+    if package in _NUMERICAL:  # wherever they lie: a cluster puts them on PYTHONPATH
+        return Author.UNWATCHED
     if package == "__main__" or not file.startswith((*_INSTALLED, *_STANDARD_LIBRARY)):
         return Author.USER
     return _BY_PACKAGE.get(
