@@ -1,7 +1,5 @@
 """The compiler's stages in order, and the program that comes out of them."""
 
-import contextlib
-import gc
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -34,6 +32,7 @@ from pullback.compiler.passes.loops import restructure_loops, sparsify
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.tiling import tile_rows
 from pullback.core.errors import Line
+from pullback.core.interpreter.collector import without_collection
 from pullback.core.ir import Equation, Graph
 
 __all__ = ["KernelReport", "Program", "graph_key", "plan"]
@@ -51,21 +50,10 @@ class KernelReport(NamedTuple):
     depth: int = 0  # how many loops and branches enclose it
 
 
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """The stages make many small objects and no garbage, and collecting would scan them often."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
     """Every stage up to LLVM: the simplified graph before tiling, its steps, and their schedule."""
-    graph = sparsify(simplify(restructure_loops(graph)))
+    graph = simplify(graph)
+    graph = sparsify(graph if (new := restructure_loops(graph)) is graph else simplify(new))
     block = lower(tile_rows(graph, cpu), in_place, cpu)
     fuse(block, cpu)
     resolve_commits(block, cpu, frozenset(in_place.values()))
@@ -85,7 +73,7 @@ class _Stages(NamedTuple):
 
 def _compile(graph: Graph, in_place: Mapping[int, int]) -> _Stages:
     progress = Progress()
-    with progress.shown(), _without_collection():
+    with progress.shown(), without_collection():
         graph, block, schedule = plan(graph, in_place, host())
         return _Stages(
             graph, block, schedule.plan, schedule.starts, schedule.link(host(), progress)
@@ -120,7 +108,7 @@ class Program:
 
     def _image(self, graph: Graph, in_place: Mapping[int, int]) -> Image:
         cache = open_cache()
-        with _without_collection():
+        with without_collection():
             key = cache and program_key(graph, in_place, host())
         if not (cache and key):
             return self._stages.image

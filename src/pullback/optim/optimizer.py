@@ -9,11 +9,15 @@ import numpy as np
 from pullback import ops
 from pullback.core import views
 from pullback.core.errors import CaptureError, ShapeError, user_line
+from pullback.core.ir import Spec
 from pullback.core.live import Hyperparameters
 from pullback.core.mode import enable_grad, mode, no_grad, suspended
-from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.core.tree import tree_map
 from pullback.ops.index.writing import write
+from pullback.transforms.bodies import Bodies
+from pullback.transforms.checkpoint import checkpoint_p
+from pullback.transforms.tracing import trace
 
 Params = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 Options = dict[str, Any]
@@ -59,10 +63,23 @@ class _States(dict[Tensor, dict[str, Any]]):
 
 def _overwrite(target: Tensor, new: Any) -> None:
     """Gives a tensor a new value, and keeps its dtype and its `.grad`."""
-    if isinstance(new, Tensor) or type(target) is views.View:
+    if type(target) is views.View or (isinstance(new, Tensor) and target.requires_grad):
         write(target, lambda _, value: as_tensor(value, target.dtype), new)
+    elif isinstance(new, Tensor):
+        target._rebind(value_of(as_tensor(new, target.dtype)), None)
     else:
         target._rebind(np.asarray(new, target.dtype), target._node)
+
+
+def _as_one_equation(
+    formula: Any, operands: list[Tensor], known: dict[Any, Bodies]
+) -> list[Tensor]:
+    """Parameters of one shape share a graph. Their updates would be most of a capture's time."""
+    specs = tuple(Spec(x.shape, x.dtype) for x in operands)
+    if specs not in known:
+        known[specs] = Bodies("step", trace(formula, specs)[0])
+    (body,), numbers = known[specs].graphs, known[specs].consts
+    return checkpoint_p(*numbers, *operands, body=body, again=False)
 
 
 class Optimizer:
@@ -156,8 +173,9 @@ class Optimizer:
         if mode.capture is not None:
             mode.capture.watch(self)  # only now, so that the new state causes no second capture
         with no_grad():
+            graphs: dict[int, Any] = {}
             for item in work:
-                self._step_one(*item)
+                self._step_one(*item, graphs)
         return loss
 
     def _slots(self, options: Options) -> tuple[str, ...]:
@@ -177,16 +195,23 @@ class Optimizer:
                 self.state[param][name] = _zero_state(name, param)
         return {name: self.state[param][name] for name in slots}
 
-    def _step_one(self, param: Tensor, grad: Tensor, kept: dict[str, Tensor], options: Any) -> None:
-        raw = mode.capture is None and mode.observer is None
-        value, slope, *values = (
-            x._numbers("An optimizer") if raw else x for x in (param, grad, *kept.values())
-        )
-        state = dict(zip(kept, values))
-        update = self._update_complex if param.dtype.kind == "c" else self._update
-        _overwrite(param, update(value, slope, state, options))
-        for name, tensor in kept.items():
-            _overwrite(tensor, state[name])
+    def _step_one(
+        self, param: Tensor, grad: Tensor, kept: dict[str, Tensor], options: Any, graphs: Any
+    ) -> None:
+        def formula(value: Any, slope: Any, *values: Any) -> list[Any]:
+            state = dict(zip(kept, values))
+            update = self._update_complex if param.dtype.kind == "c" else self._update
+            return [update(value, slope, state, options), *(state[name] for name in kept)]
+
+        operands = [param, grad, *kept.values()]
+        if mode.capture is not None:
+            results = _as_one_equation(formula, operands, graphs.setdefault(id(options), {}))
+        elif mode.observer is not None:
+            results = formula(*operands)
+        else:
+            results = formula(*(x._numbers("An optimizer") for x in operands))
+        for tensor, new in zip([param, *kept.values()], results):
+            _overwrite(tensor, new)
 
     def _update_complex(self, param: Any, grad: Any, state: dict[str, Any], options: Any) -> Any:
         """A complex number is two real parameters."""

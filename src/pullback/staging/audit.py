@@ -104,12 +104,15 @@ def _equations(graph: Graph, closed: Any = ()) -> Iterator[tuple[int, Line | Non
     names: dict[Var, Any] = {x: (i,) for i, x in enumerate(graph.inputs) if x not in closed}
     names.update((var, _described(value)) for var, value in graph.constants.items())
 
+    seen: dict[Graph, int] = {}
+
     def name(x: Any) -> Any:
         return (names.setdefault(x, len(names)), x.shape, x.dtype) if type(x) is Var else repr(x)
 
     for equation in graph.equations:
         for inner in equation.subgraphs:
-            yield from _equations(inner)
+            yield from [(seen[inner], None)] if inner in seen else _equations(inner)
+            seen.setdefault(inner, len(seen))
         parts = map(name, (*equation.inputs, *equation.outputs))
         params = _described([*equation.params.values()])
         yield hash((equation.primitive, *parts, params)), equation.line

@@ -16,6 +16,7 @@ import numpy as np
 
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.halves import kind_of
+from pullback.core.interpreter.collector import without_collection
 from pullback.core.mode import mode
 from pullback.staging.holding import held_prints, release
 from pullback.staging.launch.helpers import DUE, Miss
@@ -94,10 +95,11 @@ class Compiled:
                 # Another thread may have compiled this variant, or had its tensors in a capture.
                 if type(result := self._search(args, kwargs)) is not Miss:
                     break
-                if result.token:
-                    variant = self._audit(result.token, args, kwargs)
-                else:
-                    variant = self._compile(self._record(args, kwargs), result)
+                with without_collection():
+                    if result.token:
+                        variant = self._audit(result.token, args, kwargs)
+                    else:
+                        variant = self._compile(self._record(args, kwargs), result)
                 result = (variant.launch if variant else self._call_uncompiled)(args, kwargs)
             attempts += result is not DUE
         return result

@@ -11,7 +11,7 @@ from pullback.compiler.cpu.subnormals import FloatingMode
 from pullback.compiler.loop_ir import op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
-_MIN_FLUSHED = 16  # the depth from which a tile hides the cost of two switches of mode
+_MIN_FLUSHED = 32  # the depth from which a tile hides the cost of two switches of mode
 
 Tile = list[list[Vector]]
 

@@ -20,7 +20,7 @@ from pullback.ops.shape.slices import Window, overlap_add_p, windows_p
 IMAGE, WEIGHT, FEATURES = range(3)
 
 _NATIVE_WORK = 1 << 23  # multiplications; for fewer, compiling would take too long to pay off
-_PER_COPY = 32  # NumPy copies each element of the windows, which is most of a depthwise one's work
+_PER_COPY = 128  # NumPy copies each element of the windows, which is most of a depthwise one's work
 
 
 class Form(NamedTuple):

@@ -6,7 +6,7 @@ import itertools
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -118,15 +118,16 @@ class Source:
         return sys.intern("\n".join(["def launch(args, kwargs):", *self._lines]))
 
     def finish(self) -> Callable[..., Any]:
-        exec(_compiled(self.text), self._namespace)
-        return self._namespace.pop("launch")
+        # A copy, since Python adapts code to the globals that it meets.
+        return FunctionType(_compiled(self.text).replace(), self._namespace)
 
 
 @functools.lru_cache(maxsize=8)
 def _compiled(text: str) -> CodeType:
     """Variants that differ only in their shapes have one text."""
     # The file name lies in this package, so that errors skip it to find the user's line.
-    return compile(text, f"{__file__}:launch", "exec")
+    exec(compile(text, f"{__file__}:launch", "exec"), names := {})
+    return names["launch"].__code__
 
 
 def as_tuple(names: Any) -> str:
