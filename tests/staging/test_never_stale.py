@@ -21,6 +21,7 @@ import pytest
 import scipy.stats
 
 import pullback as pb
+from pullback.staging.discovery.authors import Author, author
 
 X = np.array([1.0, 2.0, 3.0, 4.0])
 
@@ -388,3 +389,7 @@ def test_the_text_of_a_tensor_warns_unless_it_is_only_shown():
         pb.jit(lambda x: x * len(str(x)))(X)
     with warnings.catch_warnings(action="error"):
         pb.jit(lambda x: print(x, f"{x}"))(X)
+
+
+def test_numpy_is_known_wherever_it_is_installed():
+    assert author("numpy._core._ufunc_config", "/cluster/numpy/_core/x.py") is Author.UNWATCHED

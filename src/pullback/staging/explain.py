@@ -29,6 +29,7 @@ def explain(
     captured_graph: Graph,
     inputs: Sequence[np.ndarray] | None,
     recompile_reason: str | None,
+    is_padded: bool = False,
 ) -> Report:
     """Says what a program does and what slows it down.
 
@@ -37,6 +38,7 @@ def explain(
         captured_graph: Its graph before simplification, where every line of the user's is known.
         inputs: Arrays to time the kernels on, or None for no times.
         recompile_reason: Why this variant was compiled, or None for the first.
+        is_padded: The program serves several shapes.
     """
     kernels = _timed_if_possible(program, inputs)
     total = sum(kernel.seconds or 0.0 for kernel in kernels if not kernel.depth)
@@ -50,6 +52,7 @@ def explain(
     lines = [
         summary + (f", {_duration(total)} in all" if total else ""),
         *_table(kernels, total),
+        *(["Sizes that vary are rounded up, to share this program."] if is_padded else []),
         *(["It cannot be timed on stand-in inputs."] if kernels and is_untimed else []),
         *(["Each while loop is timed for one turn."] if total and has_while else []),
         "",

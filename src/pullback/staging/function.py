@@ -259,7 +259,7 @@ class Compiled:
             raise RuntimeError(f"{self._name} is not compiled yet. Call it once first.")
         program, graph = variant.compilation.program, variant.compilation.graph
         inputs = [_timing_input(x.shape, x.dtype) for x in graph.inputs]
-        return explain(program, graph, inputs, variant.reason)
+        return explain(program, graph, inputs, variant.reason, variant.repaid_after < math.inf)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and hasattr(type(self.__wrapped__), "__get__")

@@ -2,5 +2,6 @@
 
 `frames` follows running code for `jit`. `references` tells whether anybody else holds an object,
 and `outputs` whether an array may be replaced by a tensor. `callers` and `operators` look at the
-caller's `bytecode`. `allocator` tunes `malloc`. Each refuses where it cannot tell.
+caller's `bytecode`. `allocator` tunes `malloc`, and `collector` pauses the garbage collector.
+Each refuses where it cannot tell.
 """
