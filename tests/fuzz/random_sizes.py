@@ -7,7 +7,6 @@ import numpy as np
 
 import pullback as pb
 from fuzz.random_calls import assert_close
-from pullback.compiler.passes.padding import with_zeros
 from pullback.nn import functional as F
 from pullback.nn.functional import attention, attention_blocks
 from pullback.staging.launch import varying
@@ -77,13 +76,14 @@ STEPS = [
 
 
 def _with_junk(array, shape):
-    whole = with_zeros(array, shape)
-    return np.where(with_zeros(np.ones(array.shape, bool), shape), whole, np.nan)
+    whole = np.full(shape, 99 if array.dtype.kind in "biu" else np.nan, array.dtype)
+    whole[tuple(map(slice, array.shape))] = array
+    return whole
 
 
 @contextlib.contextmanager
 def always_padded():
-    """From the second shape on, with NaN beyond each input, and attention by small blocks."""
+    """From the second shape on, with junk beyond each input, and attention by small blocks."""
     with (
         mock.patch.object(varying._Family, "is_crowded_at", lambda *_: True),
         mock.patch.object(varying, "with_zeros", _with_junk),

@@ -101,3 +101,28 @@ def test_a_later_backward_pass_sees_the_true_sizes():
         f(np.ones(n)).sum().backward()
         assert weight.grad.item() == pytest.approx(n * np.exp(2))
     assert is_padded(f) and "kernel" in f.explain()
+
+
+def test_a_large_bias_on_the_keys_gives_junk_queries_no_weight():
+    def loss(x):
+        alibi = 10.0 * np.arange(len(x), dtype=np.float32)
+        return F.scaled_dot_product_attention(x, x, x, alibi, is_causal=True).sum()
+
+    f, rng = pb.jit(pb.grad(loss)), np.random.default_rng(0)
+    for n in (18, 19):
+        x = rng.normal(size=(n, 2)).astype(np.float32)
+        with random_sizes.always_padded():
+            slope = f(x)
+        np.testing.assert_allclose(slope, pb.grad(loss)(x), atol=1e-4)
+    assert is_padded(f)
+
+
+def test_a_single_random_number_whose_dtype_varies_too():
+    def noisy(x):
+        pb.manual_seed(0)
+        return x * pb.random.uniform(dtype=x.dtype)
+
+    f = pb.jit(noisy)
+    for x in (np.ones(3, np.float32), np.ones(5)):
+        with random_sizes.always_padded():
+            np.testing.assert_array_equal(f(x), noisy(x))

@@ -247,6 +247,8 @@ def _overlap_add(call: Call, parts: Padded) -> Var:
 def _random_bits(call: Call, key: Padded, draw: Padded) -> Var:
     """Each element gets the word of its true place, and so the numbers of eager code."""
     builder, sizes, places = call.builder, call.out.true, []
+    if not call.out.varying():
+        return call.again(key.var, draw.var)
     for axis, (size, length) in enumerate(zip(sizes, call.out.padded)):
         steps = (np.arange(size) * math.prod(sizes[axis + 1 :])).astype(np.uint32)
         places.append(builder.along(builder.extra(steps, (length,)), axis, len(sizes)))
@@ -268,6 +270,8 @@ def _attention(saved: int) -> Callable[..., list[Var]]:
         builder, key, has_bias = call.builder, args[saved + 1], call.equation.params["has_bias"]
         rank = key.var.ndim
         inputs = [builder.zeroed(x, (rank - 2, rank - 1)) for x in args]
+        if saved:  # a junk query's top score, so that no bias gives it an infinite weight
+            inputs[2] = builder.filled(args[2], [rank - 2], math.inf)
         if key.sizes.varying([rank - 2]):
             seen = builder.mask(key.sizes, rank - 2)
             seen = builder.emit(reshape_p, seen, shape=(*(1,) * (rank - 1), seen.size))
