@@ -1,4 +1,4 @@
-"""Large eager convolutions, batch norms and poolings run natively, and must agree with the NumPy path."""
+"""Large eager convolutions, batch norms and poolings run natively, and agree with NumPy's path."""
 
 import numpy as np
 import pytest

@@ -79,3 +79,13 @@ def test_dropout_to_second_order(monkeypatch):
     expected = curvature(q)
     monkeypatch.setattr(attention, "_EAGER_SCORES", 0)
     np.testing.assert_allclose(np.asarray(curvature(q)), np.asarray(expected))
+
+
+@pytest.mark.parametrize("keys", [3, 130])
+@pytest.mark.parametrize("axis", range(4))
+def test_a_scale_with_axes_multiplies_the_scores(axis, keys):
+    shape = [n if i == axis else 1 for i, n in enumerate((2, 4, 3, keys))]
+    q, k, v, scale = normal((2, 4, 3, 3), (2, 2, keys, 3), (2, 2, keys, 2), shape)
+    expected = special.softmax(q @ k.repeat(2, 1).mT * scale, axis=-1) @ v.repeat(2, 1)
+    actual = pb.jit(attend)(q, k, v, scale=scale, enable_gqa=True)
+    np.testing.assert_allclose(actual, expected, atol=1e-13)

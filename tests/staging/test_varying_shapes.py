@@ -1,6 +1,8 @@
 """Many shapes share a few padded programs, and give eager's numbers."""
 
+import contextlib
 import copy
+import sys
 import warnings
 
 import numpy as np
@@ -11,6 +13,7 @@ from fuzz import random_sizes
 from pullback import nn, optim
 from pullback.compiler.passes.padding import rounded
 from pullback.nn import functional as F
+from pullback.staging.launch import varying
 
 
 def is_padded(f):
@@ -126,3 +129,43 @@ def test_a_single_random_number_whose_dtype_varies_too():
     for x in (np.ones(3, np.float32), np.ones(5)):
         with random_sizes.always_padded():
             np.testing.assert_array_equal(f(x), noisy(x))
+
+
+@pytest.mark.parametrize("lines", range(1, 16))
+def test_ctrl_c_at_any_line_of_a_padded_run_keeps_the_state_whole(lines):
+    calls, last, left = pb.zeros(()), {"y": None}, [lines]
+
+    @pb.jit
+    def f(x):
+        calls.add_(1)
+        last["y"] = pb.asarray(x) + 1
+
+    def interrupt(frame, event, _):
+        left[0] -= event == "line"
+        if left[0] == 0:
+            raise KeyboardInterrupt
+        return interrupt if frame.f_code.co_filename == varying.__file__ else None
+
+    with random_sizes.always_padded():
+        for n in (18, 19, 19):
+            f(np.zeros(n))
+    assert is_padded(f)
+    x, before = np.full(19, float(lines)), sys.gettrace()
+    with contextlib.suppress(KeyboardInterrupt):
+        sys.settrace(interrupt)
+        f(x)
+    sys.settrace(before)
+    assert last["y"].tolist() == [{3: 1, 4: lines + 1}[calls.item()]] * 19
+
+
+def test_state_is_never_written_at_a_padded_size():
+    kept = {n: pb.ones(n) for n in (5, 7)}
+
+    @pb.jit
+    def f(x):
+        kept[len(x)].data = x * (kept[5].sum() + kept[7].sum())
+
+    with random_sizes.always_padded():
+        f(np.ones(5))
+        f(np.ones(7))
+    assert kept[7].tolist() == [67] * 7 and not is_padded(f)

@@ -345,7 +345,7 @@ class Unfilled(NamedTuple):
 
 def filled_grad(tensor: Tensor) -> Tensor | None:
     if type(gradient := tensor._grad) is Unfilled:
-        gradient = tensor._grad = wrap(*gradient.make())
+        gradient = tensor._grad = wrap(gradient.make()[0])
         gradient._scope = None  # it is no newer than the call that left it
     return gradient
 

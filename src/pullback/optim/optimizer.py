@@ -174,8 +174,8 @@ class Optimizer:
             mode.capture.watch(self)  # only now, so that the new state causes no second capture
         with no_grad():
             graphs: dict[int, Any] = {}
-            for item in work:
-                self._step_one(*item, graphs)
+            for param, grad, kept, options in work:
+                self._step_one(param, grad, kept, options, graphs)
         return loss
 
     def _slots(self, options: Options) -> tuple[str, ...]:

@@ -101,7 +101,7 @@ class _Walk:
             outputs = [y.var for y in results]
         else:
             start = len(self.builder.equations)
-            made = rule(Call(self.builder, equation, twin, sizes[0]), *args)
+            made: Any = rule(Call(self.builder, equation, twin, sizes[0]), *args)
             outputs = made if primitive.multiple else [made]
             self.waste += work(self.builder.equations[start:]) - work([equation])
         for var, y, own in zip(outputs, equation.outputs, sizes):

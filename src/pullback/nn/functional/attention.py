@@ -32,7 +32,8 @@ def attend(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float, causal: bool, scale: Any = None
 ) -> Tensor:
     """The values, mixed by the weights of attention after dropout with probability `p`."""
-    if not _suits_blocks(q, k, v):
+    is_per_key = np.shape(scale)[-1:] not in ((), (1,))  # which the queries cannot take
+    if is_per_key or not _suits_blocks(q, k, v):
         return ops.matmul(dropout(attention_weights(q, k, bias, causal, scale), p), v)
     scale = default_scale(q) if scale is None else scale
     dtype = ops.result_type(q * scale, k, v)
@@ -85,21 +86,22 @@ def _share_heads(x: Tensor, heads: int) -> Tensor:
 
 
 def _attend_in_groups(
-    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, *options: Any
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, p: float, causal: bool, scale: Any
 ) -> Tensor:
     """Each group of query heads broadcasts its keys and values, which are then not copied."""
     heads = q.shape[-3]
     for own in (k.shape[-3], v.shape[-3]):
         if heads % own:
             raise ShapeError(f"{heads} query heads cannot share {own} key or value heads.")
-    if k.shape[-3] != v.shape[-3]:
-        return attend(q, _share_heads(k, heads), _share_heads(v, heads), bias, *options)
+    if k.shape[-3] != v.shape[-3] or np.ndim(scale):
+        return attend(q, _share_heads(k, heads), _share_heads(v, heads), bias, p, causal, scale)
     groups = k.shape[-3]
     if bias is not None:
         lead = broadcast_shapes(q.shape[:-3], k.shape[:-3], name="The queries and keys")
         check_fit(bias, (*lead, heads, q.shape[-2], k.shape[-2]))
         bias = _in_groups(bias, groups)
-    out = attend(*(_in_groups(x, groups) for x in (q, k, v)), bias, *options)
+    q, k, v = (_in_groups(x, groups) for x in (q, k, v))
+    out = attend(q, k, v, bias, p, causal, scale)
     return out.reshape((*out.shape[:-4], heads, *out.shape[-2:]))
 
 

@@ -50,7 +50,8 @@ class Operands(NamedTuple):
 
     @classmethod
     def of(cls, args: Sequence[Any], has_bias: bool) -> "Operands":
-        return cls(*args[:3], args[3] if has_bias else None, args[3 + has_bias :])
+        query, key, value, *rest = args
+        return cls(query, key, value, rest[0] if has_bias else None, rest[has_bias:])
 
 
 def leading_shape(args: Sequence[Any]) -> Shape:

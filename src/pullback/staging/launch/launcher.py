@@ -87,7 +87,9 @@ class _Builder:
             or any(isinstance(x, Tensor) for x in call.leaves)
         )
         stored = _outputs([call.result, call.rebound, call.entries])
-        self.grads = [(x, grad) for x, grad in call.grads if type(x) is not Output or x in stored]
+        self.grads: list[tuple[Any, Any]] = [
+            (x, grad) for x, grad in call.grads if type(x) is not Output or x in stored
+        ]
         self.unfilled = self._leave_unfilled(set(stored))
         grads = [grad for _, grad in self.grads] + [parts for _, _, parts in self.unfilled]
         self.handles = list(dict.fromkeys([*stored, *_outputs(grads)]))

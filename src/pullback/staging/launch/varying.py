@@ -45,9 +45,14 @@ class PaddedRun:
             outputs[i] = np.empty(shape, results[i].dtype)
         try:
             self._run((*inputs, *self._extras, *outputs))
-        finally:  # Ctrl-C may strike after the native code, and the call is then committed
-            for i, _ in self._outputs:
-                results[i][...] = outputs[i][tuple(map(slice, results[i].shape))]
+            self._cut(outputs, results)
+        except BaseException:  # Ctrl-C may strike after the native code: the call is then committed
+            self._cut(outputs, results)
+            raise
+
+    def _cut(self, outputs: list[np.ndarray], results: tuple[np.ndarray, ...]) -> None:
+        for i, _ in self._outputs:
+            results[i][...] = outputs[i][tuple(map(slice, results[i].shape))]
 
 
 def _larger(true: list[Var], padded: list[Var]) -> list[tuple[int, Shape]]:
