@@ -10,7 +10,8 @@ from support.op_table import all_rows
 # These write in place, need a size in Python, take their operands as an index, or are transforms.
 REFUSED = {
     "add.at", "c_", "checkpoint", "copyto", "data", "fill_diagonal", "linalg.svd",
-    "multiply.at", "put", "put_along_axis", "putmask", "r_", "real", "setitem",
+    "maximum.at", "minimum.at", "multiply.at", "put", "put_along_axis", "putmask", "r_", "real",
+    "setitem",
 }  # fmt: skip
 
 

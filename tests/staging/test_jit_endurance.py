@@ -14,7 +14,7 @@ import pullback as pb
 from pullback import graph, nn, optim
 from pullback.core import tree
 from pullback.nn import functional as F
-from pullback.staging.function import MAX_VARIANTS
+from pullback.staging.function import MAX_SHARING_VARIANTS, MAX_VARIANTS
 
 THREADS = 20
 STATM = Path("/proc/self/statm")
@@ -114,7 +114,7 @@ def test_memory_is_flat_over_many_steps(jit, steps):
 @pytest.mark.slow
 @reads_memory
 def test_memory_is_flat_over_a_thousand_shapes():
-    double = pb.jit(lambda x: x + x)
+    double = pb.jit(lambda x: x + np.sort(x))  # which cannot be padded
 
     def work(i):
         assert double(np.ones(i + 1)).sum() == 2 * (i + 1)
@@ -122,6 +122,18 @@ def test_memory_is_flat_over_a_thousand_shapes():
     with pytest.warns(RuntimeWarning, match="shape or dtype of argument 0") as caught:
         resident, objects = growth(work, 600, 1000)
     assert len(caught) == 1 and len(double._variants) == MAX_VARIANTS
+    assert resident < 16 << 20 and objects < 20_000
+
+
+@pytest.mark.slow
+@reads_memory
+def test_memory_is_flat_over_shapes_that_share_programs():
+    double = pb.jit(lambda x: x + x)
+
+    def work(i):
+        assert double(np.ones(i + 1)).sum() == 2 * (i + 1)
+
+    resident, objects = growth(work, MAX_SHARING_VARIANTS + 100, 1000)
     assert resident < 16 << 20 and objects < 20_000
 
 

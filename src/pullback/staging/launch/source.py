@@ -1,5 +1,6 @@
 """Writes the text of a launcher. Values reach it as constants, so no user's text becomes code."""
 
+import builtins
 import contextlib
 import functools
 import itertools
@@ -20,7 +21,8 @@ from pullback.staging.handles import new_handle, plain_array
 from pullback.staging.launch import helpers
 
 _HELPERS = {
-    **vars(helpers),
+    **{name: value for name, value in vars(helpers).items() if not name.startswith("__")},
+    "__builtins__": builtins,  # C code that a launcher calls, such as pickle's, imports through it
     "MISSING": places.MISSING,
     "array": np.array,
     "empty": np.empty,
@@ -45,7 +47,7 @@ class Source:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._depth = 1
-        self._namespace = {k: v for k, v in _HELPERS.items() if not k.startswith("__")}
+        self._namespace = dict(_HELPERS)
         self._names: dict[int, tuple[Any, str]] = {}
         self._numbers = itertools.count()
         self._misses = itertools.count(1)
