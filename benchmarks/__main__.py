@@ -4,6 +4,7 @@ Results are merged into those already in the output folder, so a part can be rer
 """
 
 import argparse
+import compileall
 import os
 import sys
 import tempfile
@@ -62,6 +63,8 @@ def parse(argv):
 def run(args, results, console):
     started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
     results.set_machine(measure.machine())
+    # As pip has done for the peers. Without bytecode, imports take most of a short first call.
+    compileall.compile_dir(Path(find_spec("pullback").origin).parent, quiet=2)
     with (
         # It redraws only between turns, since a drawing thread would take a core from a library.
         Progress(
