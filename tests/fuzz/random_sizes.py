@@ -29,8 +29,40 @@ def _scattered(x):
     return total
 
 
+def _assigned(x):
+    """With places that repeat, of which the last wins."""
+    rows, columns = np.indices(x.shape[:2])
+    y = x.copy()
+    y[rows // 2 - 1, columns * 2 % x.shape[1] // 2] = np.cos(x)
+    return y
+
+
 def _convolved(f, x, **options):
     return f(x.mT, KERNEL, **options).mT
+
+
+def _scanned(x, reverse=False):
+    def step(state, row):
+        state = np.tanh(state @ TABLE[:4] + row - state.mean(0))
+        return state, state * row
+
+    last, rows = pb.scan(step, x[:, -1], x.transpose(1, 0, 2), reverse=reverse)
+    return rows.transpose(1, 0, 2) + last[:, None]
+
+
+def _recurrence(x):
+    def step(i, x):
+        x[:, i] = np.sin(x[:, i - 1]) + x[:, i] / x.shape[1]
+        return x
+
+    return pb.fori_loop(1, x.shape[1], step, x.copy())
+
+
+def _halved(x):
+    def step(y):
+        return y / 2 - y.mean(1, keepdims=True) / 9
+
+    return x * pb.while_loop(lambda y: abs(y).max() > 0.7, step, x.detach())
 
 
 # Each takes an array of (batch, length, 4) and gives another.
@@ -72,6 +104,13 @@ STEPS = [
     lambda x: np.sort(x, 1),  # which has no rule
     _written,
     _scattered,
+    _assigned,
+    _scanned,
+    lambda x: _scanned(x, reverse=True),
+    lambda x: pb.scan(lambda y, w: (np.tanh(y * w - y.mean(1)[:, None]), None), x, TABLE[:3])[0],
+    lambda x: pb.cond(x.mean() > 0, lambda y: y - y.max(1)[:, None], lambda y: y / len(y), x),
+    _recurrence,
+    _halved,
 ]
 
 

@@ -169,3 +169,40 @@ def test_state_is_never_written_at_a_padded_size():
         f(np.ones(5))
         f(np.ones(7))
     assert kept[7].tolist() == [67] * 7 and not is_padded(f)
+
+
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_a_recurrent_network_trains_on_many_lengths_with_a_few_programs(layer):
+    def trained(jit):
+        pb.manual_seed(0)
+        rnn, rng = layer(3, 5, bidirectional=True, dtype=np.float64), np.random.default_rng(0)
+        optimizer = optim.SGD(rnn.parameters(), lr=0.1, momentum=0.5)
+
+        @jit
+        def step(x):
+            optimizer.zero_grad()
+            loss = ((rnn(x)[0] - x[..., :1]) ** 2).mean()
+            loss.backward()
+            optimizer.step()
+            return loss
+
+        return step, [step(pb.tensor(rng.normal(size=(n, 2, 3)))).item() for n in range(17, 23)]
+
+    step, losses = trained(pb.jit)
+    np.testing.assert_allclose(losses, trained(lambda f: f)[1], rtol=1e-10)
+    assert step._compilations == 3
+
+
+def test_a_loop_makes_no_further_turns_but_raises_in_a_true_one():
+    table = pb.arange(40.0)
+
+    @pb.jit
+    def walk(strides):
+        return pb.scan(lambda at, stride: (at + stride, table[at]), pb.asarray(0), strides)[1]
+
+    with random_sizes.always_padded():
+        for n in (17, 19, 20):
+            assert walk(np.full(n, 2)).tolist() == list(range(0, 2 * n, 2))
+        with pytest.raises(IndexError, match="40"):
+            walk(np.full(21, 2))
+    assert is_padded(walk)

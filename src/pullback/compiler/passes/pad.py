@@ -1,18 +1,22 @@
 """The walk that pads a graph, beside another of the same function. See `padding`."""
 
+import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from pullback.compiler.passes.loops import restructure_loops
 from pullback.compiler.passes.padding import (
     CannotPad,
     Padded,
+    Padding,
     PaddingBuilder,
     Sizes,
     outline,
     work,
 )
+from pullback.compiler.passes.padding_control import CONTROL, turns_of
 from pullback.compiler.passes.padding_rules import RULES, Call, elementwise, summed_axes
 from pullback.core.capture import same_bits
 from pullback.core.errors import ShapeError
@@ -20,26 +24,41 @@ from pullback.core.ir import Equation, Graph, Var
 from pullback.transforms.tracing import decomposed
 
 
-class Padding(NamedTuple):
-    """A padded graph. Its inputs are those of the true one, and then the `extras`."""
+class Guide:
+    """An earlier graph of a function, by which later ones are padded."""
 
-    graph: Graph
-    extras: list[np.ndarray]
-    waste: float  # its further `work`
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @functools.cached_property
+    def _restructured(self) -> Graph:
+        return restructure_loops(self.graph)
+
+    def pad(self, graph: Graph) -> Padding | None:
+        """The graph with the sizes in which it differs rounded up, if that can be done."""
+        other = self.graph
+        if any(map(_is_varying_control, graph.equations, other.equations)):
+            # Later, masks and skipped turns would hold the work inside the loops.
+            graph, other = restructure_loops(graph), self._restructured
+        try:
+            return _padded(graph, other)
+        except (CannotPad, ShapeError, OverflowError):
+            return None
 
 
-def pad(graph: Graph, other: Graph) -> Padding | None:
-    """The graph with the sizes in which it differs from `other` rounded up, if that can be done."""
-    walk = _Walk()
-    try:
-        sizes = list(map(Sizes.of, graph.inputs, other.inputs))
-        inputs = [Padded(_like(x, own), own) for x, own in zip(graph.inputs, sizes)]
-        outputs = walk.through(graph, other, inputs)
-    except (CannotPad, ShapeError, OverflowError):
-        return None
-    builder = walk.builder
+def _padded(graph: Graph, other: Graph) -> Padding:
+    walk, sizes = _Walk(), list(map(Sizes.of, graph.inputs, other.inputs))
+    inputs = [Padded(_like(x, own), own) for x, own in zip(graph.inputs, sizes)]
+    outputs, builder = walk.through(graph, other, inputs), walk.builder
     padded = builder.graph([x.var for x in inputs] + list(builder.extras), [y.var for y in outputs])
     return Padding(padded, list(builder.extras.values()), walk.waste)
+
+
+def _is_varying_control(equation: Equation, twin: Equation) -> bool:
+    if equation.primitive.name not in CONTROL:
+        return False
+    shapes = [[x.shape for x in (*eq.operands, *eq.outputs)] for eq in (equation, twin)]
+    return shapes[0] != shapes[1] or bool(turns_of(equation, twin).varying())
 
 
 def _like(x: Var, sizes: Sizes) -> Var:
@@ -82,6 +101,8 @@ class _Walk:
 
     def _step(self, equation: Equation, twin: Equation, args: list[Any]) -> list[Padded]:
         primitive, sizes = equation.primitive, list(map(Sizes.of, equation.outputs, twin.outputs))
+        if _is_varying_control(equation, twin):
+            return list(map(Padded, self._control(equation, twin, args), sizes))
         rule = RULES.get(primitive.name, elementwise if primitive.elementwise else None)
         if not _varies(equation, twin, args, sizes) or (
             rule is None and not _is_padded(args, sizes)
@@ -108,6 +129,12 @@ class _Walk:
             if (var.shape, var.dtype) != (own.padded, y.dtype):
                 raise CannotPad
         return list(map(Padded, outputs, sizes))
+
+    def _control(self, equation: Equation, twin: Equation, args: list[Padded]) -> list[Var]:
+        parts = list(map(_padded, equation.subgraphs, twin.subgraphs))
+        self.waste += sum(part.waste for part in parts) * turns_of(equation, twin).true[0]
+        call = Call(self.builder, equation, twin, Sizes((), ()))
+        return CONTROL[equation.primitive.name](call, [x.var for x in args], parts)
 
     def _decomposed(self, equation: Equation) -> Graph:
         kinds = [(x.shape, x.dtype) if type(x) is Var else repr(x) for x in equation.inputs]

@@ -61,6 +61,14 @@ class Padded(NamedTuple):
     sizes: Sizes
 
 
+class Padding(NamedTuple):
+    """A padded graph. Its inputs are those of the true one, and then the `extras`."""
+
+    graph: Graph
+    extras: list[np.ndarray]
+    waste: float  # its further `work`
+
+
 def with_zeros(array: np.ndarray, shape: Shape) -> np.ndarray:
     """The array in the leading corner of zeros."""
     whole = np.zeros(shape, array.dtype)
@@ -125,6 +133,14 @@ class PaddingBuilder(GraphBuilder):
         index = self.extra(np.asarray(positions, np.int64), (length,))
         rows = self.emit(gather_p, self.emit(transpose_p, x, axes=order), index, in_range=True)
         return self.emit(transpose_p, rows, axes=inverse_permutation(order))
+
+    def repeating(self, x: Padded, axes: Iterable[int]) -> Var:
+        """`x` with its last true position for its junk, along these axes."""
+        var = x.var
+        for axis in x.sizes.varying(axes):
+            places = np.minimum(np.arange(var.shape[axis]), x.sizes.true[axis] - 1)
+            var = self.taken(var, axis, places, len(places))
+        return var
 
     def resized(self, x: Var, shape: Shape) -> Var:
         """`x` cut or extended at the end of each axis."""

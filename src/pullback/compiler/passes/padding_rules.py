@@ -197,18 +197,29 @@ def _check_index(call: Call, index: Padded) -> Var:
 
 
 def _positions(call: Call, x: Padded, indices: Sequence[Padded]) -> list[Var]:
-    found = list(map(call.builder.zeroed, indices))
-    for axis in x.sizes.varying(range(len(indices))):
-        found[axis] = _within(call.builder, found[axis], x.sizes.true[axis], wrap=True)
-    return found
+    return _checked(call.builder, x, list(map(call.builder.zeroed, indices)))
+
+
+def _checked(builder: PaddingBuilder, x: Padded, indices: list[Var]) -> list[Var]:
+    """The indices, wrapped and checked by the true sizes."""
+    varying = x.sizes.varying(range(len(indices)))
+    return [
+        _within(builder, index, x.sizes.true[axis], wrap=True) if axis in varying else index
+        for axis, index in enumerate(indices)
+    ]
 
 
 def _scatter(call: Call, x: Padded, updates: Padded, *indices: Padded) -> Var:
-    """Junk adds zero to the first element. Setting has no such place to go."""
-    axes = updates.sizes.varying(range(indices[0].var.ndim))
-    if axes and call.equation.primitive.name == "scatter":
-        raise CannotPad
-    return call.again(x.var, call.builder.zeroed(updates, axes), *_positions(call, x, indices))
+    """Junk makes the last true writes again, which changes nothing."""
+    builder, axes = call.builder, range(indices[0].var.ndim)
+    values, *places = (builder.repeating(y, axes) for y in (updates, *indices))
+    return call.again(x.var, values, *_checked(builder, x, places))
+
+
+def _scatter_add(call: Call, x: Padded, updates: Padded, *indices: Padded) -> Var:
+    """Junk adds zero to the first element."""
+    values = call.builder.zeroed(updates, range(indices[0].var.ndim))
+    return call.again(x.var, values, *_positions(call, x, indices))
 
 
 def _covered(call: Call, whole: Sizes, parts: Sizes) -> tuple[int, ...]:
@@ -303,7 +314,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "check_index": _check_index,
     "gather": lambda call, x, *indices: call.again(x.var, *_positions(call, x, indices)),
     "scatter": _scatter,
-    "scatter_add": _scatter,
+    "scatter_add": _scatter_add,
     "windows": _windows,
     "overlap_add": _overlap_add,
     "random_bits": _random_bits,

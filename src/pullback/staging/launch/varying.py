@@ -7,8 +7,8 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from pullback.compiler.passes.pad import Padding, pad
-from pullback.compiler.passes.padding import outline, with_zeros
+from pullback.compiler.passes.pad import Guide
+from pullback.compiler.passes.padding import Padding, outline, with_zeros
 from pullback.compiler.program import Program, graph_key
 from pullback.core.ir import Graph, Shape, Var
 
@@ -63,7 +63,7 @@ def _larger(true: list[Var], padded: list[Var]) -> list[tuple[int, Shape]]:
 class _Family:
     """The graphs with one outline: the first of them, and the inputs' shapes in each."""
 
-    first: Graph
+    first: Guide
     shapes: set[tuple[Shape, ...]] = field(default_factory=set)
 
     def is_crowded_at(self, shapes: tuple[Shape, ...]) -> bool:
@@ -99,7 +99,7 @@ class Programs:
     ) -> tuple[Compilation, Callable[..., None]]:
         """A compilation that serves the graph, and the function that runs it."""
         shapes = tuple(x.shape for x in graph.inputs)
-        family = self._families.setdefault(outline(graph), _Family(graph))
+        family = self._families.setdefault(outline(graph), _Family(Guide(graph)))
         for oldest in list(self._families)[:-_MAX_FAMILIES]:
             del self._families[oldest]
         found = None if exact else self._shared(graph, in_place, family, shapes)
@@ -113,10 +113,10 @@ class Programs:
     ) -> tuple[Compilation, PaddedRun] | None:
         is_crowded = family.is_crowded_at(shapes)
         if not (is_crowded or self._padded) or shapes == tuple(
-            x.shape for x in family.first.inputs
+            x.shape for x in family.first.graph.inputs
         ):
             return None
-        if (padding := pad(graph, family.first)) is None:
+        if (padding := family.first.pad(graph)) is None:
             return None
         if any(padding.graph.inputs[i].shape != shapes[i] for i in in_place.values()):
             return None  # state is written where it lies
