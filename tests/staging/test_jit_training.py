@@ -205,3 +205,76 @@ def test_soft_actor_critic():
     update, got = soft_actor_critic(pb.jit)
     assert_same(got, soft_actor_critic(eager)[1])
     assert update._compilations == 1
+
+
+def descend(optimizer, w, x, after=lambda: None):
+    for _ in range(3):
+        optimizer.zero_grad()
+        ((w * x - 1) ** 2).sum().backward()
+        optimizer.step()
+        after()
+    return w.detach()
+
+
+def fitted(x, rate=0.1):
+    w = pb.Tensor(np.ones(3), requires_grad=True)
+    return descend(optim.Adam([w], lr=rate), w, x)
+
+
+def with_own_schedule(x, rate):
+    w = pb.Tensor(np.ones(3), requires_grad=True)
+    optimizer = optim.SGD([w], lr=rate)
+    cosine = optim.lr_scheduler.CosineAnnealingLR(optimizer, 4)
+    return descend(optimizer, w, x, optim.lr_scheduler.ChainedScheduler([cosine]).step)
+
+
+def with_halved_rate(x, rate):
+    w = pb.Tensor(np.ones(3), requires_grad=True)
+    optimizer = optim.SGD([w], lr=0.1)
+    group = optimizer.param_groups[0]
+    return descend(optimizer, w, x, lambda: group.update(lr=group["lr"] / 2))
+
+
+def with_steps_in_a_scan(x, rate):
+    w = pb.Tensor(np.ones(3), requires_grad=True)
+    optimizer = optim.Adam([w], lr=rate)
+    pb.scan(lambda _, y: (descend(optimizer, w, y).sum(), optimizer.zero_grad()), 0.0, x)
+    return w.detach()
+
+
+@pytest.mark.parametrize("fit", [fitted, with_own_schedule, with_halved_rate, with_steps_in_a_scan])
+def test_an_optimizer_that_the_function_makes_starts_anew_on_each_call(fit):
+    compiled = pb.jit(fit)
+    for i, x in enumerate(np.random.default_rng(0).normal(size=(5, 3))):
+        assert_same(compiled(x, 0.1 / (i + 1)), fit(x, 0.1 / (i + 1)))
+    assert compiled._compilations == 1
+
+
+def test_each_example_and_each_turn_has_the_optimizer_that_it_makes():
+    xs = np.random.default_rng(0).normal(size=(4, 3))
+    expected = np.stack([fitted(x) for x in xs])
+    assert_same(pb.vmap(fitted)(xs), expected)
+    assert_same(pb.scan(lambda carry, x: (carry, fitted(x)), 0.0, xs)[1], expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*was stale")
+@pytest.mark.parametrize("how", ["replaced", "made once", "cleared before", "cleared after"])
+def test_a_kept_optimizer_forgets_its_state_only_when_the_function_says_so(how):
+    def run(transform):
+        w = pb.Tensor(np.ones(3), requires_grad=True)
+        kept = {"optimizer": optim.Adam([w], lr=0.1) if "cleared" in how else None}
+
+        @transform
+        def step(x):
+            if how == "replaced" or kept["optimizer"] is None:
+                kept["optimizer"] = optim.Adam([w], lr=0.1)
+            if how == "cleared before":
+                kept["optimizer"].state.clear()
+            result = descend(kept["optimizer"], w, x)
+            if how == "cleared after":
+                kept["optimizer"].state.clear()
+            return result
+
+        return [step(x) for x in np.random.default_rng(0).normal(size=(6, 3))]
+
+    assert_same(run(pb.jit), run(eager))

@@ -54,6 +54,7 @@ class Capture:
         watch: Called with each module and optimizer that runs, since its attributes are keys.
         arrays_read: For each NumPy operand in turn, the `id` of the array that owns its memory.
         may_not_run: It is a branch or a `while_loop`'s body, or inside one.
+        made: By `id`, the optimizers, their states and the schedules that begin anew on each call.
         real_values: What `transforms.real_values` has worked out, until the capture ends.
     """
 
@@ -71,6 +72,7 @@ class Capture:
         self.grads_read: dict[Tensor, Tensor | None] = {}  # as they were before the call
         self.arrays_read: list[int] = [] if parent is None else parent.arrays_read
         self.may_not_run: bool = parent is not None and parent.may_not_run
+        self.made: dict[int, Any] = {}
         self.real_values: dict[Var, np.ndarray] = {}
         self._origins: dict[Var, tuple[Any, int | None]] = {}
         self._lifted: dict[int, Var] = {}
@@ -95,6 +97,7 @@ class Capture:
             self.grads.append((tensor, tensor._grad))
             tensor._grad = grad
         del writers.captures[self]
+        self.made.clear()
         self.real_values.clear()
         self._origins.clear()
         self._settle_operands()
@@ -202,6 +205,20 @@ class Capture:
                 self.closed[operand.var] = array
         self._operands.clear()
         self._latest_operand.clear()
+
+
+def note_made(thing: Any) -> None:
+    """Says that each call of the function that is being captured, if any, starts this anew."""
+    if mode.capture is not None:
+        mode.capture.made[id(thing)] = thing
+
+
+def maker_of(thing: Any) -> Capture | None:
+    """The open capture that has made it, or None if it is from outside."""
+    capture = mode.capture
+    while capture is not None and id(thing) not in capture.made:
+        capture = capture.parent
+    return capture
 
 
 def memory_of(array: np.ndarray) -> np.ndarray:

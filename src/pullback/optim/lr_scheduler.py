@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from pullback.core.capture import maker_of, note_made
 from pullback.core.live import Undo, host_effect
 from pullback.core.mode import suspended
 from pullback.core.tensor import Tensor
@@ -55,6 +56,7 @@ class LRScheduler:
                 group["initial_lr"] = group["lr"]
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs = [group["initial_lr"] for group in optimizer.param_groups]
+        note_made(self)
         self._start()
 
     def get_lr(self) -> list[float]:
@@ -67,7 +69,13 @@ class LRScheduler:
 
     def step(self) -> None:
         """Moves to the next rate. Call it after the optimizer's step."""
-        host_effect(self._undoably)
+        self._step()
+
+    def _step(self, *args: Any) -> None:
+        if None in map(maker_of, self._family()):
+            host_effect(self._undoably, *args)
+        else:
+            self._advance(*args)  # each call makes it anew, so only the rates are to be set again
 
     def _undoably(self, undos: list[Undo], *args: Any) -> None:
         dicts = [*self.optimizer.param_groups, *map(vars, self._family())]
@@ -335,6 +343,7 @@ class ChainedScheduler(LRScheduler):
     ) -> None:
         self._schedulers, self.optimizer = list(schedulers), _check_parts(schedulers, optimizer)
         self.last_epoch = 0
+        note_made(self)
 
     def _start(self) -> None:
         self.last_epoch = 0
@@ -384,10 +393,11 @@ class ReduceLROnPlateau(LRScheduler):
         self.min_lrs = _for_each_group(min_lr, optimizer, "min_lr")
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        note_made(self)
 
     def step(self, metrics: Any) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         """Notes the latest metric. Inside `jit` that must be a float argument, not a tensor."""
-        host_effect(self._undoably, metrics.item() if isinstance(metrics, Tensor) else metrics)
+        self._step(metrics.item() if isinstance(metrics, Tensor) else metrics)
 
     def _advance(self, metric: float) -> None:  # pyright: ignore[reportIncompatibleMethodOverride]
         metric, sign = float(metric), -1 if self.mode == "min" else 1

@@ -8,10 +8,11 @@ import numpy as np
 
 from pullback import ops
 from pullback.core import views
+from pullback.core.capture import maker_of, note_made
 from pullback.core.errors import CaptureError, ShapeError, user_line
-from pullback.core.ir import Spec
+from pullback.core.ir import Spec, Var
 from pullback.core.live import Hyperparameters
-from pullback.core.mode import enable_grad, mode, no_grad, suspended
+from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.core.tree import tree_map
 from pullback.ops.index.writing import write
@@ -59,6 +60,14 @@ def _like_before(value: Any, before: Any) -> Any:
 class _States(dict[Tensor, dict[str, Any]]):
     def __missing__(self, param: Tensor) -> dict[str, Any]:
         return self.setdefault(param, {})
+
+    def clear(self) -> None:
+        """Compiled code never runs this again, so there it is a write of zeros."""
+        note_made(self)
+        for x in [x for kept in self.values() for x in kept.values()]:
+            if isinstance(x, Tensor) and type(x._value) is Var:  # the call has changed it
+                _overwrite(x, ops.zeros_like(x))
+        super().clear()
 
 
 def _overwrite(target: Tensor, new: Any) -> None:
@@ -109,6 +118,8 @@ class Optimizer:
         self.defaults = defaults
         self.param_groups: list[ParamGroup] = []
         self.state: dict[Tensor, dict[str, Any]] = _States()
+        note_made(self)
+        note_made(self.state)
         items: list[Any] = list(params)
         if not items:
             raise ValueError("The optimizer got no parameters.")
@@ -132,7 +143,9 @@ class Optimizer:
             if param in seen:
                 raise ValueError(f"A parameter of shape {param.shape} is given twice.")
             seen.add(param)
-        self.param_groups.append(ParamGroup(group))
+        self.param_groups.append(made := ParamGroup(group))
+        if (capture := mode.capture) and capture.host and capture.parent is None:
+            made.update(group)  # again on each compiled call, since the call may change them
 
     def _checked(self, group: Mapping[str, Any]) -> Options:
         """The options in their plain form, or an error that names the one that is wrong."""
@@ -149,7 +162,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forgets the gradients of all parameters, or with `set_to_none=False` zeroes them."""
-        if mode.capture is not None:
+        if mode.capture is not None and maker_of(self) is None:
             # The state is no key here: `step` may be about to make it, or change it outside.
             mode.capture.watch(SimpleNamespace(param_groups=self.param_groups))
         for param in self._params():
@@ -170,7 +183,7 @@ class Optimizer:
             for param in group["params"]:
                 if (grad := param.grad) is not None:
                     work.append((param, grad, self._state_of(param, slots), options))
-        if mode.capture is not None:
+        if mode.capture is not None and maker_of(self) is None:
             mode.capture.watch(self)  # only now, so that the new state causes no second capture
         with no_grad():
             graphs: dict[int, Any] = {}
@@ -192,8 +205,19 @@ class Optimizer:
     def _state_of(self, param: Tensor, slots: tuple[str, ...]) -> dict[str, Tensor]:
         for name in slots:
             if name not in self.state[param]:
-                self.state[param][name] = _zero_state(name, param)
+                self.state[param][name] = self._first_state(name, param)
         return {name: self.state[param][name] for name in slots}
+
+    def _first_state(self, name: str, param: Tensor) -> Tensor:
+        """An optimizer that a captured function makes starts from zero on each of its calls."""
+        state = _zero_state(name, param)
+        if (maker := maker_of(self.state)) is not None:
+            with setting(capture=maker):
+                zeros = ops.zeros(state.shape, state.dtype)
+                if maker.parent is not None or maker.host is None:
+                    return zeros  # nothing outlives the body of a loop or of `vmap`
+                _overwrite(state, zeros)
+        return state
 
     def _step_one(
         self, param: Tensor, grad: Tensor, kept: dict[str, Tensor], options: Any, graphs: Any
