@@ -278,3 +278,20 @@ def test_a_kept_optimizer_forgets_its_state_only_when_the_function_says_so(how):
         return [step(x) for x in np.random.default_rng(0).normal(size=(6, 3))]
 
     assert_same(run(pb.jit), run(eager))
+
+
+def test_an_update_may_draw_random_numbers():
+    class Langevin(optim.SGD):
+        def _update(self, param, grad, state, options):
+            return param - options["lr"] * grad + 0.01 * pb.random.normal(size=param.shape)
+
+    def run(transform):
+        pb.manual_seed(0)
+        weights = [pb.Tensor(np.ones(3), requires_grad=True) for _ in range(2)]
+        step = transform(Langevin(weights, lr=0.1).step)
+        for w in weights * 2:
+            (w * w).sum().backward()
+            step()
+        return weights
+
+    assert_same(run(pb.jit), run(eager))

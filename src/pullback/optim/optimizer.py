@@ -87,8 +87,10 @@ def _as_one_equation(
     specs = tuple(Spec(x.shape, x.dtype) for x in operands)
     if specs not in known:
         known[specs] = Bodies("step", trace(formula, specs)[0])
-    (body,), numbers = known[specs].graphs, known[specs].consts
-    return checkpoint_p(*numbers, *operands, body=body, again=False)
+    bodies = known[specs]
+    operands = bodies.consts + bodies.state + operands
+    results = checkpoint_p(*operands, body=bodies.graphs[0], again=False)
+    return bodies.finish(results) if bodies.state else results
 
 
 class Optimizer:
