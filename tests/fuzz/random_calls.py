@@ -90,7 +90,7 @@ def _check(rng, row, operands, kind):
     tolerance = 2e-3 if kind == "single" else row.tolerance * 1e3
     try:
         wanted = row.reference(*operands)
-    except (ValueError, IndexError, np.linalg.LinAlgError):
+    except (ValueError, IndexError, ZeroDivisionError, np.linalg.LinAlgError):
         return  # these operands are outside the op's domain
     eager = row.ours(*operands)
     if any(np.isinf(x).any() for x in operands):

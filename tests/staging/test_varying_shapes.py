@@ -206,3 +206,11 @@ def test_a_loop_makes_no_further_turns_but_raises_in_a_true_one():
         with pytest.raises(IndexError, match="40"):
             walk(np.full(21, 2))
     assert is_padded(walk)
+
+
+def test_an_empty_array_whose_other_axis_varies():
+    f = pb.jit(lambda x: x[::-1].sum(1) + 1)
+    with random_sizes.always_padded():
+        for n in (5, 7):
+            assert f(np.ones((n, 0))).tolist() == [1] * n
+    assert is_padded(f)

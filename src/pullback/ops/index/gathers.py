@@ -58,7 +58,7 @@ def _batch_gather(args: Any, batched: Any, **_: Any) -> Tensor:
 
 gather_p: Primitive = Primitive(
     "gather",
-    lambda x, *indices: x[indices],
+    lambda x, *indices, **_: x[indices],
     spec=lambda x, *indices, **_: Spec((*indices[0].shape, *x.shape[len(indices) :]), x.dtype),
     vjp=lambda g, out, args, needs: (scatter_add_p(zeros(args[0].shape, g.dtype), g, *args[1:]),),
     jvp=lambda tangents, out, args: gather_p.on(tangents[0], *args[1:]),
@@ -94,7 +94,7 @@ def flat_positions(x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @in_single
-def _scatter_add(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+def _scatter_add(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, **_: Any) -> np.ndarray:
     out = np.array(x, order="C")
     np.add.at(out.reshape(-1), flat_positions(x, indices), updates.ravel())  # quick only in 1-D
     return out
