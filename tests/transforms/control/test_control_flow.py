@@ -311,3 +311,23 @@ def test_a_while_loop_carries_and_reads_views(max_steps):
     derivative = pb.jacfwd if max_steps is None else pb.grad
     assert pb.jit(derivative(f))(p).tolist() == [9, 9, 18]
     assert derivative(lambda p: pb.vmap(f)(p[None])[0])(p).tolist() == [9, 9, 18]
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize(
+    "pick", [np.max, lambda v: np.sum(v * (v >= np.sort(v)[-1]).astype(float))]
+)
+def test_a_loop_finds_the_maximum_among_values_that_it_recomputes(pick, wrapped):
+    weights = np.linspace(1, 1.001, 40)
+
+    def top(row):
+        return pick(row[:, -1].mean() * weights)
+
+    def step(total, row):
+        return total + (pb.cond(total < 1e9, top, np.sum, row) if wrapped else top(row)), ()
+
+    slope = pb.jit(pb.grad(lambda x: pb.scan(step, 0.0, x.mT * 1.3, reverse=True)[0]))
+    expected = np.zeros((30, 8, 8))
+    expected[:, -1] = 1.3 * 1.001 / 8
+    for x in np.random.default_rng(0).uniform(1, 2, (3, 30, 8, 8)):
+        np.testing.assert_allclose(slope(x), expected)
