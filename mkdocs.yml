@@ -14,12 +14,18 @@ nav:
   - Use:
       - NumPy code: numpy.md
       - SciPy's functions: scipy.md
+      - Code that you do not edit: adapting.md
+      - Sparse matrices: sparse.md
+      - Differential equations and integrals: integrate.md
+      - Roots and minima: optimize.md
       - Transforms: transforms.md
+      - Your own derivative rules: custom-rules.md
       - Compiling: compiling.md
       - Getting speed: speed.md
       - Neural networks: networks.md
       - Training: training.md
       - Checkpoints: checkpoints.md
+      - Exporting to ONNX: onnx.md
       - Static graphs: static-graphs.md
       - Seeing inside: inspecting.md
       - Several processes: distributed.md

@@ -42,13 +42,22 @@ if _TYPE_CHECKING:
     from pullback import distributed as distributed
     from pullback import fft as fft
     from pullback import graph as graph
+    from pullback import integrate as integrate
+    from pullback import interpolate as interpolate
     from pullback import linalg as linalg
+    from pullback import ndimage as ndimage
     from pullback import nn as nn
+    from pullback import onnx as onnx
     from pullback import optim as optim
+    from pullback import optimize as optimize
     from pullback import random as random
+    from pullback import signal as signal
+    from pullback import sparse as sparse
     from pullback import special as special
     from pullback import stats as stats
+    from pullback import torch as torch
     from pullback import utils as utils
+    from pullback.adapting import adapt as adapt
     from pullback.nn.stateless import functional_call as functional_call
     from pullback.ops.torch_api.bfloat import bfloat16 as bfloat16
     from pullback.ops.torch_api.dtypes import float as float
@@ -66,12 +75,17 @@ if _TYPE_CHECKING:
     from pullback.tools.checkpoint import load as load
     from pullback.tools.checkpoint import save as save
     from pullback.tools.drawing import draw as draw
+    from pullback.transforms.custom import custom_jvp as custom_jvp
+    from pullback.transforms.custom import custom_root as custom_root
+    from pullback.transforms.custom import custom_vjp as custom_vjp
+    from pullback.transforms.taylor import jet as jet
 
 # What loads on first use: a name, and the module that it is or that holds it.
 _LAZY: dict[str, str] = {
     **{name: f"pullback.{name}" for name in (
-        "cuda", "data", "distributed", "fft", "graph", "linalg", "nn", "optim", "random", "special",
-        "stats", "utils",
+        "cuda", "data", "distributed", "fft", "graph", "integrate", "interpolate", "linalg",
+        "ndimage", "nn", "onnx", "optim", "optimize", "random", "signal", "sparse", "special",
+        "stats", "torch", "utils",
     )},
     **dict.fromkeys(("float", "half", "int", "long"), "pullback.ops.torch_api.dtypes"),
     "bfloat16": "pullback.ops.torch_api.bfloat",
@@ -80,6 +94,9 @@ _LAZY: dict[str, str] = {
         "bernoulli", "get_rng_state", "multinomial", "rand", "rand_like", "randint", "randn",
         "randn_like", "randperm", "set_rng_state",
     ), "pullback.random.torch_api"),
+    **dict.fromkeys(("custom_jvp", "custom_root", "custom_vjp"), "pullback.transforms.custom"),
+    "jet": "pullback.transforms.taylor",
+    "adapt": "pullback.adapting",
     "jit": "pullback.staging.function",
     "capture": "pullback.staging.captured",
     "functional_call": "pullback.nn.stateless",
