@@ -8,21 +8,35 @@ raises `Undecided`. An op that can do without catches that, which costs its usua
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 
-class Unknown:
-    """A Python int or float whose value is not known. `graph.sizes` supplies its arithmetic."""
+class Symbolic:
+    """A Python int or float that stands for many values. `graph.sizes` supplies its arithmetic.
+
+    What is captured with it must give the right numbers at each of them, as for an exported model.
+    """
 
     __slots__ = ()
 
-    def placeholder(self) -> Any:
-        """A number of its type, for use as an array's element. No shape depends on those."""
-        return self.__class__(1)  # pyright: ignore[reportCallIssue]
+    def placeholder(self, beside: Sequence[Any] = ()) -> Any:
+        """What an op takes in its place as an array's element, beside these other operands."""
+        raise NotImplementedError
 
     def broadcast(self, other: Any) -> Any:
         """The size that this one and another broadcast to, or None if they cannot."""
         raise NotImplementedError
+
+
+class Unknown(Symbolic):
+    """A size in a capture of which only the shapes count. Only for this may an op fake numbers."""
+
+    __slots__ = ()
+
+    def placeholder(self, beside: Sequence[Any] = ()) -> Any:
+        """Any number of its type, since no shape depends on an element."""
+        return self.__class__(1)  # pyright: ignore[reportCallIssue]
 
 
 class Undecided(BaseException):

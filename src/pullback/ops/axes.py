@@ -10,7 +10,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
-from pullback.core.unknown import Undecided, Unknown, as_int
+from pullback.core.unknown import Symbolic, Undecided, as_int
 
 Axes = int | Sequence[int] | None
 ShapeLike = SupportsIndex | Sequence[SupportsIndex]
@@ -24,7 +24,7 @@ def as_ints(values: Any) -> tuple[int, ...]:
         return (operator.index(values),)
     except Undecided as undecided:
         undecided.dismiss()
-        return tuple(map(as_int, [values] if isinstance(values, Unknown) else values))
+        return tuple(map(as_int, [values] if isinstance(values, Symbolic) else values))
 
 
 def normalize_axis(axis: int, ndim: int) -> int:
@@ -66,8 +66,8 @@ def _broadcast_sizes(a: Any, b: Any) -> Any:
     """The size that two broadcast to, or None. Either may be unknown, and `a` may be None."""
     if a is None:
         return None
-    if isinstance(a, Unknown) or isinstance(b, Unknown):
-        return a.broadcast(b) if isinstance(a, Unknown) else b.broadcast(a)
+    if isinstance(a, Symbolic) or isinstance(b, Symbolic):
+        return a.broadcast(b) if isinstance(a, Symbolic) else b.broadcast(a)
     return b if a == 1 else a if b in (1, a) else None
 
 

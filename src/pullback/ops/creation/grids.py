@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from pullback.core.errors import GradientError
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
-from pullback.core.unknown import Unknown, as_int
+from pullback.core.unknown import Symbolic, as_int
 from pullback.ops.axes import as_ints, has_negative
 from pullback.ops.creation.filled import full_like, iota
 from pullback.ops.dtypes import check_device, result_type
@@ -53,7 +53,7 @@ def arange(
     if all(x.__class__ is int for x in (start, stop, step)):
         if (start, step) == (0, 1):
             return iota(max(stop, 0), np.int64 if dtype is None else dtype)
-        if step and any(isinstance(x, Unknown) for x in (start, stop, step)):
+        if step and any(isinstance(x, Symbolic) for x in (start, stop, step)):
             return astype(start + step * iota(Stretch(start, stop, step).length), dtype or np.int64)
     return constant(np.arange(start, stop, step, dtype=dtype))
 

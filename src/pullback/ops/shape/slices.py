@@ -21,16 +21,16 @@ Index = tuple[int | range | None, ...]
 
 
 class Stretch:
-    """A range with an unknown end. It has a length, but cannot be evaluated."""
+    """A range with an unknown end. It has a start, a step and a length, but no elements."""
 
     def __init__(self, start: int, stop: int, step: int) -> None:
         reach = stop - start if step > 0 else start - stop
         self.length = 0 if reach < 0 else (reach + abs(step) - 1) // abs(step)
-        self._ends = start, stop, step
+        self.start, self.stop, self.step = start, stop, step
 
     def __hash__(self) -> int:
         """Raises `Undecided`, and so stops `numpy_index`."""
-        return hash(self._ends)
+        return hash((self.start, self.stop, self.step))
 
 
 def stretch(start: int, stop: int, step: int = 1) -> Any:
