@@ -19,7 +19,7 @@ from pullback.core.live import LiveFloat
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.native import LIBRARY_CALL, Native
 from pullback.core.tape import MultiNode, Node, next_order
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, value_of, wrap
 from pullback.core.unknown import Unknown
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
@@ -30,7 +30,7 @@ Rule = Callable[..., Any]
 
 _new = object.__new__
 
-# `Tensor` and the subclasses seen so far, but not those with labels. It beats `isinstance`.
+# `Tensor` and the subclasses seen so far, but for labels and dialects. It beats `isinstance`.
 _PLAIN_TENSORS: set[type] = {Tensor}
 
 
@@ -120,14 +120,16 @@ class Primitive:
         """The same as a call. Every op passes through here, so the common case calls no helper."""
         state = mode.__dict__
         capture, scope = state["capture"], state["scope"]
-        values, parents = [], []
+        values, parents, kind = [], [], Tensor
         for x in args:
             if type(x) not in _PLAIN_TENSORS:
                 if type(x) in PYTHON_SCALARS and self.elementwise:
                     values.append(x)
                     parents.append(None)
                     continue
-                if (x := self._as_operand(x, args)) is None:
+                if type(x) in DIALECTS:
+                    kind = x._ordinary
+                elif (x := self._as_operand(x, args)) is None:
                     return self._leave_to_operand(args, params)
             values.append(x._value if capture is None else capture.read(x))
             parents.append(x._node)
@@ -143,7 +145,7 @@ class Primitive:
             except Exception as error:
                 raise self._explain(error, values, params) from None
         if self.multiple:
-            return self._several_results(out, values, parents, params)
+            return self._several_results(out, values, parents, params, kind)
         if type(out) is not ndarray and capture is None:
             out = np.asarray(out)
 
@@ -154,10 +156,10 @@ class Primitive:
                 node = _new(Node)  # `Node(...)`, and below `wrap(...)`, without the cost of a call
                 node.primitive, node.params, node.args = self, params, values
                 node.out, node.parents, node.order = out, parents, next_order()
-                node.owner, node.derivative = None, state["differentiating"]
+                node.owner, node.hooks, node.derivative = None, (), state["differentiating"]
             else:
                 scope = scope or FROM_PARAMETERS
-        result = _new(Tensor)
+        result = _new(kind)
         result._value, result._node = out, node
         result._grad, result._scope = None, scope
         if state["observer"] is not None:
@@ -212,14 +214,17 @@ class Primitive:
         return self.apply([x.placeholder() if isinstance(x, Unknown) else x for x in args], params)
 
     def _several_results(
-        self, out: Any, values: list[Any], parents: list[Node | None], params: dict[str, Any]
+        self, out: Any, values: list[Any], parents: list[Node | None], params: Any, kind: type
     ) -> list[Tensor]:
         """The rest of `apply`, for a primitive with `multiple` outputs. They share one node."""
         out = out if mode.capture is not None else [np.asarray(part) for part in out]
         records = any(parents) and mode.grad and self.vjp is not None
         node = MultiNode(self, params, values, out, parents) if records else None
         self._show(values, out, node)
-        return [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
+        results = [wrap(part, node and node.pick(i)) for i, part in enumerate(out)]
+        for result in results if kind is not Tensor else ():
+            result.__class__ = kind
+        return results
 
     def _show(self, values: list[Any], out: Any, node: Node | None) -> None:
         """Lets an observer, such as `detect_anomaly`'s, see an eager step."""

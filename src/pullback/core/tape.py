@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,7 +33,8 @@ class Node:
     """
 
     __slots__ = (
-        "args", "derivative", "line", "order", "out", "owner", "params", "parents", "primitive",
+        "args", "derivative", "hooks", "line", "order", "out", "owner", "params", "parents",
+        "primitive",
     )  # fmt: skip
 
     line: Line  # set only under `detect_anomaly`
@@ -54,6 +55,7 @@ class Node:
         self.order = next_order()
         self.derivative = mode.differentiating  # made by a derivative rule
         self.owner: weakref.ref[Tensor] | None = None  # whose `.grad` receives the gradient
+        self.hooks: tuple[Callable[[Tensor], Tensor], ...] = ()  # each changes that gradient
 
     @property
     def is_leaf(self) -> bool:

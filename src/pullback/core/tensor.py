@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -54,6 +54,10 @@ class Tensor(TensorMethods, InPlaceSpellings):
     _view: Any  # set on views only
     _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
     _labels: Any  # set on the tensors of `core.labelled` only
+
+    # A dialect, such as `pullback.torch`, has classes of its own for results and for views.
+    _ordinary: ClassVar[type[Tensor]]
+    _viewing: ClassVar[type[Tensor]]
 
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: DTypeLike | None = None
@@ -129,7 +133,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def _mark_if_frozen(self) -> None:
         """A frozen parameter may still be updated, but leaves no history in what is made of it."""
-        if type(self) is not Tensor and self._scope in (None, FROM_PARAMETERS):
+        if type(self) is not self._ordinary and self._scope in (None, FROM_PARAMETERS):
             self._scope = FROM_PARAMETERS if self._node is None else None
 
     @property
@@ -337,6 +341,19 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return _restore, fields, getattr(self, "__dict__", None) or None
 
 
+Tensor._ordinary = Tensor
+
+# The classes of dialects. An op with such an operand gives a result of that one's `_ordinary`.
+DIALECTS: set[type] = set()
+
+
+def in_dialect_of(source: Any, new: Tensor) -> Tensor:
+    """`new`, which nobody else holds, changed to the dialect of `source` if that has one."""
+    if type(source) in DIALECTS and type(new) is Tensor:
+        new.__class__ = source._ordinary
+    return new
+
+
 class Unfilled(NamedTuple):
     """A gradient that compiled code has left to be made, in case that nobody reads it."""
 
@@ -345,7 +362,7 @@ class Unfilled(NamedTuple):
 
 def filled_grad(tensor: Tensor) -> Tensor | None:
     if type(gradient := tensor._grad) is Unfilled:
-        gradient = tensor._grad = wrap(gradient.make()[0])
+        gradient = tensor._grad = in_dialect_of(tensor, wrap(gradient.make()[0]))
         gradient._scope = None  # it is no newer than the call that left it
     return gradient
 

@@ -16,7 +16,7 @@ from pullback.core.drafts import DRAFTS, release
 from pullback.core.errors import user_line
 from pullback.core.mode import enable_grad, mode, no_grad
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, value_of, wrap
+from pullback.core.tensor import Tensor, in_dialect_of, value_of, wrap
 from pullback.core.unknown import Unknown
 
 
@@ -94,36 +94,37 @@ class View(Tensor):
     def _stand_alone(self) -> None:
         value, node = value_of(self), self._node
         del self._view
-        self.__class__ = Tensor  # pyright: ignore[reportAttributeAccessIssue]
+        self.__class__ = self._ordinary  # pyright: ignore[reportAttributeAccessIssue]
         _VALUE.__set__(self, value)
         _NODE.__set__(self, node)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return wrap(self._value, self._node).__reduce__()
+        return in_dialect_of(self, wrap(self._value, self._node)).__reduce__()
 
 
 View.__name__ = "Tensor"
+Tensor._viewing = View
 
 
 def view(of: Tensor, lens: Lens, argument: Any) -> Tensor:
     """A view of `of` through a lens."""
     result = lens.get(of, argument)
-    base, previous = (of._view.base, of._view.step) if type(of) is View else (of, None)
+    base, previous = (of._view.base, of._view.step) if isinstance(of, View) else (of, None)
     step = _Step(previous, lens, argument, mode.grad)
     result._view = _Link(base, step, base._value, base._node, mode.capture)
     result._is_array = True
     if DRAFTS and (draft := DRAFTS.get(id(base._value))) is not None:
         release(result, base._value)
         draft.note_view(result)
-    result.__class__ = View
+    result.__class__ = of._viewing
     return result
 
 
 def is_view_of(candidate: Any, of: Tensor, lens: Lens, argument: Any) -> bool:
     """Whether `candidate` is what `view(of, lens, argument)` gives."""
-    if type(candidate) is not View:
+    if not isinstance(candidate, View):
         return False
-    base, previous = (of._view.base, of._view.step) if type(of) is View else (of, None)
+    base, previous = (of._view.base, of._view.step) if isinstance(of, View) else (of, None)
     link, step = candidate._view, candidate._view.step
     same_path = link.base is base and step.previous is previous and step.tracked == mode.grad
     return same_path and step.lens is lens and step.argument == argument

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from pullback.core.errors import ShapeError
 from pullback.core.halves import kind_of
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.core.views import View
 from pullback.graph.known import Known, PartialShape, fits
 from pullback.graph.node import Node, label, node_of_tensor
 from pullback.graph.origins import Gradients, Update, Variable
@@ -48,7 +47,7 @@ def variable(value: Any, name: str | None = None) -> Node:
     It owns a copy of `value`. Only a `Parameter` is not copied: the result is the node that
     stands for that parameter, so updates reach its module.
     """
-    if isinstance(value, Tensor) and type(value) not in (Tensor, View):
+    if isinstance(value, Tensor) and type(value) not in (value._ordinary, value._viewing):
         node = node_of_tensor(value)
         node.name = node.name if name is None else name
         return node

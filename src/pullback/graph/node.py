@@ -224,8 +224,8 @@ def node_of_tensor(tensor: Tensor) -> Node:
     """The node that reads this tensor in each run, or that computes it anew from its leaves."""
     if not tensor.is_leaf:
         return _from_history(tensor)
-    base = tensor._view.base if type(tensor) is View else tensor
-    if type(base) is Tensor and base._node is None and base._scope is FROM_PARAMETERS:
+    base = tensor._view.base if isinstance(tensor, View) else tensor
+    if type(base) is base._ordinary and base._node is None and base._scope is FROM_PARAMETERS:
         raise _would_not_follow()
     node = _variables.get(id(tensor))
     if node is None or (node.shape, node.dtype) != (tensor.shape, tensor.dtype):

@@ -72,7 +72,7 @@ class _States(dict[Tensor, dict[str, Any]]):
 
 def _overwrite(target: Tensor, new: Any) -> None:
     """Gives a tensor a new value, and keeps its dtype and its `.grad`."""
-    if type(target) is views.View or (isinstance(new, Tensor) and target.requires_grad):
+    if isinstance(target, views.View) or (isinstance(new, Tensor) and target.requires_grad):
         write(target, lambda _, value: as_tensor(value, target.dtype), new)
     elif isinstance(new, Tensor):
         target._rebind(value_of(as_tensor(new, target.dtype)), None)

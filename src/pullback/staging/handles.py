@@ -19,7 +19,7 @@ def plain_array(value: Any) -> np.ndarray:
 
 def root(tensor: Tensor) -> Tensor:
     """The tensor that holds a view's numbers."""
-    return tensor._view.base if type(tensor) is View else tensor
+    return tensor._view.base if isinstance(tensor, View) else tensor
 
 
 def new_handle(kind: type[Tensor], value: np.ndarray, node: tape.Node | None) -> Tensor:

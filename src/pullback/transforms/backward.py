@@ -6,7 +6,7 @@ from typing import Any
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, value_of, wrap
 from pullback.ops.creation.filled import ones_like, zeros_like
 from pullback.ops.elementwise.identity import stop_gradient
 from pullback.transforms.walks import downstream, history, pull_back
@@ -75,9 +75,9 @@ def grad(
     gradients = []
     for position, (x, node) in enumerate(zip(inputs, sources)):
         if node in found:
-            gradients.append(_own(found[node], create_graph))
+            gradients.append(in_dialect_of(x, _own(found[node], create_graph)))
         elif materialize_grads or allow_unused:
-            gradients.append(zeros_like(x) if materialize_grads else None)
+            gradients.append(in_dialect_of(x, zeros_like(x)) if materialize_grads else None)
         else:
             raise GradientError(
                 f"The outputs do not depend on input {position}. Pass allow_unused=True for None, "
@@ -88,7 +88,8 @@ def grad(
 
 def _own(gradient: Tensor, create_graph: bool) -> Tensor:
     """A handle of its own, since a rule may pass one tensor on to several operands."""
-    return wrap(value_of(gradient), gradient._node) if create_graph else stop_gradient(gradient)
+    own = gradient if create_graph else stop_gradient(gradient)
+    return wrap(value_of(own), own._node) if create_graph or type(own) is not Tensor else own
 
 
 def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node | None, Tensor]]:

@@ -12,7 +12,7 @@ from pullback.core.halves import kind_of
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, value_of, wrap
 from pullback.ops.creation.filled import ones_like, zeros_like
 from pullback.ops.elementwise.identity import as_array, stop_gradient
 from pullback.transforms.boundary import Boundary, handles, is_numeric, map_tensors
@@ -89,7 +89,9 @@ class Linearization:
         tracked: bool,
     ) -> list[Tensor]:
         return [
-            self.released(found[node], tracked) if node in found else zeros_like(like)
+            in_dialect_of(like, self.released(found[node], tracked))
+            if node in found
+            else in_dialect_of(like, zeros_like(like))
             for node, like in zip(nodes, likes)
         ]
 
@@ -97,7 +99,8 @@ class Linearization:
         """A handle on a result, with its history only if somebody can ask for that."""
         if not mode.grad:
             return stop_gradient(result)
-        return wrap(value_of(result), result._node if tracked or self.is_tracked else None)
+        node = result._node if tracked or self.is_tracked else None
+        return in_dialect_of(result, wrap(value_of(result), node))
 
 
 def _differentiable(leaf: Any) -> Tensor:

@@ -80,7 +80,7 @@ def _stored(var: Var, capture: Capture, captures: list[Capture]) -> np.ndarray:
 
 def _held(tensor: Tensor, capture: Capture, captures: list[Capture]) -> np.ndarray:
     """What a tensor from outside held when the capture began."""
-    if type(tensor) is View:
+    if isinstance(tensor, View):
         base = wrap(_held(tensor._view.base, capture, captures))
         return descend(replace(tensor._view, base=base))[-1]._value
     value = tensor._value

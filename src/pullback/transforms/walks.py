@@ -64,6 +64,8 @@ def pull_back(
         for node in order if mode.capture is None else _crediting_lines(order):
             if (g := walk.cotangents.pop(node, None)) is None:
                 continue
+            if node.hooks:
+                g = walk.through_hooks(node, g)
             if node in wanted:
                 found[node] = g if walk.on_tensors else wrap(np.asarray(g))
             if (primitive := node.primitive) is None:
@@ -109,6 +111,13 @@ class _ReverseWalk:
         if node in self.active:
             known = self.cotangents.get(node)
             self.cotangents[node] = g if known is None else known + g
+
+    def through_hooks(self, node: Node, g: Any) -> Any:
+        """What the node's hooks make of its complete cotangent."""
+        gradient = wrap(value_of(g), g._node) if self.on_tensors else wrap(np.array(g))
+        for hook in node.hooks:
+            gradient = hook(gradient)
+        return gradient if self.on_tensors else _raw(gradient)
 
     def pull(self, node: Node, primitive: Primitive, g: Any) -> bool:
         """Gives each operand its share of `g`. It returns whether any needed one."""

@@ -18,7 +18,7 @@ from pullback.core.labelled.matrix import MATRIX, as_matrix
 from pullback.core.labelled.series import PandasLabels
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, in_dialect_of, value_of, wrap
 from pullback.core.views import Lens, View, view
 
 # The types that have been seen to carry no labels. An op asks this first, since it is quick.
@@ -62,7 +62,9 @@ def labels_of(x: Any) -> Labels | None:
 
 
 def labelled_like(source: Any, tensor: Tensor) -> Tensor:
-    """A new tensor that stands for `source` or for one of its rows, with the labels of that."""
+    """A new tensor that stands for `source` or for one of its rows, with its labels or dialect."""
+    if type(source) in DIALECTS:
+        return in_dialect_of(source, tensor)
     if type(source) in UNLABELLED or (labels := labels_of(source)) is None:
         return tensor
     return _marked(tensor, labels if tensor.ndim == source.ndim else labels.of_row())

@@ -21,7 +21,7 @@ QUICK_TO_COPY = 1 << 15  # elements; going over fewer takes less time than avoid
 def read(primitive: Primitive, x: Tensor, *indices: Tensor, **params: Any) -> Tensor:
     """A slice or a gather of `x`, after which `x` can still be written in place."""
     part = primitive.apply((x, *indices), params)
-    if DRAFTS and id(whole := (x._view.base if type(x) is View else x)._value) in DRAFTS:
+    if DRAFTS and id(whole := (x._view.base if isinstance(x, View) else x)._value) in DRAFTS:
         release(part, whole)
         if primitive is gather_p and part._node is not None:
             part._node.keep_shapes_only()
@@ -55,7 +55,7 @@ def _suits(x: Tensor, operands: Sequence[Tensor]) -> bool:
     """Whether the write is small, and to a handle that does nothing else with its old value."""
     return (
         type(x)._rebind is Tensor._rebind
-        and type(x) is not View
+        and not isinstance(x, View)
         and all([type(y._value) is np.ndarray for y in (x, *operands)])
         and is_small(operands[0]._value.size, x._value.size)
     )

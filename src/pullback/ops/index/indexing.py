@@ -72,7 +72,7 @@ def getitem(x: Any, index: Any) -> Tensor:
 
 def _from_base(x: Tensor, selection: Selection) -> tuple[Tensor, Selection]:
     """`a[i][j]` as `a[i, j]`, so that a captured loop does not go over the row to reach it."""
-    if type(x) is not views.View:
+    if not isinstance(x, views.View):
         return x, selection
     direct = selection
     for step in reversed(x._view.steps()):
@@ -106,7 +106,7 @@ def _whole_would_cost(x: Tensor) -> bool:
     """Whether a gradient could go over all of `x` for a read, or the tape would keep it."""
     if mode.capture is not None:
         return True
-    base = x._view.base if type(x) is views.View else x
+    base = x._view.base if isinstance(x, views.View) else x
     return x._node is not None and (x._value.size >= QUICK_TO_COPY or id(base._value) in DRAFTS)
 
 
@@ -171,7 +171,7 @@ def _spelled_out(x: Tensor, selection: Selection, value: Any, scatter: Primitive
 def _write(x: Tensor, selection: Selection, value: Any, scatter: Primitive) -> None:
     if mode.capture is not None:
         x, selection = _from_base(x, selection)
-    elif type(x) is views.View and can_write_at(x):
+    elif isinstance(x, views.View) and can_write_at(x):
         shape = Fancy(selection).shape if selection.arrays else sliced_shape(selection.basic)
         if is_few(shape, x.shape):
             part = Spelled(x.shape, selection).indices if selection.arrays else selection.basic

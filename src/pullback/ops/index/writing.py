@@ -19,13 +19,17 @@ from pullback.ops.index.gathers import scatter_p
 from pullback.ops.index.in_place import QUICK_TO_COPY, locate, rewritten
 from pullback.ops.shape.slices import Index, numpy_index, update_slice_p
 
-_DETACHED = Lens(
-    lambda x, _: stop_gradient(x), lambda _, new, __: new, lambda x, _: x, is_exact=True
+# Its argument is None or a list. A tensor in that list gives the view a history of its own.
+DETACHED = Lens(
+    lambda x, own: overwrite_p(own[0], x) if own else stop_gradient(x),
+    lambda _, new, __: new,
+    lambda x, _: x,
+    is_exact=True,
 )
 
 
 def detached_view(of: Tensor) -> Tensor:
-    return view(of, _DETACHED, None)
+    return view(of, DETACHED, None)
 
 
 def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: Any) -> None:
@@ -50,7 +54,7 @@ def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: An
 
     tracking = mode.grad
     # One step back to the base is made in place anyway. More would copy what lies between.
-    is_deep = type(target) is View and target._view.step.previous is not None
+    is_deep = isinstance(target, View) and target._view.step.previous is not None
     if is_deep and can_write_at(target) and is_small(target.size, target._view.base.size):
         write_at(target, (), lambda _, source: compute(target, source), other, scatter_p)
     else:
@@ -59,11 +63,11 @@ def update(target: Tensor, operation: Callable[[Tensor, Any], Tensor], other: An
 
 def can_write_at(target: Tensor) -> bool:
     """Whether it is a view whose elements `write_at` can find in its base."""
-    if type(target) is not View or mode.capture is not None:
+    if not isinstance(target, View) or mode.capture is not None:
         return False
     link = target._view
     value, lenses = link.base._value, [step.lens for step in link.steps()]
-    if type(value) is not np.ndarray or (_DETACHED in lenses and value.size < QUICK_TO_COPY):
+    if type(value) is not np.ndarray or (DETACHED in lenses and value.size < QUICK_TO_COPY):
         return False  # through `.data`, no tape would keep the copy
     return all([lens.is_exact for lens in lenses]) and not may_be_a_copy(link)
 
@@ -94,7 +98,7 @@ def write_at(
             return rewritten(update_slice_p, base, new, index=tuple(map(int, found)))
         return rewritten(scatter, base, new, *map(constant, found))
 
-    is_unseen = any([step.lens is _DETACHED for step in steps])
+    is_unseen = any([step.lens is DETACHED for step in steps])
     write(detached_view(base) if is_unseen else base, put, source)
 
 
@@ -105,13 +109,13 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
     """
     if isinstance(source, list | tuple):
         source = as_tensor(source)
-    if type(target) is View and may_be_a_copy(target._view):
+    if isinstance(target, View) and may_be_a_copy(target._view):
         if not is_sole_holder(target._view, "base"):
             raise ambiguous("written to")
         target._stand_alone()  # nothing else can see the base
-    link = target._view if type(target) is View else None
+    link = target._view if isinstance(target, View) else None
     base, steps = (link.base, link.steps()) if link else (target, [])
-    unseen = any(step.lens is _DETACHED for step in steps)
+    unseen = any(step.lens is DETACHED for step in steps)
     is_leaf = base._node is not None and base._node.is_leaf
     has_history = isinstance(source, Tensor) and source._node is not None
     if mode.grad and has_history and not unseen:
@@ -143,7 +147,7 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
 
 def replace_data(target: Tensor, new: Tensor) -> None:
     """`target.data = new`. A tensor without history may change its shape and dtype this way."""
-    if is_view_of(new, target, _DETACHED, None):
+    if is_view_of(new, target, DETACHED, None):
         return  # the second half of `w.data -= v`
     if (new.shape, new.dtype) == (target.shape, target.dtype):
         write(detached_view(target), lambda _, value: value, new)

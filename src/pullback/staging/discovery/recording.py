@@ -206,10 +206,11 @@ class Recording:
             self.reads.reach(tensor, "an argument")
             return tensor
         if id(tensor) not in self.stand_ins:
-            kind = Tensor if type(tensor) is View else type(tensor)
+            kind = tensor._ordinary if isinstance(tensor, View) else type(tensor)
             stand_in = self.stand_ins[id(tensor)] = new_handle(kind, tensor._value, None)
             if tensor._node is not None:
                 stand_in._node = tape.leaf(stand_in) if tensor.is_leaf else tape.alias(None)
+                stand_in._node.hooks = tensor._node.hooks if tensor.is_leaf else ()
             if hasattr(tensor, "_is_array"):
                 as_array(stand_in)
             stand_in._grad = filled_grad(tensor)
@@ -256,7 +257,7 @@ class Recording:
             if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
                 return Output(value_of(as_tensor(leaf)), None, np.ndarray)
             if isinstance(leaf, Tensor) and id(leaf) not in self._outputs:
-                kind = Tensor if type(leaf) is View else type(leaf)
+                kind = leaf._ordinary if isinstance(leaf, View) else type(leaf)
                 output = Output(value_of(leaf), leaf._node, kind, hasattr(leaf, "_is_array"))
                 output.labels = leaf._labels if kind is LabelledTensor else None
                 self._outputs[id(leaf)] = leaf, output
@@ -320,7 +321,7 @@ def call_eagerly(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 def _is_outside(tensor: Tensor) -> bool:
     """Whether a tensor is older than the capture that has just ended."""
-    return type(tensor) is not View and type(tensor._value) is not Var
+    return not isinstance(tensor, View) and type(tensor._value) is not Var
 
 
 def _classify(values: Iterable[Output], first_order: int) -> set[tape.Node | None]:
@@ -336,6 +337,11 @@ def _classify(values: Iterable[Output], first_order: int) -> set[tape.Node | Non
             freed.add(node)
         elif any(parent.order < first_order or parent in connected for parent in parents):
             connected.add(node)
+        if node.hooks and node in connected:
+            raise CaptureError(
+                f"The compiled call at {user_line()} registers a hook on a tensor, and a backward "
+                "pass outside could not run it. Compile the backward pass too, or neither."
+            )
         if not on_new_leaf.isdisjoint(parents):
             on_new_leaf.add(node)
     for output in values:

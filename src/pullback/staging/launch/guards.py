@@ -17,7 +17,7 @@ from pullback.core.ir import Var
 from pullback.core.labelled.tensors import LabelledTensor
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, filled_grad, is_variable
+from pullback.core.tensor import DIALECTS, Tensor, filled_grad, is_variable
 from pullback.core.views import View
 from pullback.staging.discovery.places import (
     MISSING,
@@ -70,6 +70,7 @@ class Guards:
         self.containers: list[str] = []
         self._movable: list[Tensor] = []
         self._written = set(call.written)
+        self._differentiates = bool(call.grads) or any(x.derivative for x in call.graph.equations)
         self._replaced = {id(x) for at, _ in call.rebound for x in _leaves(at.before)}
         self._operands = {id(x): x for x in call.closed.values() if isinstance(x, np.ndarray)}
         self._viewed = {
@@ -223,7 +224,7 @@ class Guards:
         return id(value) not in self._reads.fixed
 
     def _can_move(self, tensor: Tensor) -> bool:
-        if type(tensor) is View or not self._is_free(tensor):
+        if isinstance(tensor, View) or not self._is_free(tensor):
             return False
         if self._expects_replacements:
             return True
@@ -286,7 +287,7 @@ class Guards:
             if grad is None:
                 source.miss_if(f"{found} is not None", f"{label} is no longer None", True)
             else:
-                self._tensor(found, grad, label, type(grad) is not View)
+                self._tensor(found, grad, label, not isinstance(grad, View))
         used = [x for x in (*call.closed.values(), *self._written) if isinstance(x, Tensor)]
         for tensor in used:
             self.tensors.setdefault(tensor, "a tensor that it uses")
@@ -323,6 +324,9 @@ class Guards:
         else:
             differs = f"{name}._node is None or {name}._node.is_leaf"
         source.miss_if(differs, f"whether {label} requires a gradient or has history changed")
+        if type(tensor) in DIALECTS and is_variable(tensor) and self._differentiates:
+            hooks = source.constant(tensor._node and tensor._node.hooks)
+            source.miss_if(f"{name}._node.hooks != {hooks}", f"the hooks of {label} changed")
 
     def _apart(self, used: set[Tensor]) -> None:
         """Two tensors that were distinct must still be, if one is written or differentiated."""
@@ -337,7 +341,7 @@ class Guards:
             source.miss_if(f"not are_apart({', '.join(groups)}, {source.constant(fixed)})", reason)
         if others and (fixed := frozenset(filter(is_sensitive, fixed))):
             for tensor in others:
-                base = source.name(tensor) + ("._view.base" if type(tensor) is View else "")
+                base = source.name(tensor) + ("._view.base" if isinstance(tensor, View) else "")
                 source.miss_if(f"{base} in {source.name(fixed)}", reason)
 
     def write_host_steps(self) -> None:

@@ -133,7 +133,7 @@ class _Builder:
     def _choose_in_place(self, stored: set[Output]) -> None:
         for tensor, output in self.changes.items():
             fits = (tensor.shape, tensor.dtype) == (output.var.shape, output.var.dtype)
-            if fits and type(tensor) is not View:
+            if fits and not isinstance(tensor, View):
                 self.overwritten[output] = tensor
         for owner, grad in self.grads:
             if _is_plain(owner, grad) and grad not in stored:
@@ -242,7 +242,7 @@ class _Builder:
         grad = f"{source.name(self.reused_grads[output])}._grad"
         handle = self.names[output] = source.local(grad)
         buffer = self.buffers[output] = source.local(
-            f"{handle}._value if type({handle}) is {source.name(Tensor)} else None"
+            f"{handle}._value if type({handle}) is {source.name(output.kind)} else None"
         )
         ours = source.memory()
         with source.block(
@@ -250,7 +250,7 @@ class _Builder:
             f"or getrefcount({grad}) != {UNSHARED} or getrefcount({handle}._value) != {UNSHARED}"
         ):
             source.line(f"{buffer} = {self._allocation(output)}")
-            source.line(f"{handle} = wrap({buffer})")
+            source.line(f"{handle} = new_handle({source.name(output.kind)}, {buffer}, None)")
             source.line(f"{ours} = claim({buffer}, {source.name(self.mutex)})")
 
     def _input(self, var: Var) -> str:
@@ -349,7 +349,7 @@ class _Builder:
     def _change(self, tensor: Tensor, output: Output, node: str) -> None:
         source, name = self.source, self.source.name(tensor)
         value = self.buffers.get(output, f"{name}._value")
-        if type(tensor) is View:
+        if isinstance(tensor, View):
             source.line(f"write_view({name}, {value}, {node}, {output.history == 'kept'})")
         elif output.history in ("none", "connected"):
             source.line(f"{name}._rebind({value}, {node})")
@@ -388,8 +388,8 @@ class _Builder:
 
 def _is_plain(owner: Any, grad: Any) -> bool:
     """Whether an outside tensor gets a new gradient with no history."""
-    is_new = type(grad) is Output and grad.kind is Tensor and grad.history == "none"
-    return is_new and isinstance(owner, Tensor)
+    is_new = type(grad) is Output and grad.history == "none"
+    return is_new and isinstance(owner, Tensor) and grad.kind is owner._ordinary
 
 
 def _outputs(value: Any) -> dict[Output, None]:
