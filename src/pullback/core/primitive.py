@@ -20,7 +20,7 @@ from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.native import LIBRARY_CALL, Native
 from pullback.core.tape import MultiNode, Node, next_order
 from pullback.core.tensor import DIALECTS, Tensor, as_tensor, value_of, wrap
-from pullback.core.unknown import Unknown
+from pullback.core.unknown import Symbolic
 
 PYTHON_SCALARS = frozenset({bool, int, float, complex})
 
@@ -196,7 +196,7 @@ class Primitive:
                 return x
             if find_symbol(args) is not None:
                 return None
-            if self.elementwise and (issubclass(type(x), Unknown) or labels_of(x)):
+            if self.elementwise and (issubclass(type(x), Symbolic) or labels_of(x)):
                 return None
         return (
             _like_a_number(x, args) if self.elementwise and type(x) is LiveFloat else as_tensor(x)
@@ -211,7 +211,9 @@ class Primitive:
             return symbol.record_call(self, tuple(args), params)
         if any(map(labels_of, args)):
             return elementwise(lambda *plain: self.apply(plain, params), args, self.name)
-        return self.apply([x.placeholder() if isinstance(x, Unknown) else x for x in args], params)
+        return self.apply(
+            [x.placeholder(args) if isinstance(x, Symbolic) else x for x in args], params
+        )
 
     def _several_results(
         self, out: Any, values: list[Any], parents: list[Node | None], params: Any, kind: type

@@ -22,7 +22,7 @@ from pullback.core.methods.numpy_methods import TensorMethods
 from pullback.core.methods.torch_methods import InPlaceSpellings
 from pullback.core.mode import FROM_PARAMETERS, Scope, mode
 from pullback.core.seam import ops
-from pullback.core.unknown import Unknown
+from pullback.core.unknown import Symbolic
 
 _ABOVE_DATAFRAME = 5000  # a DataFrame's `__pandas_priority__` is 4000
 
@@ -423,8 +423,8 @@ def as_tensor(data: Any, dtype: DTypeLike | None = None) -> Tensor:
     elif capture is not None and isinstance(data, np.ndarray) and data.dtype.isnative:
         tensor = wrap(capture.read_array(_numeric(data, data)))
     else:
-        if capture is not None and isinstance(data, Unknown):
-            data = data.placeholder()
+        if capture is not None and isinstance(data, Symbolic):
+            return as_tensor(data.placeholder(), dtype)
         array = _numeric(np.array(data, dtype), data)
         tensor = constant(array.astype(array.dtype.newbyteorder("="), copy=False))
     return tensor if dtype is None or tensor.dtype == dtype else ops.astype(tensor, dtype)

@@ -17,7 +17,7 @@ from pullback.core.errors import user_line
 from pullback.core.mode import enable_grad, mode, no_grad
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor, in_dialect_of, value_of, wrap
-from pullback.core.unknown import Unknown
+from pullback.core.unknown import Symbolic
 
 
 class Lens(NamedTuple):
@@ -143,7 +143,7 @@ def descend(link: _Link, tracked: bool = False) -> list[Tensor]:
 
 def may_be_a_copy(link: _Link) -> bool:
     """Whether NumPy copies on the way to this view, even from a C-ordered base."""
-    if mode.capture and any(isinstance(size, Unknown) for size in link.base.shape):
+    if mode.capture and any(isinstance(size, Symbolic) for size in link.base.shape):
         return False  # no shape depends on the answer, and the run asks again
     base = layout = np.empty(link.base.shape, np.bool_)
     for step in link.steps():
