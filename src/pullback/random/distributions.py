@@ -10,36 +10,14 @@ from numpy.typing import DTypeLike
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
-from pullback.core.halves import is_half, kind_of
+from pullback.core.halves import is_half
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.axes import ShapeLike, as_ints, broadcast_shapes, normalize_axis
+from pullback.ops.axes import normalize_axis
 from pullback.ops.creation.filled import iota
-from pullback.random.generator import BitSource
-
-Size = ShapeLike | None
-
-
-def _shape(size: Size, *parameters: Any) -> Shape:
-    shapes = [getattr(x, "shape", ()) for x in parameters]
-    shape = broadcast_shapes(*shapes, name="A draw") if size is None else as_ints(size)
-    if broadcast_shapes(shape, *shapes, name="A draw") != shape:
-        raise ShapeError(f"Parameters of shapes {shapes} do not fit in a draw of size {shape}.")
-    return shape
-
-
-def _prepare(size: Size, dtype: DTypeLike | None, *parameters: Any) -> tuple[Any, ...]:
-    """The draw's shape and dtype, followed by its parameters in that dtype."""
-    values = [x if x.__class__ is int or _is_float(x) else as_tensor(x) for x in parameters]
-    if dtype is None:
-        dtype = np.result_type(*(x.dtype for x in values if isinstance(x, Tensor)), 0.0)
-    values = [as_tensor(x, dtype) if isinstance(x, Tensor) else x for x in values]
-    return _shape(size, *values), np.dtype(dtype), *values
-
-
-def _is_float(x: Any) -> bool:
-    return isinstance(x, float) and not isinstance(x, np.generic)
+from pullback.random.arguments import Size, draw_shape, prepared
+from pullback.random.shaped import ShapedDraws
 
 
 def _check_scale(scale: Any) -> None:
@@ -49,7 +27,7 @@ def _check_scale(scale: Any) -> None:
         raise ValueError("A distribution's scale cannot be negative.")
 
 
-class Generator(BitSource):
+class Generator(ShapedDraws):
     """A counter-based source of random tensors, with the methods of NumPy's `Generator`.
 
     It draws the same numbers eagerly and compiled. A draw is float64 unless `dtype` or a
@@ -65,29 +43,19 @@ class Generator(BitSource):
 
     def random(self, size: Size = None, dtype: DTypeLike = np.float64) -> Tensor:
         """Uniform numbers in [0, 1)."""
-        return self._unit(_shape(size), np.dtype(dtype), is_open=False)
-
-    def _unit(self, shape: Shape, dtype: np.dtype, is_open: bool = True) -> Tensor:
-        """Evenly spaced numbers that `dtype` holds exactly, in (0, 1) or [0, 1)."""
-        if kind_of(dtype) != "f" or dtype.itemsize > 8:
-            raise TypeError(f"This draw gives bfloat16, float16, float32 or float64, not {dtype}.")
-        word, signed = (np.uint64, np.int64) if dtype.itemsize == 8 else (np.uint32, np.int32)
-        digits = np.finfo(dtype).nmant + 1
-        steps = self._bits(shape, word) >> (np.iinfo(word).bits - digits)
-        # Processors convert signed integers to floats faster than unsigned ones.
-        return (steps | 1 if is_open else steps).astype(signed).astype(dtype) * 2.0**-digits
+        return self._unit(draw_shape(size), np.dtype(dtype), is_open=False)
 
     @dispatched
     def uniform(
         self, low: Any = 0.0, high: Any = 1.0, size: Size = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """Uniform numbers from `low` to `high`."""
-        shape, dtype, low, high = _prepare(size, dtype, low, high)
+        shape, dtype, low, high = prepared(size, dtype, low, high)
         return self.random(shape, np.dtype(dtype)) * (high - low) + low
 
     def standard_normal(self, size: Size = None, dtype: DTypeLike = np.float64) -> Tensor:
         """Normal numbers of mean 0 and variance 1, by the Box-Muller transform."""
-        shape, dtype = _shape(size), np.dtype(dtype)
+        shape, dtype = draw_shape(size), np.dtype(dtype)
         if is_half(dtype):  # whose uniform numbers are too coarse for the tails
             return self.standard_normal(shape, np.float32).astype(dtype)
         radius = ops.sqrt(-2 * ops.log(self._unit(shape, dtype)))
@@ -101,7 +69,7 @@ class Generator(BitSource):
         return self._located(self.standard_normal, loc, scale, size, dtype)
 
     def _located(self, draw: Any, loc: Any, scale: Any, size: Size, dtype: Any) -> Tensor:
-        shape, dtype, loc, scale = _prepare(size, dtype, loc, scale)
+        shape, dtype, loc, scale = prepared(size, dtype, loc, scale)
         _check_scale(scale)
         return draw(shape, dtype) * scale + loc
 
@@ -155,7 +123,7 @@ class Generator(BitSource):
     @dispatched
     def bernoulli(self, p: Any = 0.5, size: Size = None) -> Tensor:
         """Booleans that are true with probability `p`."""
-        shape, dtype, p = _prepare(size, None, p)
+        shape, dtype, p = prepared(size, None, p)
         return self.random(shape, np.promote_types(dtype, np.float32)) < p
 
     @dispatched
@@ -182,7 +150,7 @@ class Generator(BitSource):
         limits = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not limits[0] <= first <= last <= limits[1]:
             raise ValueError(f"The integers from {first} to {last} are no range of {dtype}.")
-        bits, count = self._bits(_shape(size), np.uint64), last - first + 1
+        bits, count = self._bits(draw_shape(size), np.uint64), last - first + 1
         bits = bits % count if count & (count - 1) else bits & (count - 1)
         return (bits + first % 2**64).astype(dtype)
 
@@ -211,7 +179,7 @@ class Generator(BitSource):
         """
         pool = None if isinstance(a, int | np.integer) else as_tensor(a)
         axis = normalize_axis(axis, 1 if pool is None else pool.ndim)
-        count, shape = int(a) if pool is None else pool.shape[axis], _shape(size)
+        count, shape = int(a) if pool is None else pool.shape[axis], draw_shape(size)
         wanted = math.prod(shape)
         if p is not None:
             p = as_tensor(p).detach()

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from pullback.core.halves import kind_of
 from pullback.core.ir import Shape
 from pullback.core.mode import Scope, mode, suspended
 from pullback.core.tensor import Tensor, as_tensor, constant, value_of
@@ -77,6 +78,16 @@ class BitSource:
 
     def _bits(self, shape: Shape, dtype: type[np.unsignedinteger]) -> Tensor:
         return random_bits_p(*self._next_draw(shape), shape=shape, dtype=np.dtype(dtype))
+
+    def _unit(self, shape: Shape, dtype: np.dtype, is_open: bool = True) -> Tensor:
+        """Evenly spaced numbers that `dtype` holds exactly, in (0, 1) or [0, 1)."""
+        if kind_of(dtype) != "f" or dtype.itemsize > 8:
+            raise TypeError(f"This draw gives bfloat16, float16, float32 or float64, not {dtype}.")
+        word, signed = (np.uint64, np.int64) if dtype.itemsize == 8 else (np.uint32, np.int32)
+        digits = np.finfo(dtype).nmant + 1
+        steps = self._bits(shape, word) >> (np.iinfo(word).bits - digits)
+        # Processors convert signed integers to floats faster than unsigned ones.
+        return (steps | 1 if is_open else steps).astype(signed).astype(dtype) * 2.0**-digits
 
     def _next_draw(self, shape: Shape) -> tuple[Tensor, Tensor]:
         """The key, and the number of a new draw of this shape."""

@@ -99,5 +99,3 @@ def test_bad_arguments():
         stats.gamma.logpdf(1.0)
     with pytest.raises(pb.ShapeError, match="2 dimensions"):
         stats.multivariate_normal.logpdf(np.ones(3), np.ones(2), np.eye(2))
-    with pytest.raises(NotImplementedError, match="no distribution function"):
-        stats.t.cdf(1.0, 3)

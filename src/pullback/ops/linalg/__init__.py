@@ -9,6 +9,7 @@ from pullback.ops.linalg import (
     lenient,
     norms,
     orthogonal,
+    pivoted,
     products,
     pseudoinverse,
     solving,
@@ -18,6 +19,7 @@ from pullback.ops.linalg.eigen import *
 from pullback.ops.linalg.lenient import *
 from pullback.ops.linalg.norms import *
 from pullback.ops.linalg.orthogonal import *
+from pullback.ops.linalg.pivoted import *
 from pullback.ops.linalg.products import *
 from pullback.ops.linalg.pseudoinverse import *
 from pullback.ops.linalg.solving import *
@@ -28,6 +30,7 @@ __all__ += eigen.__all__
 __all__ += lenient.__all__
 __all__ += norms.__all__
 __all__ += orthogonal.__all__
+__all__ += pivoted.__all__
 __all__ += products.__all__
 __all__ += pseudoinverse.__all__
 __all__ += solving.__all__

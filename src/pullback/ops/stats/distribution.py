@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from pullback.core.dispatch import dispatched
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import ones
 from pullback.ops.elementwise.arithmetic import floor, isinf, logical_and, where
 from pullback.ops.elementwise.transcendental import exp, log
+from pullback.ops.special.counts import count_quantile
 from pullback.ops.special.evaluation import floats
 
 
@@ -38,6 +39,7 @@ class Distribution:
 
     shapes: tuple[str, ...] = ()
     _defaults: tuple[tuple[str, int], ...] = (("loc", 0), ("scale", 1))
+    _is_discrete = False
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -66,10 +68,14 @@ class Distribution:
 
     def _tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
         """The probability up to `z`, or with `upper` beyond it."""
-        raise NotImplementedError(f"{self!r} has a density, but no distribution function.")
+        raise NotImplementedError
 
     def _log_tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
         return log(self._tail(z, upper, *shapes))
+
+    def _quantile(self, q: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
+        """The `z` at which `_tail` is `q`, which lies strictly between 0 and 1."""
+        raise NotImplementedError
 
     def _parameters(self, args: Any, kwargs: Any) -> tuple[Any, ...]:
         try:
@@ -79,12 +85,16 @@ class Distribution:
         bound.apply_defaults()
         return bound.args
 
-    def _evaluate(self, formula: Callable[..., Tensor], x: Any, args: Any, kwargs: Any) -> Tensor:
-        """`formula(z, scale, *shapes)`, and NaN where a parameter is invalid."""
+    def _operands(self, x: Any, args: Any, kwargs: Any) -> tuple[Any, ...]:
+        """`x`, `loc`, `scale`, the shapes, and where the parameters are valid."""
         x, *parameters = floats(x, *self._parameters(args, kwargs))
         shapes, (loc, *rest) = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
         scale = rest[0] if rest else ones((), x.dtype)
-        valid = functools.reduce(logical_and, self._valid(*shapes), scale > 0)
+        return x, loc, scale, shapes, functools.reduce(logical_and, self._valid(*shapes), scale > 0)
+
+    def _evaluate(self, formula: Callable[..., Tensor], x: Any, args: Any, kwargs: Any) -> Tensor:
+        """`formula(z, scale, *shapes)`, and NaN where a parameter is invalid."""
+        x, loc, scale, shapes, valid = self._operands(x, args, kwargs)
         with np.errstate(all="ignore"):
             result = formula((x - loc) / scale, scale, *shapes)
             return result * where(valid, ones((), x.dtype), np.nan)
@@ -109,6 +119,27 @@ class Distribution:
             return where(never, -np.inf if log else 0, where(surely, 0 if log else 1, inside))
 
         return self._evaluate(formula, x, args, kwargs)
+
+    def _inverse(self, q: Any, args: Any, kwargs: Any, *, upper: bool) -> Tensor:
+        q, loc, scale, shapes, valid = self._operands(q, args, kwargs)
+        low, high = self._support(*shapes)
+        valid = valid & (q >= 0) & (q <= 1)
+        # In double precision, since a quantile of the standard form may be beyond a narrower type.
+        level = q if self._is_discrete else as_tensor(q, np.float64)
+        with np.errstate(all="ignore"):
+            z = self._quantile(level, upper, *(as_tensor(x, np.float64) for x in shapes))
+            z = where(q == int(upper), low - self._is_discrete, where(q == int(not upper), high, z))
+            return as_tensor((z * scale + loc) * where(valid, 1.0, np.nan), q.dtype)
+
+    @dispatched
+    def ppf(self, q: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The quantile: the least value at which `cdf` reaches `q`."""
+        return self._inverse(q, args, kwargs, upper=False)
+
+    @dispatched
+    def isf(self, q: Any, *args: Any, **kwargs: Any) -> Tensor:
+        """The inverse of `sf`: `ppf(1 - q)`, accurate in the upper tail."""
+        return self._inverse(q, args, kwargs, upper=True)
 
     @dispatched
     def cdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
@@ -149,6 +180,10 @@ class Discrete(Distribution):
     """Its methods take a count, the shape parameters and `loc=0`."""
 
     _defaults = (("loc", 0),)
+    _is_discrete = True
+
+    def _quantile(self, q: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
+        return count_quantile(self.name, q, upper, *shapes)
 
     def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
         return super()._outside(z, *shapes) | (floor(z) < z)

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.elementwise.arithmetic import floor, isinf, square, where
 from pullback.ops.elementwise.transcendental import exp, expm1, log, log1p
 from pullback.ops.special.gamma import betaln, gammaln
 from pullback.ops.special.incomplete import betainc, betaincc, gammainc, gammaincc
+from pullback.ops.special.inverses import betainccinv, betaincinv, gammainccinv, gammaincinv
 from pullback.ops.special.logistic import xlog1py, xlogy
-from pullback.ops.special.normal import log_ndtr, ndtr
+from pullback.ops.special.normal import log_ndtr, ndtr, ndtri
+from pullback.ops.special.student import FAR, log_far_tail, stdtr, stdtrit
 from pullback.ops.stats.distribution import Continuous, Discrete
 
 __all__ = [
@@ -49,6 +51,9 @@ class Normal(Continuous):
     def _log_tail(self, z: Tensor, upper: bool) -> Tensor:
         return log_ndtr(-z if upper else z)
 
+    def _quantile(self, q: Tensor, upper: bool) -> Tensor:
+        return -ndtri(q) if upper else ndtri(q)
+
 
 class StudentT(Continuous):
     """Student's t distribution, of `df` degrees of freedom."""
@@ -59,6 +64,18 @@ class StudentT(Continuous):
         constant = betaln(df / 2, 0.5) + 0.5 * log(df)
         finite = -constant - (df + 1) / 2 * log1p(square(z) / df)
         return where(df == np.inf, _normal_log_density(z), finite)
+
+    def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
+        return stdtr(df, -z if upper else z)
+
+    def _log_tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
+        t, df = as_tensor(-z if upper else z, np.float64), as_tensor(df, np.float64)
+        smaller = stdtr(df, where(t > 0, -t, t))
+        near = where(t > 0, log1p(-smaller), log(smaller))
+        return as_tensor(where(t < -FAR, log_far_tail(df, -t), near), z.dtype)
+
+    def _quantile(self, q: Tensor, upper: bool, df: Tensor) -> Tensor:
+        return -stdtrit(df, q) if upper else stdtrit(df, q)
 
 
 class Positive(Continuous):
@@ -77,6 +94,9 @@ class Gamma(Positive):
     def _tail(self, z: Tensor, upper: bool, a: Tensor) -> Tensor:
         return _gamma_tail(z, upper, a)
 
+    def _quantile(self, q: Tensor, upper: bool, a: Tensor) -> Tensor:
+        return (gammainccinv if upper else gammaincinv)(a, q)
+
 
 class ChiSquared(Positive):
     """The chi-squared distribution, of `df` degrees of freedom."""
@@ -88,6 +108,9 @@ class ChiSquared(Positive):
 
     def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
         return _gamma_tail(z / 2, upper, df / 2)
+
+    def _quantile(self, q: Tensor, upper: bool, df: Tensor) -> Tensor:
+        return 2 * gamma._quantile(q, upper, df / 2)
 
 
 class Exponential(Positive):
@@ -107,6 +130,9 @@ class Exponential(Positive):
     def _log_tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
         return -self._hazard(z, *shapes) if upper else super()._log_tail(z, upper, *shapes)
 
+    def _quantile(self, q: Tensor, upper: bool) -> Tensor:
+        return -log(q) if upper else -log1p(-q)
+
 
 class Weibull(Exponential):
     """The Weibull distribution, of shape `c`."""
@@ -118,6 +144,9 @@ class Weibull(Exponential):
 
     def _log_density(self, z: Tensor, c: Tensor) -> Tensor:
         return log(c) + xlogy(c - 1, z) - z**c
+
+    def _quantile(self, q: Tensor, upper: bool, c: Tensor) -> Tensor:
+        return super()._quantile(q, upper) ** (1 / c)
 
 
 class LogNormal(Positive):
@@ -137,6 +166,9 @@ class LogNormal(Positive):
     def _log_tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
         return norm._log_tail(log(z) / s, upper)
 
+    def _quantile(self, q: Tensor, upper: bool, s: Tensor) -> Tensor:
+        return exp(s * norm._quantile(q, upper))
+
 
 class Beta(Continuous):
     """The beta distribution, of shapes `a` and `b`."""
@@ -145,6 +177,11 @@ class Beta(Continuous):
 
     def _tail(self, z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
         return _beta_tail(z, upper, a, b)
+
+    def _quantile(self, q: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
+        # Derivatives need the distance from the nearer end, which a number near 1 has lost.
+        z = (betainccinv if upper else betaincinv)(a, b, q)
+        return where(z > 0.5, 1 - (betaincinv if upper else betainccinv)(b, a, q), z)
 
     def _support(self, a: Tensor, b: Tensor) -> tuple[Any, Any]:
         return 0, 1
