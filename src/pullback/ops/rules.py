@@ -1,6 +1,6 @@
 """What the rules of primitives in every family share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,19 @@ full_p = Primitive(
     cost=0,
     can_raise=False,
 )
+
+
+class Ties(NamedTuple):
+    """Of a decomposition: which output holds the values, and `find(*outputs)`.
+
+    That gives a mask for each output, of the elements that belong to a repeated value.
+    """
+
+    values: int
+    find: Rule
+
+
+TIES: dict[Primitive, Ties] = {}  # `transforms.ties` refuses the derivatives that they spoil
 
 
 def linear(name: str, evaluate: Rule, *, transpose: Rule, **rules: Any) -> Primitive:
