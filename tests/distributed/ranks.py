@@ -44,6 +44,11 @@ def collectives(folder):
         )
         same(pb.vmap(ours)(inputs[rank]), pb.vmap(whole, 1)(inputs))
 
+    whole, dist.collectives.PIECE_BYTES = dist.collectives.PIECE_BYTES, 20  # as if 2 GiB were near
+    for ours, expected in cases:
+        same(ours(inputs[rank]), expected(inputs))
+    dist.collectives.PIECE_BYTES = whole
+
     kinds = {
         "bool": True,
         "half": np.float16(2),

@@ -225,3 +225,32 @@ def test_the_line_search_backs_away_from_nan():
 
     optimizer.step(closure)
     assert x.item() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("name", [n for n in optim.__all__ if n[0] < "a" and n[0] not in "LO"])
+def test_half_precision_steps_as_float32_does(name, dtype):
+    def stepped(dtype, wrap=lambda f: f):
+        w = pb.Tensor([[1.0, 0.25, 0.0, 2.0]], requires_grad=True, dtype=getattr(pb, dtype))
+        w.grad = [[0, 2.0**-14, 2.0**-14, 512]]  # whose squares leave float16's range
+        optimizer = getattr(optim, name)([w], lr=2.0**-4, **({"weight_decay": 0} if decays else {}))
+        wrap(optimizer.step)()
+        return w
+
+    decays = name in ("AdamW", "Muon")
+    expected = stepped("float32").astype(getattr(pb, dtype))
+    assert stepped(dtype).tolist() == expected.tolist()
+    if name == "Adam":
+        assert stepped(dtype, pb.jit).tolist() == expected.tolist()
+        assert expected[0, 0] == 1
+
+
+def test_an_average_of_weights_is_the_same_compiled():
+    model = pb.nn.Linear(1, 1, bias=False)
+    mean = optim.swa_utils.AveragedModel(model)
+    update = pb.jit(lambda: mean.update_parameters(model))
+    for value in (1.0, 2.0, 6.0):
+        model.weight.data.fill_(value)
+        update()
+    assert (mean.module.weight.item(), mean.n_averaged.item()) == (3, 3)
+    assert update._compilations == 1

@@ -33,7 +33,9 @@ def test_rates_follow_their_formulas(name, formula):
 
 
 @pytest.mark.parametrize("inside", [False, True])
-@pytest.mark.parametrize("name", ["step", "lambda", "warm-up", "linear to zero"])
+@pytest.mark.parametrize(
+    "name", ["step", "lambda", "warm-up", "linear to zero", "one cycle", "own step"]
+)
 def test_a_schedule_causes_no_recompile(name, inside):
     expected, eager_step, eager_schedule = scheduled(name)
     params, step, schedule = scheduled(name)
@@ -74,6 +76,37 @@ def test_a_saved_state_continues_the_schedule(name, tmp_path):
     rates(schedule, 5)
     pb.save(schedule, tmp_path / "state")
     other.load_state_dict(pb.load(tmp_path / "state"))
+    assert rates(other, 9) == rates(schedule, 9)
+
+
+def test_a_subclasss_step_sets_the_first_rate_and_is_used_in_a_sequence():
+    assert rates(scheduled("own step first")[2], 7) == pytest.approx(
+        [0.025, 0.05, 0.075, 0.1, 0.09, 0.081, 0.1]
+    )
+
+
+def test_a_line_that_is_resumed_ends_where_it_would_have():
+    schedule = scheduled("linear")[2]
+    rates(schedule, 3)
+    resumed = lr_scheduler.LinearLR(schedule.optimizer, 0.1, 0.9, 6, last_epoch=2)
+    assert rates(resumed, 5) == pytest.approx(rates(scheduled("linear")[2], 8)[3:])
+
+
+def test_a_compiled_step_takes_a_fraction_of_an_epoch():
+    schedule = scheduled("restarts")[2]
+    move = pb.jit(lambda epoch: schedule.step(epoch=epoch))
+    for epoch in (0.5, 1.5, 3.25, 4.0):
+        move(epoch)
+        height = np.cos(np.pi * (epoch % 3) / 6) ** 2
+        assert schedule.get_last_lr()[0] == pytest.approx(1e-3 + 0.099 * height)
+    assert move._compilations == 1
+
+
+def test_state_without_the_place_in_the_cycle_still_continues():
+    schedule, other = scheduled("longer restarts")[2], scheduled("longer restarts")[2]
+    rates(schedule, 7)
+    newer = ("T_cur", "T_i", "_step_count")
+    other.load_state_dict({k: x for k, x in schedule.state_dict().items() if k not in newer})
     assert rates(other, 9) == rates(schedule, 9)
 
 

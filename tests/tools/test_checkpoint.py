@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -201,3 +202,74 @@ def test_files_pass_to_and_from_pytorch(path):
     pb.save(pb.load(path, keep_bfloat16=True), path)
     weight = load_file(path)["weight"]
     assert weight.dtype == torch.bfloat16 and torch.equal(weight, theirs.weight)
+
+
+def test_an_open_file_is_written_and_read_from_where_it_stands():
+    file = io.BytesIO()
+    file.write(b"start")
+    pb.save(sample(), file)
+    file.seek(5)
+    assert_same(pb.load(file), sample())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes")
+def test_a_named_pipe_is_not_replaced(path):
+    os.mkfifo(path)
+    with pytest.raises(OSError, match="pipe or a device"):
+        pb.save(1, path)
+    assert path.is_fifo() and os.listdir(path.parent) == [path.name]
+
+
+def sharded(folder, **places):
+    """Two shards and their index. The first has a tied weight."""
+    folder.mkdir(exist_ok=True)
+    first, second = (f"model-0000{i}-of-00002.safetensors" for i in (1, 2))
+    safetensors.numpy.save_file({"a": np.ones(2)}, folder / first, {"head": "a", "note": "text"})
+    safetensors.numpy.save_file({"b": np.zeros(1)}, folder / second)
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"a": first, "b": second, **places}}))
+    return index
+
+
+def test_shards_load_by_their_index_or_their_folder(tmp_path):
+    for source in (sharded(tmp_path), tmp_path):
+        state = pb.load(source)
+        assert_same(state, {"a": np.ones(2), "b": np.zeros(1), "head": np.ones(2)})
+        assert state["head"] is state["a"]
+    sharded(tmp_path).unlink()
+    with pytest.raises(pb.CheckpointError, match="lacks their"):
+        pb.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("shard", "message"),
+    [
+        ("../state.safetensors", "outside"),
+        ("{path}", "outside"),
+        ("gone.safetensors", "missing"),
+        ("model-00001-of-00002.safetensors", "lacks 'c'"),
+        ("model.safetensors.index.json", "index"),
+    ],
+)
+def test_a_wrong_index_is_named(path, shard, message):
+    pb.save({"c": np.ones(1)}, path)
+    with pytest.raises(pb.CheckpointError, match=message):
+        pb.load(sharded(path.parent / "model", c=shard.format(path=path)))
+
+
+@pytest.mark.peers
+def test_tied_weights_and_the_lines_that_convert_a_pickle(path):
+    torch = pytest.importorskip("torch")
+    from safetensors.torch import save_model
+
+    theirs, ours = (x.Sequential(x.Embedding(4, 2), x.Linear(2, 4)) for x in (torch.nn, nn))
+    theirs[1].weight, ours[1].weight = theirs[0].weight, ours[0].weight
+    save_model(theirs, path)
+    ours.load_state_dict(pb.load(path))
+    assert ours[1].weight.tolist() == theirs[0].weight.tolist()
+    path.unlink()
+    torch.save(theirs.state_dict(), path.with_suffix(".bin"))
+    with pytest.raises(pb.CheckpointError, match="pickle") as caught:
+        pb.load(path.parent)
+    exec("\n".join(line.strip() for line in str(caught.value).splitlines()[-2:]), {})
+    assert pb.load(path)["1.weight"].tolist() == theirs[0].weight.tolist()

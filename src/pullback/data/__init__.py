@@ -2,25 +2,34 @@
 
 from pullback.data.idx import read_idx
 from pullback.data.indexable import (
+    ChainDataset,
+    ConcatDataset,
     Dataset,
     IterableDataset,
+    StackDataset,
     Subset,
     TensorDataset,
     default_collate,
+    default_convert,
     random_split,
 )
 from pullback.data.loader import DataLoader
 from pullback.data.mnist import LabelledImages, load_mnist
+from pullback.data.samplers import (
+    BatchSampler,
+    DistributedSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+    WeightedRandomSampler,
+)
+from pullback.data.workers import get_worker_info
 
 __all__ = [
-    "DataLoader",
-    "Dataset",
-    "IterableDataset",
-    "LabelledImages",
-    "Subset",
-    "TensorDataset",
-    "default_collate",
-    "load_mnist",
-    "random_split",
+    "BatchSampler", "ChainDataset", "ConcatDataset", "DataLoader", "Dataset", "DistributedSampler",
+    "IterableDataset", "LabelledImages", "RandomSampler", "Sampler", "SequentialSampler",
+    "StackDataset", "Subset", "SubsetRandomSampler", "TensorDataset", "WeightedRandomSampler",
+    "default_collate", "default_convert", "get_worker_info", "load_mnist", "random_split",
     "read_idx",
-]
+]  # fmt: skip

@@ -1,7 +1,10 @@
 """Data sets, with PyTorch's names: anything that has a length and can be indexed."""
 
+import bisect
+import copy
+import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -21,12 +24,18 @@ class Dataset(Generic[Example]):
     def __getitem__(self, index: Any) -> Example:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__.")
 
+    def __add__(self, other: Any) -> "Dataset[Any]":
+        return ConcatDataset([self, other])
+
 
 class IterableDataset(Dataset[Example]):
     """A base class for streams of examples. A subclass defines `__iter__`."""
 
     def __iter__(self) -> Iterator[Example]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__.")
+
+    def __add__(self, other: Any) -> "Dataset[Any]":
+        return ChainDataset([self, other])
 
 
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
@@ -53,10 +62,85 @@ class Subset(Dataset[Any]):
         self.indices = indices.tolist() if isinstance(indices, Tensor | np.ndarray) else indices
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, list):
+            return self.dataset[[self.indices[i] for i in index]]
         return self.dataset[self.indices[index]]
+
+    def __getitems__(self, indices: Sequence[Any]) -> Any:
+        if type(self).__getitem__ is not Subset.__getitem__:
+            return [self[i] for i in indices]
+        return examples_at(self.dataset, [self.indices[i] for i in indices])
 
     def __len__(self) -> int:
         return len(self.indices)
+
+
+class ConcatDataset(Dataset[Any]):
+    """The examples of one data set after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = list(datasets)
+        if not self.datasets or any(isinstance(x, IterableDataset) for x in self.datasets):
+            raise ValueError("ConcatDataset needs indexed data sets. Streams take ChainDataset.")
+        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"There is no example {index} among {len(self)}.")
+        index = int(index) % len(self)
+        part = bisect.bisect_right(self.cumulative_sizes, index)
+        return self.datasets[part][index - (self.cumulative_sizes[part - 1] if part else 0)]
+
+    def __len__(self) -> int:
+        return self.cumulative_sizes[-1]
+
+
+class ChainDataset(IterableDataset[Any]):
+    """The examples of one stream after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = datasets
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self.datasets)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.datasets))
+
+
+class StackDataset(Dataset[Any]):
+    """Example i is the tuple of each data set's example i or, for keywords, the dict."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if bool(args) == bool(kwargs):
+            raise ValueError("StackDataset takes data sets either by position or by keyword.")
+        self.datasets: Any = args or kwargs
+        if len(set(lengths := [*map(len, self._parts())])) > 1:
+            raise ShapeError(f"StackDataset needs data sets of one length, not of {lengths}.")
+
+    def _parts(self) -> list[Any]:
+        return [*(self.datasets.values() if isinstance(self.datasets, dict) else self.datasets)]
+
+    def _joined(self, items: Iterable[Any]) -> Any:
+        return dict(zip(self.datasets, items)) if isinstance(self.datasets, dict) else tuple(items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._joined(part[index] for part in self._parts())
+
+    def __getitems__(self, indices: Sequence[Any]) -> list[Any]:
+        if type(self).__getitem__ is not StackDataset.__getitem__:
+            return [self[i] for i in indices]
+        columns = [examples_at(part, indices) for part in self._parts()]
+        return [*map(self._joined, zip(*columns, strict=True))]
+
+    def __len__(self) -> int:
+        return len(self._parts()[0])
+
+
+def examples_at(dataset: Any, keys: Sequence[Any]) -> Any:
+    """The examples with these keys, in one call if the data set has `__getitems__`."""
+    at_once = getattr(dataset, "__getitems__", None)
+    return at_once(keys) if at_once else [dataset[key] for key in keys]
 
 
 def shuffled(count: int, seed: int) -> np.ndarray:
@@ -85,34 +169,72 @@ def random_split(
     return [Subset(dataset, part) for part in np.split(order, np.cumsum(sizes)[:-1])]
 
 
-def default_collate(examples: Sequence[Any]) -> Any:
-    """Stacks the matching arrays and numbers of examples, which may be tuples, lists or dicts."""
+def collated(examples: Sequence[Any], others: Callable[[Sequence[Any]], Any]) -> Any:
+    """`default_collate`, which leaves to `others` what is neither a number nor a container."""
     first = examples[0]
     if isinstance(first, Mapping):
-        return {key: default_collate([example[key] for example in examples]) for key in first}
-    if isinstance(first, tuple | list):
+        return _like(first, {key: collated([x[key] for x in examples], others) for key in first})
+    if _is_sequence(first):
         if any(len(example) != len(first) for example in examples):
             raise ShapeError("The examples of a batch differ in length. Pass a collate_fn.")
-        fields = [default_collate(field) for field in zip(*examples)]
-        return type(first)(*fields) if hasattr(first, "_fields") else fields
+        return _like(first, [collated(field, others) for field in zip(*examples)])
     if isinstance(first, Tensor | np.ndarray):
         return ops.stack(list(examples))
     is_number = isinstance(first, np.number | np.bool_ | int | float | complex)
-    return as_tensor(list(examples)) if is_number or is_bfloat16_number(first) else list(examples)
+    return as_tensor(list(examples)) if is_number or is_bfloat16_number(first) else others(examples)
 
 
-def fetch_batch(dataset: Any, indices: Any) -> Any:
-    """`default_collate` of these examples. Arrays give all their rows in one operation."""
-    lookup = getattr(type(dataset), "__getitem__", None)  # a subclass may have changed it
-    if lookup is Subset.__getitem__:
-        return fetch_batch(dataset.dataset, [dataset.indices[i] for i in indices])
-    if lookup is TensorDataset.__getitem__:
-        return [fetch_batch(x, indices) for x in dataset.tensors]
+def default_collate(examples: Sequence[Any]) -> Any:
+    """Stacks the matching arrays and numbers of examples, which may be tuples, lists or dicts."""
+    return collated(examples, list)
+
+
+def default_convert(data: Any) -> Any:
+    """One example with tensors for NumPy's arrays and numbers, and lists for plain tuples."""
+    if isinstance(data, Mapping):
+        return _like(data, {key: default_convert(data[key]) for key in data})
+    if _is_sequence(data):
+        return _like(data, [*map(default_convert, data)])
+    is_numeric = isinstance(data, np.ndarray | np.generic) and kind_of(data.dtype) in "biufc"
+    return as_tensor(data) if is_numeric else data
+
+
+def _is_sequence(x: Any) -> bool:
+    return isinstance(x, Sequence) and not isinstance(x, str | bytes | bytearray)
+
+
+def _like(example: Any, parts: Any) -> Any:
+    """A list or a dict as the example's kind of named tuple or mapping, if it is one."""
+    if isinstance(example, MutableMapping) and type(example) is not dict:
+        same = copy.copy(example)
+        same.update(parts)
+        return same
+    return type(example)(*parts) if hasattr(example, "_fields") else parts
+
+
+def rows_at(dataset: Any, indices: np.ndarray) -> Any:
+    """The batch of these examples, in one operation for each array. None if it is no array."""
+    kind = type(dataset)
+    lookups = getattr(kind, "__getitem__", None), getattr(kind, "__getitems__", None)
+    if lookups == (Subset.__getitem__, Subset.__getitems__):  # a subclass may have changed them
+        inner = integers([dataset.indices[i] for i in indices.tolist()])
+        return None if inner is None else rows_at(dataset.dataset, inner)
+    if lookups == (TensorDataset.__getitem__, None):
+        columns = [rows_at(x, indices) for x in dataset.tensors]
+        return None if any(x is None for x in columns) else columns
     if isinstance(dataset, Tensor):
-        return dataset[np.asarray(indices)]
+        return dataset[indices]
     if isinstance(dataset, np.ndarray) and kind_of(dataset.dtype) in "biufc":
-        rows = dataset[np.asarray(indices)]  # a copy, which the tensor can keep
+        rows = dataset[indices]  # a copy, which the tensor can keep
         return (
             constant(rows) if type(rows) is np.ndarray and rows.dtype.isnative else as_tensor(rows)
         )
-    return default_collate([dataset[int(i)] for i in indices])
+    return None
+
+
+def integers(keys: Any) -> np.ndarray | None:
+    """The keys as an array, if all are integers."""
+    if isinstance(keys, np.ndarray | Tensor):
+        return np.asarray(keys) if keys.dtype.kind in "iu" and keys.ndim == 1 else None
+    are_integers = all(kind is int or issubclass(kind, np.integer) for kind in set(map(type, keys)))
+    return np.array(keys, np.int64) if are_integers else None

@@ -25,6 +25,7 @@ from pullback.ops.elementwise.identity import overwrite_p
 from pullback.ops.rules import linear, same_spec
 
 BUFFER_BYTES = 1 << 25  # enough to hide a message's latency; more would only cost memory
+PIECE_BYTES = 1 << 30  # Open MPI counts a message in 32 bits
 
 
 def _ready(name: str, x: np.ndarray) -> np.ndarray:
@@ -37,6 +38,12 @@ def _bytes(x: np.ndarray) -> np.ndarray:
     return x.reshape(-1).view(np.uint8)
 
 
+def _pieces(flat: np.ndarray, ranks: int = 1) -> list[slice]:
+    """Parts of a vector, each of which fits one message, with those of so many ranks."""
+    step = max(PIECE_BYTES // (flat.itemsize * ranks), 1)
+    return [slice(start, start + step) for start in range(0, flat.size, step)]
+
+
 def _all_reduce(x: np.ndarray, op: str = "sum") -> np.ndarray:
     if world().size == 1:
         return x
@@ -44,9 +51,10 @@ def _all_reduce(x: np.ndarray, op: str = "sum") -> np.ndarray:
 
     carrier = np.uint8 if x.dtype == bool else widened(x.dtype)  # types that MPI adds
     own = _ready(f"all_reduce({op})", x).astype(carrier, copy=False)
-    out = np.empty(own.shape, own.dtype)
-    world().communicator.Allreduce(own, out, getattr(MPI, op.upper()))
-    return out.astype(x.dtype, copy=False)
+    flat, out = own.reshape(-1), np.empty(own.size, own.dtype)
+    for piece in _pieces(flat):
+        world().communicator.Allreduce(flat[piece], out[piece], getattr(MPI, op.upper()))
+    return out.reshape(x.shape).astype(x.dtype, copy=False)
 
 
 def _extreme(x: np.ndarray, op: str) -> np.ndarray:
@@ -61,7 +69,8 @@ def _broadcast(x: np.ndarray, src: int) -> np.ndarray:
         return x
     own = _ready(f"broadcast(src={src})", x)
     out = own if world().rank == src else np.empty(x.shape, x.dtype)
-    world().communicator.Bcast(_bytes(out), src)
+    for piece in _pieces(flat := _bytes(out)):
+        world().communicator.Bcast(flat[piece], src)
     return out
 
 
@@ -69,7 +78,12 @@ def _all_gather(x: np.ndarray) -> np.ndarray:
     if world().size == 1:
         return x[None]
     out = np.empty((world().size, *x.shape), x.dtype)
-    world().communicator.Allgather(_bytes(_ready("all_gather", x)), _bytes(out))
+    own = _bytes(_ready("all_gather", x))
+    rows = _bytes(out).reshape(world().size, own.size)
+    for piece in _pieces(own, world().size):
+        gathered = np.ascontiguousarray(rows[:, piece])  # a copy, unless it is the only piece
+        world().communicator.Allgather(own[piece], gathered)
+        rows[:, piece] = gathered
     return out
 
 

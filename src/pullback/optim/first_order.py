@@ -9,13 +9,48 @@ import numpy as np
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.ops.elementwise.family import scale_p
+from pullback.optim.groups import like_before
 from pullback.optim.optimizer import Optimizer, Options, Params
 
-# `foreach` and `fused` choose among PyTorch's implementations. They are accepted and change
-# nothing: here it is `jit` that fuses the update.
+# `foreach`, `fused` and `capturable` choose among PyTorch's implementations. They are accepted and
+# change nothing: here it is `jit` that fuses and captures the update.
 
 
-def _downhill(grad: Any, param: Any, options: Options, decay: bool = True) -> Any:
+def refuse_differentiable(differentiable: bool) -> None:
+    if differentiable:
+        raise NotImplementedError(
+            "An optimizer's differentiable=True is not supported. Write the update with "
+            "autograd.grad(..., create_graph=True) and functional_call."
+        )
+
+
+def with_pair(options: Options, key: str, top: float = math.inf) -> Options:
+    """The options, in which this one is a tuple of two floats in [0, top)."""
+    pair = options[key]
+    if type(pair) not in (tuple, list) or len(pair) != 2 or not all(0 <= x < top for x in pair):
+        raise ValueError(f"{key} must be two numbers in [0, {top}), not {pair!r}.")
+    return {**options, key: like_before(pair, (0.0, 0.0))}
+
+
+def decayed(grad: Any, param: Any, options: Options) -> tuple[Any, Any]:
+    """The gradient and the parameter, one of which takes the weight decay."""
+    decoupled = options["decoupled_weight_decay"]
+    grad = downhill(grad, param, options, decay=not decoupled)
+    if decoupled and options["weight_decay"]:
+        param = param * (1 - options["lr"] * options["weight_decay"])
+    return grad, param
+
+
+def moments(grad: Any, state: dict[str, Any], options: Options) -> tuple[Any, Any, Any]:
+    """Advances Adam's count, running mean and running square, and returns them."""
+    beta1, beta2 = options["betas"]
+    step = state["step"] = state["step"] + 1
+    mean = state["exp_avg"] = (grad - state["exp_avg"]) * (1 - beta1) + state["exp_avg"]
+    square = state["exp_avg_sq"] = grad * (1 - beta2) * grad + state["exp_avg_sq"] * beta2
+    return step, mean, square
+
+
+def downhill(grad: Any, param: Any, options: Options, decay: bool = True) -> Any:
     """The gradient of the loss to minimize, with its L2 penalty."""
     grad = -grad if options["maximize"] else grad
     return grad + options["weight_decay"] * param if decay and options["weight_decay"] else grad
@@ -48,7 +83,9 @@ class SGD(Optimizer):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        refuse_differentiable(differentiable)
         rates = dict(lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay)
         super().__init__(params, dict(rates, nesterov=nesterov, maximize=maximize))
 
@@ -58,7 +95,7 @@ class SGD(Optimizer):
             raise ValueError("nesterov=True needs a momentum above 0 and no dampening.")
         return options
 
-    def _slots(self, options: Options) -> tuple[str, ...]:
+    def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         return ("momentum_buffer", "step") if options["momentum"] else ()
 
     def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
@@ -66,7 +103,7 @@ class SGD(Optimizer):
         return super()._checked_state(position, param, {"step": 1, **state} if started else state)
 
     def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
-        grad = _downhill(grad, param, options)
+        grad = downhill(grad, param, options)
         if state:
             momentum, push = options["momentum"], grad
             if options["dampening"]:
@@ -108,7 +145,10 @@ class Adam(Optimizer):
         decoupled_weight_decay: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_differentiable(differentiable)
         rates = dict(lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
         flags = dict(amsgrad=amsgrad, maximize=maximize)
         super().__init__(
@@ -116,24 +156,15 @@ class Adam(Optimizer):
         )
 
     def _checked(self, group: Mapping[str, Any]) -> Options:
-        options = super()._checked(group)
-        betas = options["betas"]
-        if type(betas) is not tuple or len(betas) != 2 or not all(0 <= b < 1 for b in betas):
-            raise ValueError(f"betas must be two numbers in [0, 1), not {betas!r}.")
-        return {**options, "betas": tuple(b + 0.0 for b in betas)}
+        return with_pair(super()._checked(group), "betas", 1)
 
-    def _slots(self, options: Options) -> tuple[str, ...]:
+    def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         return ("step", "exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] * options["amsgrad"]))
 
     def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
         lr, (beta1, beta2) = options["lr"], options["betas"]
-        decoupled = options["decoupled_weight_decay"]
-        grad = _downhill(grad, param, options, decay=not decoupled)
-        if decoupled and options["weight_decay"]:
-            param = param * (1 - lr * options["weight_decay"])
-        step = state["step"] = state["step"] + 1
-        mean = state["exp_avg"] = (grad - state["exp_avg"]) * (1 - beta1) + state["exp_avg"]
-        square = state["exp_avg_sq"] = grad * (1 - beta2) * grad + state["exp_avg_sq"] * beta2
+        grad, param = decayed(grad, param, options)
+        step, mean, square = moments(grad, state, options)
         if options["amsgrad"]:
             square = state["max_exp_avg_sq"] = np.maximum(state["max_exp_avg_sq"], square)
         # The means start at zero, and so are too small by 1 - beta ** step. Both corrections are
@@ -159,7 +190,10 @@ class AdamW(Adam):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_differentiable(differentiable)
         settings = (lr, betas, eps, weight_decay, amsgrad)
         super().__init__(params, *settings, maximize=maximize, decoupled_weight_decay=True)
 
@@ -189,19 +223,21 @@ class RMSprop(Optimizer):
         weight_decay: float = 0.0,
         momentum: float = 0.0,
         centered: bool = False,
-        *,
-        maximize: bool = False,
+        capturable: bool = False,
         foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        refuse_differentiable(differentiable)
         rates = dict(lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum)
         super().__init__(params, dict(rates, centered=centered, maximize=maximize))
 
-    def _slots(self, options: Options) -> tuple[str, ...]:
+    def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         extra = {"grad_avg": options["centered"], "momentum_buffer": options["momentum"]}
         return ("step", "square_avg", *(name for name, used in extra.items() if used))
 
     def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
-        grad, alpha = _downhill(grad, param, options), options["alpha"]
+        grad, alpha = downhill(grad, param, options), options["alpha"]
         state["step"] = state["step"] + 1
         square = state["square_avg"] = grad * (1 - alpha) * grad + state["square_avg"] * alpha
         if "grad_avg" in state:

@@ -8,6 +8,7 @@ import numpy as np
 from pullback.core.errors import CaptureError, ShapeError, user_line
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.tree import tree_map
 from pullback.optim.line_search import Point, strong_wolfe
 from pullback.optim.optimizer import Optimizer, Params
 
@@ -173,6 +174,15 @@ class LBFGS(Optimizer):
     @staticmethod
     def _entries(param: Tensor) -> int:
         return param.size * (2 if param.dtype.kind == "c" else 1)
+
+    def _from_released(self, states: dict[Tensor, Any], order: list[Tensor]) -> dict[Tensor, Any]:
+        def reordered(value: Any) -> Any:
+            if not isinstance(value, np.ndarray):
+                return value
+            parts = dict(zip(order, np.split(value, np.cumsum([*map(self._entries, order)]))))
+            return np.concatenate([parts[param] for param in self._params()])
+
+        return {self._params()[0]: tree_map(reordered, state) for state in states.values()}
 
     def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
         shape = (sum(map(self._entries, self._params())),)

@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from pullback import ops
-from pullback.core import views
 from pullback.core.capture import maker_of, note_made
 from pullback.core.errors import CaptureError, ShapeError, user_line
-from pullback.core.ir import Spec, Var
-from pullback.core.live import Hyperparameters
+from pullback.core.halves import converted, is_half, widened
+from pullback.core.ir import Spec
 from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, wrap
 from pullback.core.tree import tree_map
-from pullback.ops.index.writing import write
+from pullback.optim.groups import ParamGroup, States, like_before, overwrite, plain, snapshot
+from pullback.optim.released import FORMAT, saved_order
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.checkpoint import checkpoint_p
 from pullback.transforms.tracing import trace
@@ -23,61 +23,13 @@ from pullback.transforms.tracing import trace
 Params = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 Options = dict[str, Any]
 
-
-def _plain(value: Any) -> Any:
-    """Numbers as Python floats, which never widen float32 and are run-time inputs of `jit`."""
-    if type(value) in (tuple, list):
-        return tuple(map(_plain, value))
-    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
-        return value.item()
-    return value
+_States = States  # the name that pickles have
 
 
-class ParamGroup(Hyperparameters):
-    """Parameters and their options. An option that is a float stays one, however it is set."""
-
-    def __setitem__(self, key: str, value: Any) -> None:
-        if key not in ("params", "param_names"):
-            value = _like_before(_plain(value), dict.get(self, key))
-        super().__setitem__(key, value)
-
-    def update(self, *args: Any, **kwargs: Any) -> None:
-        for key, value in dict(*args, **kwargs).items():
-            self[key] = value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (dict(self),)
-
-
-def _like_before(value: Any, before: Any) -> Any:
-    if type(value) is tuple and type(before) is tuple and len(value) == len(before):
-        return tuple(map(_like_before, value, before))
-    if type(before) is float and isinstance(value, Tensor):
-        return float(value.item())
-    return float(value) if type(before) is float and type(value) is int else value
-
-
-class _States(dict[Tensor, dict[str, Any]]):
-    def __missing__(self, param: Tensor) -> dict[str, Any]:
-        return self.setdefault(param, {})
-
-    def clear(self) -> None:
-        """Compiled code never runs this again, so there it is a write of zeros."""
-        note_made(self)
-        for x in [x for kept in self.values() for x in kept.values()]:
-            if isinstance(x, Tensor) and type(x._value) is Var:  # the call has changed it
-                _overwrite(x, ops.zeros_like(x))
-        super().clear()
-
-
-def _overwrite(target: Tensor, new: Any) -> None:
-    """Gives a tensor a new value, and keeps its dtype and its `.grad`."""
-    if isinstance(target, views.View) or (isinstance(new, Tensor) and target.requires_grad):
-        write(target, lambda _, value: as_tensor(value, target.dtype), new)
-    elif isinstance(new, Tensor):
-        target._rebind(value_of(as_tensor(new, target.dtype)), None)
-    else:
-        target._rebind(np.asarray(new, target.dtype), target._node)
+def _widened(x: Any) -> Any:
+    if not is_half(x.dtype):
+        return x
+    return x.astype(np.float32) if isinstance(x, Tensor) else converted(x, widened(x.dtype))
 
 
 def _as_one_equation(
@@ -110,6 +62,8 @@ class Optimizer:
     """
 
     _floats: ClassVar[tuple[str, ...]] = ("lr",)  # options that are floats, and at least 0
+    _is_old: ClassVar[bool] = True  # state with no mark of its origin may be version 0.1.0's
+    _scalars: ClassVar[tuple[str, ...]] = ("step",)  # state that is one float64 for a parameter
 
     def __init__(self, params: Params, defaults: Options) -> None:
         if isinstance(params, Tensor | set) or callable(params):
@@ -119,7 +73,7 @@ class Optimizer:
             )
         self.defaults = defaults
         self.param_groups: list[ParamGroup] = []
-        self.state: dict[Tensor, dict[str, Any]] = _States()
+        self.state: dict[Tensor, dict[str, Any]] = States()
         note_made(self)
         note_made(self.state)
         items: list[Any] = list(params)
@@ -151,13 +105,16 @@ class Optimizer:
 
     def _checked(self, group: Mapping[str, Any]) -> Options:
         """The options in their plain form, or an error that names the one that is wrong."""
-        options = {k: v if k in ("params", "param_names") else _plain(v) for k, v in group.items()}
+        options = {k: v if k in ("params", "param_names") else plain(v) for k, v in group.items()}
         for key in self._floats:
-            if key in options:
-                value = options[key] = _like_before(options[key], 0.0)
+            if key in options and (options[key] is not None or not self._has_own_step()):
+                value = options[key] = like_before(options[key], 0.0)
                 if not (isinstance(value, float) and value >= 0):
                     raise ValueError(f"{key} must be a number of at least 0, not {value!r}.")
         return options
+
+    def _has_own_step(self) -> bool:
+        return type(self)._update is Optimizer._update
 
     def _params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
@@ -181,10 +138,10 @@ class Optimizer:
         work = []
         for group in self.param_groups:
             options = {key: group[key] for key in self.defaults}
-            slots = self._slots(options)
             for param in group["params"]:
                 if (grad := param.grad) is not None:
-                    work.append((param, grad, self._state_of(param, slots), options))
+                    kept = self._state_of(param, self._slots(options, param))
+                    work.append((param, grad, kept, options))
         if mode.capture is not None and maker_of(self) is None:
             mode.capture.watch(self)  # only now, so that the new state causes no second capture
         with no_grad():
@@ -193,7 +150,7 @@ class Optimizer:
                 self._step_one(param, grad, kept, options, graphs)
         return loss
 
-    def _slots(self, options: Options) -> tuple[str, ...]:
+    def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         """The names of the state that each parameter needs. All start at zero."""
         return ()
 
@@ -210,21 +167,35 @@ class Optimizer:
                 self.state[param][name] = self._first_state(name, param)
         return {name: self.state[param][name] for name in slots}
 
+    def _state_shape(self, name: str, param: Tensor) -> tuple[int, ...]:
+        return () if name in self._scalars else param.shape
+
+    def _zero_state(self, name: str, param: Tensor) -> Tensor:
+        """State outlives the call that first needs it, so it is made outside any capture.
+
+        In half precision a running square would underflow, so that is kept in float32.
+        """
+        dtype = np.float64 if name in self._scalars else widened(param.dtype)
+        with suspended():
+            return in_dialect_of(param, wrap(np.zeros(self._state_shape(name, param), dtype)))
+
     def _first_state(self, name: str, param: Tensor) -> Tensor:
         """An optimizer that a captured function makes starts from zero on each of its calls."""
-        state = _zero_state(name, param)
+        state = self._zero_state(name, param)
         if (maker := maker_of(self.state)) is not None:
             with setting(capture=maker):
-                zeros = ops.zeros(state.shape, state.dtype)
+                zeros = in_dialect_of(param, ops.zeros(state.shape, state.dtype))
                 if maker.parent is not None or maker.host is None:
                     return zeros  # nothing outlives the body of a loop or of `vmap`
-                _overwrite(state, zeros)
+                overwrite(state, zeros)
         return state
 
     def _step_one(
         self, param: Tensor, grad: Tensor, kept: dict[str, Tensor], options: Any, graphs: Any
     ) -> None:
         def formula(value: Any, slope: Any, *values: Any) -> list[Any]:
+            if is_half(value.dtype):
+                value, slope, values = _widened(value), _widened(slope), (*map(_widened, values),)
             state = dict(zip(kept, values))
             update = self._update_complex if param.dtype.kind == "c" else self._update
             return [update(value, slope, state, options), *(state[name] for name in kept)]
@@ -237,17 +208,18 @@ class Optimizer:
         else:
             results = formula(*(x._numbers("An optimizer") for x in operands))
         for tensor, new in zip([param, *kept.values()], results):
-            _overwrite(tensor, new)
+            overwrite(tensor, new)
 
     def _update_complex(self, param: Any, grad: Any, state: dict[str, Any], options: Any) -> Any:
         """A complex number is two real parameters."""
         real, imag = (
-            {name: x if name == "step" else part(x) for name, x in state.items()}
+            {name: x if name in self._scalars else part(x) for name, x in state.items()}
             for part in (np.real, np.imag)
         )
         new_real = self._update(param.real, grad.real, real, options)
         new_imag = self._update(param.imag, grad.imag, imag, options)
-        state.update({k: x if k == "step" else x + 1j * imag[k] for k, x in real.items()})
+        for name, x in real.items():
+            state[name] = x if name in self._scalars else x + 1j * imag[name]
         return new_real + 1j * new_imag
 
     def state_dict(self) -> dict[str, Any]:
@@ -255,12 +227,12 @@ class Optimizer:
         position = {param: i for i, param in enumerate(self._params())}
         return {
             "state": {
-                i: tree_map(_snapshot, self.state[param])
+                i: tree_map(snapshot, self.state[param])
                 for param, i in position.items()
                 if self.state.get(param)
             },
             "param_groups": [
-                {**group, "params": [position[param] for param in group["params"]]}
+                {**group, FORMAT: 2, "params": [position[param] for param in group["params"]]}
                 for group in self.param_groups
             ],
         }
@@ -280,28 +252,36 @@ class Optimizer:
         if missing := sorted({key for group in saved for key in self.defaults if key not in group}):
             raise ValueError(f"The saved state lacks {type(self).__name__}'s options {missing}.")
         groups = [self._checked(group) for group in saved]
-        params = dict(zip((i for group in groups for i in group.pop("params")), self._params()))
+        positions = [i for group in groups for i in group.pop("params")]
+        order = saved_order(self, state_dict)
+        params = dict(zip(positions, order or self._params()))
         if unknown := [i for i in state_dict["state"] if i not in params]:
             raise ValueError(f"There is saved state for unknown parameters {unknown}.")
         states = {
             params[i]: self._checked_state(i, params[i], state)
             for i, state in state_dict["state"].items()
         }
+        states = self._from_released(states, order) if order else states
         for group, options in zip(self.param_groups, groups):
-            group.update(options)
+            skipped = (FORMAT, "param_names") if order else (FORMAT,)
+            group.update({key: x for key, x in options.items() if key not in skipped})
         for param in self._params():
             if param in states or param in self.state:
                 self._restore(param, states.get(param, {}))
 
+    def _from_released(self, states: dict[Tensor, Any], order: list[Tensor]) -> dict[Tensor, Any]:
+        """Adapts state that depends on the order, which was this other one when it was saved."""
+        return states
+
     def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
         """Tensors of the shapes and dtypes that this optimizer would have made."""
-        if type(self)._update is Optimizer._update:  # its own `step` may keep anything
-            return tree_map(_snapshot, dict(state))
+        if self._has_own_step():  # which may keep anything
+            return tree_map(lambda x: snapshot(x, param), dict(state))
         checked = {}
         for name, value in state.items():
             if value is not None:
-                like = _zero_state(name, param)
-                checked[name] = tensor = as_tensor(value, like.dtype).detach()
+                like = self._zero_state(name, param)
+                checked[name] = tensor = snapshot(as_tensor(value, like.dtype), param)
                 if tensor.shape != like.shape:
                     raise ShapeError(
                         f"The saved {name} of parameter {position} has shape {tensor.shape}, "
@@ -312,17 +292,20 @@ class Optimizer:
     def _restore(self, param: Tensor, saved: dict[str, Any]) -> None:
         """Writes into the tensors that exist, since compiled steps hold on to them."""
         kept = self.state[param]
-        own_step = type(self)._update is Optimizer._update
         for name in [name for name in kept if name not in saved]:
-            if own_step:
+            if self._has_own_step():
                 del kept[name]
             else:
-                saved[name] = _zero_state(name, param)
+                saved[name] = self._zero_state(name, param)
         for name, value in saved.items():
             if isinstance(value, Tensor) and isinstance(kept.get(name), Tensor):
                 kept[name].data = value
             else:
                 kept[name] = value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Subclasses that were written for PyTorch call this."""
+        vars(self).update(state)
 
     def __repr__(self) -> str:
         lines = [
@@ -331,13 +314,3 @@ class Optimizer:
             for group in self.param_groups
         ]
         return "\n".join([f"{type(self).__name__}(", *lines, ")"])
-
-
-def _zero_state(name: str, param: Tensor) -> Tensor:
-    """State outlives the call that first needs it, so it is made outside any capture."""
-    with suspended():
-        return wrap(np.zeros(()) if name == "step" else np.zeros(param.shape, param.dtype))
-
-
-def _snapshot(value: Any) -> Any:
-    return as_tensor(value).detach() if isinstance(value, Tensor | np.ndarray) else value

@@ -1,20 +1,22 @@
 """Checkpoints: trees of tensors and plain values in one safetensors file."""
 
-import contextlib
+import io
 import json
 import os
-import secrets
-import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from pullback.core.halves import bfloat16, is_bfloat16
 from pullback.core.tensor import Tensor, constant
 from pullback.core.tree import MAX_DEPTH
+from pullback.tools import checkpoint_files as files
+from pullback.tools.checkpoint_files import CheckpointError
+
+File = str | os.PathLike[str] | IO[bytes]
 
 VERSION = 1
 _VERSION_KEY, _TREE_KEY, _METADATA = "pullback.version", "pullback.tree", "__metadata__"
@@ -25,17 +27,13 @@ _DTYPES = {
 _PLAIN = (type(None), bool, int, float, str)
 
 
-class CheckpointError(ValueError):
-    """A file is no checkpoint, is damaged, or is of a newer format."""
-
-
-def save(state: Any, path: str | os.PathLike[str], *, every_rank: bool = False) -> None:
+def save(state: Any, path: File, *, every_rank: bool = False) -> None:
     """Writes a checkpoint. If that fails or is cut short, the previous file stays whole.
 
     Args:
         state: Nested dicts, lists and tuples of tensors, arrays, numbers, strings and None.
             An object with a `state_dict` method stands for what that returns.
-        path: The file to write.
+        path: The file to write, or an open binary one. That is written from where it stands.
         every_rank: In a data-parallel job only rank 0 writes, unless this is set.
     """
     import safetensors.numpy
@@ -47,7 +45,7 @@ def save(state: Any, path: str | os.PathLike[str], *, every_rank: bool = False) 
         return
     # "pt" tells other readers that the weights have PyTorch's layouts.
     metadata = {"format": "pt", _VERSION_KEY: str(VERSION), _TREE_KEY: json.dumps(tree)}
-    _replace(Path(os.path.realpath(path)), safetensors.numpy.save(arrays, metadata))
+    files.write(path, safetensors.numpy.save(arrays, metadata))
 
 
 def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:
@@ -86,26 +84,8 @@ def _encode(value: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) ->
     )
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Writes beside the file and then renames, which is atomic."""
-    partial = path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
-    try:
-        with open(partial, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, partial)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # else a power cut could leave the new name on an empty file
-        os.replace(partial, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-
-
 def load(
-    path: str | os.PathLike[str],
+    path: File,
     map_location: Any = None,
     weights_only: bool = True,
     *,
@@ -114,7 +94,8 @@ def load(
     """Reads what `save` wrote, or any safetensors file as a dict of tensors. It runs no code.
 
     Args:
-        path: The file to read.
+        path: The file to read, or an open binary one. For weights in shards, their index file
+            or their folder.
         map_location: Accepted for PyTorch's sake. It changes nothing.
         weights_only: Likewise.
         keep_bfloat16: What `save` wrote comes back in its own dtypes. In any other file bfloat16
@@ -123,16 +104,49 @@ def load(
     Raises:
         CheckpointError: The file is no checkpoint, is damaged, or is of a newer format.
     """
+    if isinstance(path, str | os.PathLike):
+        source = files.file_in(Path(path)) if os.path.isdir(path) else Path(path)
+        return _read(source.read_bytes(), str(source), keep_bfloat16, source)
+    if not hasattr(path, "read") or isinstance(path, io.TextIOBase):
+        raise TypeError(f"load takes a path or a binary file, not a {type(path).__name__}.")
+    return _read(path.read(), str(getattr(path, "name", "the file")), keep_bfloat16)
+
+
+def _with_ties(tensors: dict[str, Any], metadata: Any) -> dict[str, Any]:
+    """A tensor with several names is stored under one, which the metadata give for each other."""
+    ties = metadata.items() if isinstance(metadata, dict) else ()
+    names = {new: old for new, old in ties if new not in tensors and new != "format"}
+    return tensors | {k: tensors[x] for k, x in names.items() if type(x) is str and x in tensors}
+
+
+def _from_shards(index: Mapping[str, Any], source: Path, keep_bfloat16: bool) -> dict[str, Any]:
+    places = {key: files.shard_path(source, name) for key, name in index["weight_map"].items()}
+    shards, tensors = {}, {}
+    for path in dict.fromkeys(places.values()):
+        shards[path] = _read(path.read_bytes(), str(path), keep_bfloat16)
+    for key, path in places.items():
+        if not isinstance(shards[path], dict) or key not in shards[path]:
+            raise CheckpointError(f"{str(path)!r} lacks {key!r}, which its index puts there.")
+        tensors[key] = shards[path][key]
+    unlisted = {
+        key: x for shard in shards.values() for key, x in shard.items() if key not in places
+    }
+    return _with_ties(tensors | unlisted, index.get("metadata"))
+
+
+def _read(content: bytes, file: str, keep_bfloat16: bool, source: Path | None = None) -> Any:
+    """What a file holds. Only with its `source` may it be an index."""
     import safetensors
 
-    content, name = Path(path).read_bytes(), repr(os.fspath(path))
+    name = repr(file)
     try:
         entries = dict(safetensors.deserialize(content))
     except safetensors.SafetensorError as error:
-        raise CheckpointError(
-            f"{name} is cut short, damaged or no safetensors file ({error}). If torch.save wrote "
-            "it, it is a pickle: write it again with safetensors.torch.save_file."
-        ) from None
+        if (index := files.as_index(content)) is None:
+            raise files.unreadable(content, file, error) from None
+        if source is None:
+            raise CheckpointError(f"{name} is an index of shards. Give load its path.") from None
+        return _from_shards(index, source, keep_bfloat16)
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     del content
     metadata = header.pop(_METADATA, None) or {}
@@ -147,7 +161,7 @@ def load(
         widens = is_foreign and not keep_bfloat16
         arrays = {key: _array(key, entries.pop(key), widens) for key in header}
         if is_foreign:
-            return {key: constant(array) for key, array in arrays.items()}
+            return _with_ties({key: constant(array) for key, array in arrays.items()}, metadata)
         state = _decode(json.loads(metadata[_TREE_KEY]), arrays)
         if arrays:
             raise ValueError(f"the tensors {sorted(arrays)} have no place in its tree")
