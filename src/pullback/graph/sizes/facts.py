@@ -36,6 +36,10 @@ class Facts:
         """The unknown of this name, which is new if the name is."""
         return polynomials.unknown(self._unknowns.setdefault(name, len(self._unknowns)))
 
+    def name_of(self, number: int) -> Any:
+        """The name that the unknown of this number was given."""
+        return list(self._unknowns)[number]
+
     def simplified(self, p: Polynomial) -> Polynomial:
         """`p` without the unknowns that equations have removed."""
         return polynomials.substitute(p, self._solved)

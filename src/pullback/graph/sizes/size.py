@@ -9,16 +9,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pullback.core.unknown import Unknown
+from pullback.core.unknown import Symbolic, Unknown
 from pullback.graph.sizes import polynomials
 from pullback.graph.sizes.case import Case
 from pullback.graph.sizes.polynomials import Polynomial, add, constant
 
 
-def size_of(case: Case, p: Polynomial) -> Any:
+def size_of(case: Case, p: Polynomial, kind: type[Integer] | None = None) -> Any:
     """The size with this value: an int if the facts leave it only one."""
     low, high = case.facts.bounds(p)
-    return low if low == high else Size(case, p)
+    return low if low == high else (kind or Size)(case, p)
 
 
 def _product(case: Case, p: Polynomial, q: Polynomial) -> Polynomial:
@@ -65,11 +65,12 @@ def _remainder(case: Case, p: Polynomial, q: Polynomial) -> Polynomial:
 def _arithmetic(rule: Callable[[Case, Polynomial, Polynomial], Polynomial]) -> tuple[Any, Any]:
     """An operator and its reflection."""
 
-    def method(self: Size, other: Any, reflected: bool = False) -> Any:
+    def method(self: Integer, other: Any, reflected: bool = False) -> Any:
         if not isinstance(other, int):
             return self._as_float(other)
         p, q = self._polynomial, self._read(other)
-        return size_of(self._case, rule(self._case, *((q, p) if reflected else (p, q))))
+        result = rule(self._case, *((q, p) if reflected else (p, q)))
+        return size_of(self._case, result, type(self))
 
     return method, lambda self, other: method(self, other, True)
 
@@ -77,7 +78,7 @@ def _arithmetic(rule: Callable[[Case, Polynomial, Polynomial], Polynomial]) -> t
 def _comparison(test: Callable[[Case, Polynomial], bool]) -> Any:
     """An operator, from a test of the difference between its operands."""
 
-    def method(self: Size, other: Any) -> Any:
+    def method(self: Integer, other: Any) -> Any:
         if isinstance(other, int | np.integer):
             return test(self._case, add(self._polynomial, self._read(other), -1))
         return self._demand_for_a_number(other)
@@ -85,7 +86,7 @@ def _comparison(test: Callable[[Case, Polynomial], bool]) -> Any:
     return method
 
 
-class _Number(Unknown):
+class Number(Symbolic):
     """What an unknown int and float share. All that has no rule demands the value."""
 
     __slots__ = ("_case", "_polynomial")
@@ -120,7 +121,7 @@ class _Number(Unknown):
     __array__ = __reduce_ex__ = __bool__ = __hash__ = _demand  # pyright: ignore[reportAssignmentType]
 
 
-class _Float(_Number):
+class _Float(Number, Unknown):
     """A float that was computed from a size. It can only scale an array."""
 
     __slots__ = ()
@@ -130,13 +131,13 @@ class _Float(_Number):
         return self
 
     __pos__ = __abs__ = __neg__
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _Number._as_float
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _Number._demand_for_a_number
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = Number._as_float
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = Number._demand_for_a_number
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __eq__
-    __hash__ = _Number._demand
+    __hash__ = Number._demand
 
 
-class Size(_Number):
+class Integer(Number):
     """An int that is not known yet. Comparing it may narrow its case."""
 
     __slots__ = ()
@@ -144,7 +145,7 @@ class Size(_Number):
     __class__ = int  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     def _read(self, other: Any) -> Polynomial:
-        if type(other) is not Size:
+        if not issubclass(type(other), Integer):
             return constant(int(other))
         return other._case.facts.simplified(other._polynomial)
 
@@ -152,22 +153,6 @@ class Size(_Number):
         """Its value, if its case has come to leave it only one."""
         low, high = self._case.facts.bounds(self._polynomial)
         return low if low == high else None
-
-    def broadcast(self, other: Any) -> Any:
-        if other is self or (type(other) is int and other == 1):
-            return self
-        case, facts, sizes = self._case, self._case.facts, (self, other)
-        p, q = (facts.simplified(self._read(size)) for size in sizes)
-        if facts.bounds(add(p, q, -1)) == (0, 0):
-            return self
-        fixed = [x for x in sizes if not facts.may_be_zero(add(self._read(x), constant(-1)))]
-        if len(fixed) == 2:
-            return self if self == other else None
-        if fixed:  # whether the other one is 1 or equal, the result is the same
-            return fixed[0]
-        if facts.bounds(p) == (1, 1) or facts.bounds(q) == (1, 1):
-            return other if facts.bounds(p) == (1, 1) else self
-        return size_of(case, facts.unknown(("broadcast", frozenset((p, q)))))
 
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and exponent >= 0:
@@ -207,6 +192,28 @@ class Size(_Number):
     __ge__ = _comparison(lambda case, gap: not case.is_negative(gap))
     __le__ = _comparison(lambda case, gap: case.is_negative(add(gap, constant(-1))))
     __gt__ = _comparison(lambda case, gap: not case.is_negative(add(gap, constant(-1))))
-    __index__ = __invert__ = __hash__ = _Number._demand
-    __rpow__ = __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = _Number._demand_for_a_number
-    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = _Number._demand_for_a_number
+    __index__ = __invert__ = __hash__ = Number._demand
+    __rpow__ = __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = Number._demand_for_a_number
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = Number._demand_for_a_number
+
+
+class Size(Integer, Unknown):
+    """A static graph's unknown size."""
+
+    __slots__ = ()
+
+    def broadcast(self, other: Any) -> Any:
+        if other is self or (type(other) is int and other == 1):
+            return self
+        case, facts, sizes = self._case, self._case.facts, (self, other)
+        p, q = (facts.simplified(self._read(size)) for size in sizes)
+        if facts.bounds(add(p, q, -1)) == (0, 0):
+            return self
+        fixed = [x for x in sizes if not facts.may_be_zero(add(self._read(x), constant(-1)))]
+        if len(fixed) == 2:
+            return self if self == other else None
+        if fixed:  # whether the other one is 1 or equal, the result is the same
+            return fixed[0]
+        if facts.bounds(p) == (1, 1) or facts.bounds(q) == (1, 1):
+            return other if facts.bounds(p) == (1, 1) else self
+        return size_of(case, facts.unknown(("broadcast", frozenset((p, q)))))
