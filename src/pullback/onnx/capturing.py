@@ -11,7 +11,7 @@ from pullback.core.capture import Capture
 from pullback.core.draws import Draws
 from pullback.core.ir import Graph, Var
 from pullback.core.mode import suspended
-from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, wrap
 from pullback.onnx.arguments import Arguments, Input
 from pullback.onnx.errors import ExportError
 from pullback.random.generator import _State
@@ -81,7 +81,7 @@ class Call:
 
 
 def _input(capture: Capture, given: Input, size: Callable[[str], Any]) -> Tensor:
-    tensor = wrap(capture.input(given.shape(size), given.dtype))
+    tensor = in_dialect_of(given.example, wrap(capture.input(given.shape(size), given.dtype)))
     tensor.requires_grad = getattr(given.example, "requires_grad", False)
     return tensor
 

@@ -40,7 +40,8 @@ class Answer(NamedTuple):
 
     def __str__(self) -> str:
         relation = self.relation if self.is_true else {"==": "!=", "<": ">="}[self.relation]
-        return f"{self.size} {relation} 0"
+        offset = dict(getattr(self.size, "terms", ())).get((), 0)
+        return f"{self.size - offset} {relation} {-offset}"
 
 
 class Path(Case):
@@ -112,6 +113,7 @@ def over_all_sizes(capture: Callable[[Path], Any], least: Mapping[str, int]) -> 
     while pending:
         path, count = pending.popleft(), count + 1
         outcome = _follow(capture, path)
+        assert len(path.forks) == len(path.others)
         pending += path.forks
         if (needed := path.demanded()) is not None:
             pending += _one_for_each_value(path, needed)
@@ -150,8 +152,8 @@ def _one_for_each_value(path: Path, needed: Polynomial) -> list[Path]:
             gap = polynomials.add(needed, polynomials.constant(-value))
             with contextlib.suppress(Impossible):
                 (narrowed := facts.copy()).assume(gap, 0, 0)
-                answer = Answer(spelled(facts, gap), "==", True)
-                paths.append(Path(narrowed, (*path.answers, answer)))
+                answers = [Answer(spelled(facts, gap), "==", True)] * (low < high)
+                paths.append(Path(narrowed, (*path.answers, *answers)))
     return paths
 
 

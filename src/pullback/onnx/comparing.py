@@ -52,7 +52,7 @@ class _Numbering:
         return self._number(array.dtype, array.tobytes() if array.size <= _MAX_READ else id(array))
 
     def of(self, graph: Graph) -> Hashable:
-        numbers = {x: self._number("input", i) for i, x in enumerate(graph.inputs)}
+        numbers = {x: self._number("input", i, x.shape) for i, x in enumerate(graph.inputs)}
         numbers.update((x, self._of_array(array)) for x, array in graph.constants.items())
         effects = []
         for equation in graph.equations:

@@ -45,7 +45,7 @@ class Expression:
             "*".join([str(factor)] * (factor != 1 or not atoms) + [atom.text for atom in atoms])
             for atoms, factor in self.terms
         )
-        return " + ".join(products).replace("+ -", "- ")
+        return " + ".join(products).replace("-1*", "-").replace("+ -", "- ")
 
 
 def _terms(size: Any) -> Any:

@@ -19,7 +19,7 @@ from pullback.graph.sizes.case import Case
 from pullback.graph.sizes.facts import Facts
 from pullback.graph.sizes.polynomials import Polynomial
 from pullback.graph.sizes.size import Integer, Number, size_of
-from pullback.onnx.expressions import Arithmetic, Atom, expression, of_atom
+from pullback.onnx.expressions import Arithmetic, Atom, expression, of_atom, with_sizes
 from pullback.ops.rules import full_p
 
 
@@ -142,7 +142,7 @@ def frozen(value: Any) -> Any:
         return value
     source = value.source
     if type(source) is Arithmetic:
-        return Arithmetic(source.function, tuple(map(frozen, source.operands)))
+        return with_sizes(source, frozen)
     return source
 
 
@@ -153,9 +153,7 @@ def spelled(facts: Facts, p: Polynomial) -> Any:
         kind, *parts = facts.name_of(number)
         if kind == "axis":
             return of_atom(Atom(parts[0]))
-        above, below = (spelled(facts, facts.simplified(part)) for part in parts)
-        if type(above) is int and type(below) is int:
-            return above // below
+        above, below = (spelled(facts, part) for part in parts)
         return of_atom(Atom(f"(({above})//({below}))", (above, below)))
 
     total = expression(())

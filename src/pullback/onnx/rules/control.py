@@ -55,7 +55,7 @@ def _while(site: Site, *args: Value, test: Graph, body: Graph, n_consts: int) ->
 def _retrace(
     site: Site, *args: Value, test: Graph, forward: Graph, backward: Graph, counts: Any
 ) -> list[Value]:
-    """A loop that counts its turns and stacks what they save, and one that reads the stacks back."""
+    """A loop that counts its turns and stacks what they save, and one that reads that back."""
     writer, (consts, carry, back_consts, back) = site.writer, split(args, *counts)
     holds = _tester(writer, test, consts)
 
@@ -82,3 +82,9 @@ def _check_finished(site: Site, running: Value, max_steps: int) -> Value:
 def _check_labels(site: Site, is_outside: Value, size: Any) -> Value:
     site.writer.check(is_outside, f"bincount got an integer outside [0, {size})")
     return is_outside
+
+
+@rule("refuse", moves=True)
+def _refuse(site: Site, is_bad: Value, error: str, message: str) -> Value:
+    site.writer.check(is_bad, f"{error}: {message}")
+    return is_bad

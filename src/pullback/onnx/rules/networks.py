@@ -1,6 +1,6 @@
 """Products, convolutions, pooling and the other ops that runtimes have fast kernels for.
 
-Most of those kernels take only float32. In float64 the ops are decomposed into windows and products.
+Most of those kernels take only float32. In float64 the ops become windows and products.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Transcendental functions. What runtimes lack, as most do in float64, is made from what they have."""
+"""Transcendental functions. Those that runtimes lack, often in float64, are made from the rest."""
 
 import functools
 import math
