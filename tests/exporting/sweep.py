@@ -8,9 +8,9 @@ import sys
 import warnings
 
 import numpy as np
+from exporting.running import Exported
 
 import pullback as pb
-from exporting.running import Exported
 from support.op_table import all_rows, is_inexact
 
 WAYS = ("float64", "float32", "dynamic", "odd")
@@ -78,8 +78,9 @@ def rows():
 
 
 def applies(row, way):
-    is_unsorted = way == "odd" and row.name in NEED_ORDER
-    return not (way in row.skip or "jit" in row.skip or is_unsorted)
+    # At an infinite score, attention by blocks and as a whole differ in which results are NaN.
+    is_undefined = way == "odd" and row.name in {*NEED_ORDER, "nn.attention"}
+    return not (way in row.skip or "jit" in row.skip or is_undefined)
 
 
 def main(words):

@@ -4,9 +4,9 @@ import collections
 
 import numpy as np
 import pytest
+from exporting.running import Exported, agrees
 
 import pullback as pb
-from exporting.running import Exported, agrees
 from pullback import nn
 from pullback.nn import functional as F
 
@@ -156,7 +156,11 @@ LAYERS = {
     "same": (lambda x, w: F.conv1d(x, w, padding="same"), (2, 7), (3, 2, 4)),
     "volume": (lambda x, w: F.conv3d(x, w), (2, 4, 3, 5), (3, 2, 2, 2, 2)),
     "unbatched": (lambda x, w: F.conv1d(x[0], w, stride=2), (2, 8), (3, 2, 3)),
-    "transposed": (lambda x, w: F.conv_transpose2d(x, w, None, 2, 1, 1, 2), (4, 3, 4), (4, 3, 3, 3)),
+    "transposed": (
+        lambda x, w: F.conv_transpose2d(x, w, None, 2, 1, 1, 2),
+        (4, 3, 4),
+        (4, 3, 3, 3),
+    ),
     "max": (lambda x, w: F.max_pool2d(x, 3, 2, 1, ceil_mode=True) * w, (2, 8, 7), (1,)),
     "dilated max": (lambda x, w: F.max_pool1d(x, 2, 3, 1, 3, True) * w, (2, 11), (1,)),
     "mean": (lambda x, w: F.avg_pool2d(x, 3, 2, 1, True, False) * w, (2, 8, 7), (1,)),

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
-from pullback.core.errors import CaptureError, Line, user_line
+from pullback.core.errors import Line, user_line
 from pullback.core.unknown import Undecided
 from pullback.graph.sizes import polynomials
 from pullback.graph.sizes.case import Case
@@ -134,7 +134,7 @@ def _follow(capture: Callable[[Path], Any], path: Path) -> Outcome | None:
     except (Impossible, Undecided):
         return None
     except Exception as error:
-        if path.demanded() is None and isinstance(error, CaptureError):
+        if path.demanded() is None and isinstance(error, ExportError):
             raise
         return Outcome(path, error=error)
     finally:
@@ -162,11 +162,12 @@ def _needs_a_value(path: Path, needed: Polynomial) -> ExportError:
         return ExportError(
             f"The code at {path.needed_at()} needs the value of a float that the model gets or "
             "computes only when it runs. Write NumPy's functions for those of math, and pb.where "
-            "for `if`. To fix an argument, bind it with functools.partial."
+            "for `if`. Otherwise fix the number: bind a float argument with functools.partial, or "
+            "take the axis that it comes from out of dynamic_axes."
         )
     return ExportError(
         f"The code at {path.needed_at()} needs the value of the dynamic size "
         f"{spelled(path._facts, needed)}. Write x.shape[0] for len(x), n ** 0.5 for math.sqrt(n), "
-        "pb.arange and pb.zeros for NumPy's, and pb.scan for a loop over range(n). If none of "
-        "those is the cause, the op needs a fixed size: take the axis out of dynamic_axes."
+        "tensors for NumPy's arrays, as in pb.arange(n), and pb.scan for a loop over range(n). If "
+        "none of those is the cause, the op needs a fixed size: take the axis out of dynamic_axes."
     )

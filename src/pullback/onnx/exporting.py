@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pullback.core.errors import CaptureError
 from pullback.onnx import cases
 from pullback.onnx.arguments import Arguments, DynamicAxes, distinct, paths
 from pullback.onnx.capturing import Call, Captured
@@ -87,7 +88,7 @@ def _capture_every_case(call: Call) -> list[Outcome]:
             outcome.result = outcome.result._replace(graph=graph)
         elif not sizes:
             raise error
-        elif outcome.covers(sizes) or isinstance(error, TypeError | AttributeError):
+        elif outcome.covers(sizes) or isinstance(error, TypeError | AttributeError | CaptureError):
             when = f", when {outcome.path}" if outcome.path.answers else ""
             raise ExportError(
                 f"The function runs on the example, but raises {error!r} on dynamic sizes{when}. "

@@ -49,6 +49,9 @@ def _element(self: Any, beside: Sequence[Any] = ()) -> Tensor:
 
 
 def _call_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    """It gives a tensor, which code that computes on NumPy's arrays alone would not expect."""
+    if any(type(x) is np.ndarray for x in args) and not any(isinstance(x, Tensor) for x in args):
+        self._demand()
     return ops.call_ufunc(ufunc, method, args, kwargs)
 
 
