@@ -129,3 +129,30 @@ def test_the_original_files_pass_the_published_checksums(server, shared_data, mo
     monkeypatch.setenv("PULLBACK_MIRROR", server.address)
     assert len(load_mnist("mnist").train_labels) == 60_000
     assert server.requests == [f"/mnist/{name}.gz" for name in NAMES]
+
+
+RENAMINGS = {
+    "torchvision": lambda name: f"MNIST/raw/{name}",
+    "upper case": lambda name: name.upper(),
+    "emnist": lambda name: "emnist-letters-" + name.replace("t10k", "test"),
+    "underscores": lambda name: name.replace("-", "_"),
+    "each in a folder": lambda name: f"{name}/{name}",
+}
+
+
+@pytest.mark.parametrize("layout", RENAMINGS)
+def test_a_folder_as_other_tools_leave_it(tmp_path, layout):
+    for name, array in zip(NAMES, small_set()):
+        (path := tmp_path / RENAMINGS[layout](name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encode(array))
+        path.with_name(f"._{path.name}").write_bytes(b"notes")
+    assert_holds(load_mnist(tmp_path), small_set())
+
+
+def test_one_of_several_data_sets_is_named_by_its_prefix(tmp_path):
+    for prefix, count in (("emnist-digits", 30), ("emnist-letters", 40)):
+        for name, array in zip(NAMES, small_set(count)):
+            (tmp_path / f"{prefix}-{name}").write_bytes(encode(array))
+    with pytest.raises(ValueError, match=r"several data sets.*emnist-digits, .*emnist-letters"):
+        load_mnist(tmp_path)
+    assert_holds(load_mnist(tmp_path / "emnist-letters"), small_set(40))

@@ -1,5 +1,6 @@
 """The networks and optimizers that `pullback train` offers."""
 
+import math
 from enum import StrEnum
 
 from pullback import nn, optim
@@ -17,16 +18,21 @@ class OptimizerName(StrEnum):
     SGD = "sgd"
 
 
-def make_model(name: ModelName, height: int, width: int, classes: int) -> nn.Module:
-    """A classifier for images of shape (count, 1, height, width)."""
+def make_model(name: ModelName, shape: tuple[int, ...], classes: int) -> nn.Module:
+    """A classifier for inputs of shape (count, 1, *shape): images, or a table's rows."""
     if name == ModelName.MLP:
         return nn.Sequential(
             nn.Flatten(),
-            nn.Linear(height * width, 512), nn.ReLU(),
+            nn.Linear(math.prod(shape), 512), nn.ReLU(),
             nn.Linear(512, 256), nn.ReLU(),
             nn.Linear(256, 128), nn.ReLU(),
             nn.Linear(128, classes),
         )  # fmt: skip
+    if len(shape) != 2:
+        raise ValueError(
+            "--model cnn needs images of one channel. For these data, use --model mlp."
+        )
+    height, width = shape
     # Each convolution takes 4 off a side, and each pool halves it.
     rows, columns = (((side - 4) // 2 - 4) // 2 for side in (height, width))
     if min(rows, columns) < 1:

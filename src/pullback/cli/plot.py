@@ -25,16 +25,18 @@ def check_format(path: Path) -> None:
 def figure(
     history: list[dict[str, Any]], images: np.ndarray, labels: np.ndarray, logits: np.ndarray
 ) -> Figure:
-    """Draws the epochs so far, and how the model's logits do on the test images."""
-    page = Figure(figsize=(12, 6), dpi=110, layout="constrained")
-    top, bottom = page.subfigures(2, 1, squeeze=False, height_ratios=[5, 2]).flat
+    """Draws the epochs so far, and how the model's logits do on the test images or rows."""
+    heights = [5, 2] if images.ndim == 3 else [5]
+    page = Figure(figsize=(12, 6 * sum(heights) / 7), dpi=110, layout="constrained")
+    top, *below = page.subfigures(len(heights), 1, squeeze=False, height_ratios=heights).flat
     loss, accuracy, confusion = top.subplots(1, 3, width_ratios=[4, 4, 5])
     _curve(loss, history, "loss", "Training loss")
     loss.set_ylim(bottom=0)
     _curve(accuracy, history, "test_accuracy", f"Test accuracy: {history[-1]['test_accuracy']:.2%}")
     accuracy.yaxis.set_major_formatter(PercentFormatter(1))
     _confusion(confusion, labels, logits)
-    _mistakes(bottom, images, labels, logits)
+    for row in below:
+        _mistakes(row, images, labels, logits)
     return page
 
 
@@ -70,6 +72,6 @@ def _mistakes(row: SubFigure, images: np.ndarray, labels: np.ndarray, logits: np
     for axes in cells:
         axes.set_axis_off()
     for axes, i in zip(cells, worst):
-        axes.imshow(images[i], cmap="gray_r", vmin=0, vmax=255)
+        axes.imshow(images[i], cmap="gray_r", vmin=images.min(), vmax=images.max())
         sureness = np.exp(log_shares[i, predicted[i]])
         axes.set_title(f"true {labels[i]}\nsaid {predicted[i]} ({sureness:.0%})", size=8)

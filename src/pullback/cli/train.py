@@ -17,9 +17,9 @@ from rich.progress import Progress
 from typer import Option
 
 from pullback import distributed
+from pullback.cli.examples import load_examples
 from pullback.cli.models import ModelName, OptimizerName
 from pullback.cli.training import Run
-from pullback.data import load_mnist
 from pullback.tools.checkpoint import save
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -33,11 +33,15 @@ def _positive(value: float | None) -> float | None:
 
 def train(
     data: Annotated[
-        str, Option(help="sample, mnist, fashion-mnist, or a folder of IDX files.")
+        str, Option(help="sample, mnist, fashion-mnist, a folder of IDX files, a .csv or a .npz.")
     ] = "sample",
+    label: Annotated[str | None, Option(help="The table's column to predict.")] = None,
+    ignore: Annotated[
+        list[str] | None, Option(help="A column to leave out. It may be given again.")
+    ] = None,
     model: Annotated[ModelName, Option(help="The network.")] = ModelName.MLP,
     epochs: Annotated[int, Option(min=1, help="Epochs in all, with those resumed.")] = 10,
-    batch_size: Annotated[int, Option(min=1, help="Images in a step, over all ranks.")] = 128,
+    batch_size: Annotated[int, Option(min=1, help="Examples in a step, over all ranks.")] = 128,
     optimizer: Annotated[OptimizerName, Option(help="The update rule.")] = OptimizerName.ADAM,
     lr: Annotated[
         float | None,
@@ -55,7 +59,7 @@ def train(
         Option(dir_okay=False, help="Draw learning curves, confusions and the worst mistakes."),
     ] = None,
 ) -> None:
-    """Train an image classifier, by default on a packaged sample of MNIST."""
+    """Train a classifier of images or table rows, by default on a packaged sample of MNIST."""
     try:
         is_first = distributed.rank() == 0
     except RuntimeError as error:
@@ -64,7 +68,7 @@ def train(
         checkpoint = plot = None  # rank 0 alone touches these files
     try:
         _check_outputs(checkpoint, plot)
-        run = Run(load_mnist(data), model, optimizer, batch_size, seed)
+        run = Run(load_examples(data, label, ignore or ()), model, optimizer, batch_size, seed)
         if checkpoint and checkpoint.exists():
             run.resume(checkpoint)
             _note(f"Resuming from {checkpoint}, with {len(run.history)} of {epochs} epochs done.")

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from pullback import distributed, ops, random
+from pullback.cli.examples import Examples
 from pullback.cli.models import ModelName, OptimizerName, make_model, make_optimizer
 from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor
-from pullback.data import DataLoader, LabelledImages
+from pullback.data import DataLoader
 from pullback.nn import functional as F
 from pullback.random import manual_seed
 from pullback.staging.function import jit
@@ -32,7 +33,7 @@ class Run:
 
     def __init__(
         self,
-        data: LabelledImages,
+        data: Examples,
         model: ModelName,
         optimizer: OptimizerName,
         batch_size: int,
@@ -44,17 +45,17 @@ class Run:
                 f"A label is {classes - 1:,}, but the limit is {MAX_CLASSES:,} classes."
             )
         manual_seed(seed)
-        _, height, width = data.train_images.shape
         self.data = data
-        self.model = make_model(model, height, width, classes)
+        self.model = make_model(model, data.train_inputs.shape[1:], classes)
         self.optimizer = make_optimizer(optimizer, self.model)
         self.loader = DataLoader(data[:2], batch_size, shuffle=True)
         self.history: list[dict[str, Any]] = []
         self._epoch = _fresh_epoch()
         # What a checkpoint must share with this run for the one to continue the other.
-        checksum = zlib.crc32(data.train_labels.data, zlib.crc32(data.train_images.data))
+        checksum = zlib.crc32(data.train_labels.data, zlib.crc32(data.train_inputs.data))
+        kind = "images" if data.train_inputs.ndim == 3 else "rows"
         self._options = {
-            "--data": f"({len(data.train_images):,} images with CRC {checksum:08x})",
+            "--data": f"({len(data.train_inputs):,} {kind} with CRC {checksum:08x})",
             "--model": model.value,
             "--optimizer": optimizer.value,
             "--batch-size": batch_size,
@@ -71,19 +72,20 @@ class Run:
             self._step, self._logits = jit(self._step), jit(self._logits)
         self._step = distributed.data_parallel(self._step, self.model, self.optimizer)
 
-    def _eager_logits(self, images: Any) -> Tensor:
-        return self.model(ops.astype(images, np.float32)[:, None] / 255)
+    def _eager_logits(self, inputs: Any) -> Tensor:
+        x = ops.astype(inputs, np.float32)[:, None]
+        return self.model(x / 255 if inputs.dtype == np.uint8 else x)
 
-    def _eager_step(self, images: Tensor, labels: Tensor) -> Tensor:
+    def _eager_step(self, inputs: Tensor, labels: Tensor) -> Tensor:
         self.optimizer.zero_grad()
-        loss = F.cross_entropy(self._eager_logits(images), labels)
+        loss = F.cross_entropy(self._eager_logits(inputs), labels)
         loss.backward()
         self.optimizer.step()
         return loss
 
-    def logits(self, images: np.ndarray) -> np.ndarray:
-        """The model's scores for each image and class."""
-        parts = [images[i : i + _TEST_BATCH] for i in range(0, len(images), _TEST_BATCH)]
+    def logits(self, inputs: np.ndarray) -> np.ndarray:
+        """The model's scores for each example and class."""
+        parts = [inputs[i : i + _TEST_BATCH] for i in range(0, len(inputs), _TEST_BATCH)]
         with no_grad():
             return np.concatenate([self._logits(part).numpy() for part in parts])
 
@@ -94,9 +96,9 @@ class Run:
         """
         epoch, size = self._epoch, len(self.data.train_labels)
         began = time.perf_counter() - epoch["seconds"]
-        for images, labels in self.loader:
+        for inputs, labels in self.loader:
             with np.errstate(all="ignore"):  # the check below says more than NumPy's warnings
-                loss = self._step(images, labels).item()
+                loss = self._step(inputs, labels).item()
             if not math.isfinite(loss):
                 raise FloatingPointError(
                     f"The loss became {loss} in epoch {len(self.history) + 1}. Try a lower --lr."
@@ -116,8 +118,8 @@ class Run:
         self._epoch = _fresh_epoch()
 
     def _test_accuracy(self) -> float:
-        images, labels = map(distributed.shard, self.data[2:])
-        right = np.sum(self.logits(images).argmax(axis=1) == labels) if len(labels) else 0
+        inputs, labels = map(distributed.shard, self.data[2:])
+        right = np.sum(self.logits(inputs).argmax(axis=1) == labels) if len(labels) else 0
         return distributed.all_reduce(np.int64(right)).item() / len(self.data.test_labels)
 
     def _parts(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """MNIST and data sets like it: from the package, from a download, or from a folder."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,12 @@ _NAMES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
+
+# The data set's own prefix, as in EMNIST and QMNIST, then the split and the content.
+_FILE_NAME = re.compile(
+    r"(.*?)[-_.]?(train|t10k|test)[-_.](images|labels)(?:[-_.]idx\d)?(?:[-_.]ubyte)?(?:\.gz)?", re.I
+)
+_DEPTH = 3  # from torchvision's root, a file is at MNIST/raw/name
 
 
 class _Download(NamedTuple):
@@ -61,7 +68,9 @@ def load_mnist(source: str | os.PathLike[str] = "sample") -> LabelledImages:
     Args:
         source: "sample" is 5,000 training and 1,000 test digits inside the package. "mnist" and
             "fashion-mnist" are downloaded once and checked against their published checksums.
-            Anything else, and any `Path`, is a folder of four IDX files, gzipped or not.
+            Anything else, and any `Path`, is a folder with four IDX files, gzipped or not, in it
+            or below it. For one of several data sets there, add how its names start, as in
+            "EMNIST/raw/emnist-digits".
 
     Downloads go to `$PULLBACK_CACHE`, or else the user's cache folder. If `$PULLBACK_MIRROR` is
     set, they come from its `mnist/` or `fashion-mnist/` instead of the usual addresses.
@@ -78,7 +87,7 @@ def load_mnist(source: str | os.PathLike[str] = "sample") -> LabelledImages:
         paths = _download(source)
     else:
         folder = Path(__file__).with_name("sample") if source == "sample" else Path(source)
-        paths = [_find(folder.expanduser(), name) for name in _NAMES]
+        paths = _find(folder.expanduser())
     data = LabelledImages(*_read_pair(*paths[:2]), *_read_pair(*paths[2:]))
     train_size, test_size = data.train_images.shape[1:], data.test_images.shape[1:]
     if train_size != test_size:
@@ -86,17 +95,35 @@ def load_mnist(source: str | os.PathLike[str] = "sample") -> LabelledImages:
     return data
 
 
-def _find(folder: Path, name: str) -> Path:
-    if not folder.is_dir():
+def _find(source: Path) -> list[Path]:
+    """The files for `_NAMES` of the one data set that lies nearest to the top of a folder."""
+    folder, wanted = (source, None) if source.is_dir() else (source.parent, source.name.lower())
+    sets: dict[Path, dict[str, Path]] = {}
+    for depth in range(1, _DEPTH + 1 if wanted is None else 2):
+        for path in sorted(folder.glob("/".join("*" * depth))):
+            match = _FILE_NAME.fullmatch(path.name)
+            if match and wanted in (None, match[1].lower()) and _is_data(path):
+                home = path.parent.parent if _FILE_NAME.fullmatch(path.parent.name) else path.parent
+                role = f"{match[2]}-{match[3]}".lower().replace("test", "t10k")
+                sets.setdefault(home / match[1].lower(), {}).setdefault(role, path)
+        if whole := [home for home, files in sets.items() if len(files) == len(_NAMES)]:
+            chosen = [folder] if folder in whole else whole
+            if len(chosen) > 1:
+                names = ", ".join(map(str, chosen))
+                raise ValueError(f"{folder} holds several data sets. Give one of: {names}.")
+            return [sets[chosen[0]][name.partition("-idx")[0]] for name in _NAMES]
+    if wanted is not None and not sets:
         raise FileNotFoundError(
-            f"{folder} is not a folder. Give a folder of IDX files, or one of: sample, "
+            f"{source} is not a folder. Give a folder of IDX files, or one of: sample, "
             f"{', '.join(_DOWNLOADS)}."
         )
-    for spelling in (name, name.replace("-idx", ".idx")):
-        for path in (folder / spelling, folder / f"{spelling}.gz"):
-            if path.is_file():
-                return path
-    raise FileNotFoundError(f"{folder} has no file {name} (or {spelling}), with or without .gz.")
+    home, files = max(sets.items(), key=lambda item: len(item[1]), default=(folder, {}))
+    absent = next(name for name in _NAMES if name.partition("-idx")[0] not in files)
+    raise FileNotFoundError(f"{home} has no file {absent}, with or without .gz.")
+
+
+def _is_data(path: Path) -> bool:
+    return path.is_file() and not path.name.startswith("._")  # macOS's notes on the real file
 
 
 def _read_pair(images_path: Path, labels_path: Path) -> tuple[np.ndarray, np.ndarray]:
