@@ -13,10 +13,11 @@ from numpy.typing import DTypeLike
 from pullback.core import seam, tape, writers
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line, warn_user
-from pullback.core.foreign import bare
+from pullback.core.foreign import answer_to_sparse, bare
 from pullback.core.halves import kind_of
 from pullback.core.interpreter.callers import is_fetched_as_method
 from pullback.core.ir import Shape, Var
+from pullback.core.known import known_numbers
 from pullback.core.live import LiveFloat
 from pullback.core.methods.numpy_methods import TensorMethods
 from pullback.core.methods.torch_methods import InPlaceSpellings
@@ -44,7 +45,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     """
 
     __slots__ = (
-        "__weakref__", "_grad", "_is_array", "_labels", "_node", "_scope", "_value", "_view",
+        "__weakref__", "_detached", "_grad", "_is_array", "_labels", "_node", "_scope", "_value",
+        "_view",
     )  # fmt: skip
 
     _value: Any  # an ndarray that nobody writes to, or a Var during a capture
@@ -53,7 +55,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     _scope: Scope | None
     _view: Any  # set on views only
     _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
-    _labels: Any  # set on the tensors of `core.labelled` only
+    _labels: Any  # set on the tensors of `core.labelled` only, and by a dialect for its own use
+    _detached: list[weakref.ref[Tensor]]  # set by a dialect: the views that `detach` gave
 
     # A dialect, such as `pullback.torch`, has classes of its own for results and for views.
     _ordinary: ClassVar[type[Tensor]]
@@ -229,6 +232,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     def _numbers(self, need: str, advice: str = "Return it and do that outside.") -> np.ndarray:
         value = self._value
         if mode.capture is not None:
+            if (known := known_numbers(self)) is not None:
+                return known
             mode.capture.read(self)
             raise CaptureError(
                 f"{need} needs a tensor's numbers at {user_line()}, but inside jit, vmap, scan, "
@@ -272,7 +277,11 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return _ABOVE_DATAFRAME if is_watched else None
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        if mode.capture is not None or (self._node is not None and mode.grad):
+        is_captured = mode.capture is not None
+        has_history = self._node is not None and mode.grad
+        if (answer := answer_to_sparse(is_captured or has_history)) is not None:
+            return answer
+        if has_history or (is_captured and known_numbers(self) is None):
             raise ops.conversion_error(self)
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 

@@ -10,7 +10,7 @@ from pullback.core.errors import CaptureError, GradientError
 from pullback.core.halves import is_bfloat16_number
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import Scope, mode, setting
-from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, value_of, wrap
 
 
 class Boundary:
@@ -41,7 +41,7 @@ class Boundary:
         """The result with a fresh ndarray for each tensor, unless the caller works in tensors."""
         if self.returns_tensors:
             return result
-        return map_tensors(lambda x: np.array(x.numpy()), result)
+        return map_tensors(lambda x: x if type(x) in DIALECTS else np.array(x.numpy()), result)
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:

@@ -38,7 +38,7 @@ def _min(x: Any, dim: int, keepdim: bool = False) -> Selected:
     return select(x, argmin(x, dim, keepdims=True), dim, keepdim)
 
 
-def _median(x: Any, dim: int, keepdim: bool = False) -> Selected:
+def median(x: Any, dim: int, keepdim: bool = False) -> Selected:
     """The lower of two middle elements, or the first NaN."""
     order = argsort(x, axis=dim, stable=True)
     middle = take(order, [(order.shape[dim] - 1) // 2], axis=dim)
@@ -89,7 +89,7 @@ TORCH_MEANINGS.update(
     {
         "max": _max,
         "min": _min,
-        "median": _median,
+        "median": median,
         "sort": sort,
         "split": split_by_size,
         "squeeze": _squeeze,

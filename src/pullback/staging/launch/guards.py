@@ -307,6 +307,8 @@ class Guards:
                 f"if {value} is not {checked}() or getrefcount({name}._value) != {UNSHARED}"
             ):
                 self._has_layout(value, tensor, label, captured)
+                if type(tensor) in DIALECTS:  # it may have begun to share a NumPy array
+                    self._has_type(name, tensor, label)
                 with source.block(
                     f"if getrefcount({name}._value) != {UNSHARED} or not is_writable({value})"
                 ):

@@ -27,7 +27,7 @@ from pullback.core.interpreter.references import UNSHARED
 from pullback.core.ir import Graph, Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import DIALECTS, Tensor
 from pullback.core.views import View
 from pullback.staging.audit import Audit
 from pullback.staging.discovery.places import MISSING
@@ -85,6 +85,7 @@ class _Builder:
             call.used_outside_tensor
             or mode.scope is not None
             or any(isinstance(x, Tensor) for x in call.leaves)
+            or any(output.kind in DIALECTS for output in _outputs(call.result))
         )
         stored = _outputs([call.result, call.rebound, call.entries])
         self.grads: list[tuple[Any, Any]] = [
@@ -133,7 +134,7 @@ class _Builder:
     def _choose_in_place(self, stored: set[Output]) -> None:
         for tensor, output in self.changes.items():
             fits = (tensor.shape, tensor.dtype) == (output.var.shape, output.var.dtype)
-            if fits and not isinstance(tensor, View):
+            if fits and not isinstance(type(tensor)._value, property):  # as a view's is
                 self.overwritten[output] = tensor
         for owner, grad in self.grads:
             if _is_plain(owner, grad) and grad not in stored:
