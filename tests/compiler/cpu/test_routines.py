@@ -70,7 +70,7 @@ def seeds(quick, total):
 
 
 def test_every_routine_has_a_primitive():
-    assert pb.linalg and pb.fft
+    assert pb.linalg and pb.fft and pb.sparse
     assert {p.routine for p in PRIMITIVES.values()} - {None} == set(ROUTINES)
 
 

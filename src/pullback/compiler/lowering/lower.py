@@ -33,6 +33,7 @@ from pullback.transforms.control.sparse_writes import LONG
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
 _MAX_PIECES = 32
+_NEVER_GIVE_UP = ("sparse_block",)  # routines that do not hand a step back to NumPy
 
 
 def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
@@ -241,10 +242,16 @@ def _scan(
             access.buffer.depth = depth
             _commit(storage, lazy.transpose(y, order), window(access))
             stacks.append(lazy.stored((length, *y.shape), access))
-    needs_python = not all(isinstance(step, Kernel) for step in leaf_steps(block))
+    needs_python = not all(map(_runs_on_any_thread, leaf_steps(block)))
     kind = "parallel" if parallel and not needs_python else "repeat"
     storage.emit(Control(kind, [block], equation, depth, length, windows + homes))
     return [*_finished(homes, initial), *stacks]
+
+
+def _runs_on_any_thread(step: Kernel | HostCall | Effect) -> bool:
+    if isinstance(step, HostCall):
+        return step.equation.primitive.routine in _NEVER_GIVE_UP
+    return isinstance(step, Kernel)
 
 
 def _finished(homes: Sequence[Buffer], likes: Sequence[Any]) -> list[Lazy]:

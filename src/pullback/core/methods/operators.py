@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pullback.core.errors import user_line
-from pullback.core.seam import ops
+from pullback.core.foreign import is_sparse
+from pullback.core.seam import namespace, ops
 
 if TYPE_CHECKING:
     from pullback.core.tensor import Tensor
@@ -20,6 +22,10 @@ def _matrix_product() -> TypeError:
         f"With an np.matrix, * is the matrix product, but with a tensor, as at {user_line()}, it "
         "multiplies elements. Convert it with np.asarray(matrix), and write @ or *."
     )
+
+
+def _with_sparse(operation: Any, left: Any, right: Any) -> Any:
+    return namespace().sparse.operands.operate(operation, left, right)
 
 
 class Operators:
@@ -42,29 +48,41 @@ class Operators:
         return ops.getitem(self, index)
 
     def __add__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.add, self, other)
         return ops.add(self, other)
 
     def __radd__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.add, other, self)
         return ops.add(other, self)
 
     def __iadd__(self, other: Any) -> Tensor:
         return self._update(ops.add, other)
 
     def __sub__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.sub, self, other)
         return ops.subtract(self, other)
 
     def __rsub__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.sub, other, self)
         return ops.subtract(other, self)
 
     def __isub__(self, other: Any) -> Tensor:
         return self._update(ops.subtract, other)
 
     def __mul__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.mul, self, other)
         if type(other) is _MATRIX:
             raise _matrix_product()
         return ops.multiply(self, other)
 
     def __rmul__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.mul, other, self)
         if type(other) is _MATRIX:
             raise _matrix_product()
         return ops.multiply(other, self)
@@ -73,9 +91,13 @@ class Operators:
         return self._update(ops.multiply, other)
 
     def __truediv__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.truediv, self, other)
         return ops.divide(self, other)
 
     def __rtruediv__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.truediv, other, self)
         return ops.divide(other, self)
 
     def __itruediv__(self, other: Any) -> Tensor:
@@ -109,9 +131,13 @@ class Operators:
         return self._update(ops.power, other)
 
     def __matmul__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.matmul, self, other)
         return ops.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Tensor:
+        if is_sparse(type(other)):
+            return _with_sparse(operator.matmul, other, self)
         return ops.matmul(other, self)
 
     def __imatmul__(self, other: Any) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
+from pullback.core.foreign import is_sparse
 from pullback.core.halves import SINGLE, converted, is_half, widened
 from pullback.core.ir import Shape, Spec
 from pullback.core.labelled.tensors import UNLABELLED, product_by_labels
@@ -125,6 +126,9 @@ def matmul(x1: Any, x2: Any, /) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for broadcasting batches."""
     if type(x1) is type(x2) is Tensor and x1.dtype == x2.dtype:
         a, b = x1, x2
+    elif is_sparse(type(x1)) or is_sparse(type(x2)):  # a tensor's operator knows what to do
+        left, right = (x if is_sparse(type(x)) else as_tensor(x) for x in (x1, x2))
+        return left @ right
     elif not {type(x1), type(x2)} <= UNLABELLED and (out := product_by_labels(x1, x2)) is not None:
         return out
     else:

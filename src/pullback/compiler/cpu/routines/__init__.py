@@ -8,5 +8,5 @@ are exactly those of eager code.
 `table` lists the routines and compiles them. They are written with `code`, `values` and `arrays`.
 `solving`, `determinants` and `exponential` share `elimination`, which takes small matrices several
 at a time and leaves large ones to `lapack`, as `factorizations` does with all. The rest are
-`jacobi`, `fourier`, `sorting` and `running`.
+`jacobi`, `fourier`, `sorting`, `running` and `compressed`.
 """

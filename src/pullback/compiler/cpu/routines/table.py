@@ -11,6 +11,7 @@ import numpy as np
 from pullback.compiler.cpu import runtime
 from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.routines import (
+    compressed,
     determinants,
     exponential,
     factorizations,
@@ -38,6 +39,7 @@ ROUTINES: dict[str, Callable[..., None]] = {
         fourier.fft, fourier.rfft, fourier.irfft,
         sorting.argsort, sorting.leading, sorting.searchsorted,
         running.cumprod, running.recurrence, running.scatter_extreme,
+        compressed.sparse_block,
     )
 }  # fmt: skip
 
