@@ -27,6 +27,11 @@ def speak_torch(module: str) -> None:
     MEANS_TORCH[module] = True
 
 
+def asker() -> Any:
+    """The module of the code that called the function that calls this."""
+    return _frame(2).f_globals.get("__name__")
+
+
 class Either:
     """A method or a property with two meanings. The code that fetches it decides."""
 

@@ -14,6 +14,9 @@ class Parameter(parameter.Parameter, Tensor):
     def __init__(self, data: Any = None, requires_grad: bool = True) -> None:
         super().__init__(ops.zeros(0, default_float()) if data is None else data, requires_grad)
 
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
 
 def adopt(new: parameter.Parameter) -> Any:
     """Changes a plain parameter that a layer has just made into one of the dialect."""

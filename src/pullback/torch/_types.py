@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import math
 import operator
 from typing import Any, SupportsIndex
@@ -11,6 +10,12 @@ import numpy as np
 
 from pullback.core import halves
 from pullback.core.mode import mode
+
+__all__ = [
+    "Size", "channels_last", "channels_last_3d", "contiguous_format", "device", "dtype", "finfo",
+    "get_default_dtype", "iinfo", "layout", "memory_format", "preserve_format", "set_default_dtype",
+    "strided",
+]  # fmt: skip
 
 
 class NotSupported(NotImplementedError):
@@ -205,13 +210,13 @@ def check_device(given: Any) -> None:
 class _Named:
     """A constant that stands for itself."""
 
-    def __init__(self, name: builtins.str) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
 
-    def __repr__(self) -> builtins.str:
+    def __repr__(self) -> str:
         return f"torch.{self._name}"
 
-    def __reduce__(self) -> builtins.str:
+    def __reduce__(self) -> str:
         return self._name
 
 

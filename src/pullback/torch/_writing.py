@@ -17,7 +17,7 @@ def store(target: Tensor, new: Tensor) -> Any:
     """Writes the result of an op into `target`, and returns that."""
     if new.shape != target.shape:
         raise ShapeError(
-            f"A result of shape {new.shape} cannot be written into a tensor of shape {target.shape}."
+            f"A result of shape {new.shape} cannot be written into shape {target.shape}."
         )
     if new.dtype != target.dtype and not can_cast(new.dtype, target.dtype):
         raise RuntimeError(
@@ -34,9 +34,8 @@ def changing(target: Tensor, source: Any, change: Callable[[Tensor], None]) -> N
 
     A write through `x.detach()` gives `x` only the numbers. The history stays with the view.
     """
-    if isinstance(target, View) and mode.grad:
-        if target._node is not None or getattr(source, "_node", None) is not None:
-            _keep_history(target, change)
+    if isinstance(target, View) and mode.grad and (target._node or getattr(source, "_node", None)):
+        _keep_history(target, change)
     change(target)
 
 

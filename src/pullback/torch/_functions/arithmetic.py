@@ -1,0 +1,234 @@
+"""Functions of several tensors, element by element, with PyTorch's promotion."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pullback import ops, special
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.torch._functions.arguments import is_exact, named, scaled
+from pullback.torch._promotion import cast, floating, is_number, operand, promoted, result_type
+from pullback.torch._spelling import spelling
+
+__all__ = [
+    "add", "addcdiv", "addcmul", "allclose", "arctan2", "atan2", "bitwise_and",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "clamp", "clamp_max",
+    "clamp_min", "clip", "copysign", "div", "divide", "eq", "equal", "float_power", "floor_divide",
+    "fmax", "fmin", "fmod", "gcd", "ge", "greater", "greater_equal", "gt", "heaviside", "hypot",
+    "igamma", "igammac", "isclose", "lcm", "ldexp", "le", "lerp", "less", "less_equal", "logaddexp",
+    "logaddexp2", "logical_and", "logical_or", "logical_xor", "lt", "maximum", "minimum", "mul",
+    "multiply", "ne", "nextafter", "not_equal", "pow", "remainder", "rsub", "sub", "subtract",
+    "true_divide", "where", "xlogy",
+]  # fmt: skip
+
+
+def _binary(name: str, op: Callable[[Any, Any], Any], **promotion: bool) -> Callable[..., Any]:
+    return named(name, lambda input, other: op(*promoted(input, other, **promotion)))
+
+
+def _of_floats(name: str, op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    def in_own_dtype(x: Tensor, y: Tensor) -> Tensor:
+        return cast(op(x, y), x.dtype)
+
+    return _binary(name, in_own_dtype, floating=True, numbers=False)
+
+
+def _logical(name: str, op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return named(name, lambda input, other: op(input, other))
+
+
+mul = multiply = _binary("mul", ops.multiply)
+true_divide = _binary("true_divide", ops.divide, floating=True)
+floor_divide = _binary("floor_divide", ops.floor_divide)
+remainder = _binary("remainder", ops.remainder)
+fmod = _binary("fmod", ops.fmod)
+maximum = _binary("maximum", ops.maximum)
+minimum = _binary("minimum", ops.minimum)
+fmax = _binary("fmax", lambda x, y: ops.where((x >= y) | ops.isnan(y), x, y), numbers=False)
+fmin = _binary("fmin", lambda x, y: ops.where((x <= y) | ops.isnan(y), x, y), numbers=False)
+gcd = _binary("gcd", ops.gcd)
+lcm = _binary("lcm", ops.lcm)
+eq = _binary("eq", ops.equal)
+ne = not_equal = _binary("ne", ops.not_equal)
+lt = less = _binary("lt", ops.less)
+le = less_equal = _binary("le", ops.less_equal)
+gt = greater = _binary("gt", ops.greater)
+ge = greater_equal = _binary("ge", ops.greater_equal)
+bitwise_and = _binary("bitwise_and", ops.bitwise_and)
+bitwise_or = _binary("bitwise_or", ops.bitwise_or)
+bitwise_xor = _binary("bitwise_xor", ops.bitwise_xor)
+bitwise_left_shift = _binary("bitwise_left_shift", ops.left_shift)
+bitwise_right_shift = _binary("bitwise_right_shift", ops.right_shift)
+logical_and = _logical("logical_and", ops.logical_and)
+logical_or = _logical("logical_or", ops.logical_or)
+logical_xor = _logical("logical_xor", ops.logical_xor)
+atan2 = arctan2 = _of_floats("atan2", ops.arctan2)
+hypot = _of_floats("hypot", ops.hypot)
+copysign = _of_floats("copysign", ops.copysign)
+nextafter = _of_floats("nextafter", ops.nextafter)
+logaddexp = _of_floats("logaddexp", ops.logaddexp)
+logaddexp2 = _of_floats("logaddexp2", ops.logaddexp2)
+xlogy = _of_floats("xlogy", special.xlogy)
+igamma = _of_floats("igamma", special.gammainc)
+igammac = _of_floats("igammac", special.gammaincc)
+
+
+def _times(other: Any, alpha: Any, x: Any) -> Any:
+    """`alpha * other`, which stays boolean for booleans."""
+    if type(alpha) is int and alpha == 1:
+        return other
+    is_boolean = result_type(x, other) == np.bool_
+    return other & bool(alpha) if is_boolean else other * operand(alpha)
+
+
+@spelling
+def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
+    """`input + alpha * other`."""
+    x, y = promoted(input, other)
+    return ops.add(x, _times(y, alpha, x))
+
+
+@spelling
+def sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
+    """`input - alpha * other`."""
+    x, y = promoted(input, other)
+    return ops.subtract(x, _times(y, alpha, x))
+
+
+subtract = sub
+
+
+@spelling
+def rsub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
+    """`other - alpha * input`."""
+    return sub(other, input, alpha=alpha)
+
+
+@spelling
+def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    """The quotient: as it is, or rounded by "trunc" or "floor"."""
+    if rounding_mode not in (None, "trunc", "floor"):
+        raise ValueError(f"rounding_mode is None, 'trunc' or 'floor', not {rounding_mode!r}.")
+    x, y = promoted(input, other, floating=rounding_mode is None)
+    if rounding_mode != "trunc":
+        return ops.floor_divide(x, y) if rounding_mode else ops.divide(x, y)
+    if result_type(x, y).kind in "iu":
+        return ops.floor_divide(x - ops.fmod(x, y), y)
+    return ops.trunc(ops.divide(x, y))
+
+
+divide = div
+
+
+@spelling
+def pow(input: Any, exponent: Any) -> Tensor:
+    """The power. That of an integer to a negative tensor is rounded toward zero."""
+    x, y = promoted(input, exponent)
+    if is_number(y) or not is_exact(y):
+        return ops.power(x, y)
+    if y.dtype == np.bool_:
+        return x | ~y
+    whole = ops.power(x, ops.where(y < 0, y % 2, y))
+    return ops.where((y < 0) & (abs(x) != 1), 0, whole)
+
+
+@spelling
+def float_power(input: Any, exponent: Any) -> Tensor:
+    """The power, in double precision."""
+    dtype = np.dtype(np.complex128 if result_type(input, exponent).kind == "c" else np.float64)
+    return ops.power(cast(input, dtype), cast(exponent, dtype))
+
+
+@spelling
+def ldexp(input: Any, other: Any) -> Tensor:
+    """`input * 2 ** other`."""
+    x, y = promoted(input, other, floating=True, numbers=False)
+    return x * ops.exp2(y)
+
+
+@spelling
+def heaviside(input: Any, values: Any) -> Tensor:
+    """0 below zero, 1 above it, and `values` at it."""
+    x, y = promoted(input, values, numbers=False)
+    return ops.where(x == 0, y, cast(x > 0, x.dtype))
+
+
+@spelling
+def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    x, a, b = promoted(input, tensor1, tensor2)
+    return x + scaled(a, cast(value, x.dtype) if is_exact(x) else operand(value)) * b
+
+
+@spelling
+def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    x, a, b = promoted(input, tensor1, tensor2, floating=True)
+    return x + scaled(a, operand(value)) / b
+
+
+@spelling
+def lerp(input: Any, end: Any, weight: Any) -> Tensor:
+    """`input + weight * (end - input)`, which is exact at both ends."""
+    x, end, weight = promoted(input, end, weight)
+    is_near = abs(weight) < 0.5
+    if type(weight) is float:
+        return ops.lerp(x, end, weight) if is_near else ops.lerp(end, x, 1 - weight)
+    weight = cast(weight, result_type(x, end))
+    is_near = abs(weight) < 0.5
+    return ops.where(is_near, x, end) + ops.where(is_near, weight, weight - 1) * (end - x)
+
+
+@spelling
+def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
+    """`input` held within the bounds. Where they cross, it is `max`."""
+    bounds = [x for x in (min, max) if x is not None]
+    x, *bounds = promoted(as_tensor(input), *bounds)
+    result = ops.clamp(x, None if min is None else bounds[0], None if max is None else bounds[-1])
+    if min is not None and max is not None and isinstance(bounds[0], Tensor):
+        return ops.where(ops.isnan(bounds[0]), bounds[0], result)
+    return result
+
+
+clip = clamp
+
+
+@spelling
+def clamp_min(input: Any, min: Any) -> Tensor:
+    """`clamp` from below."""
+    return clamp(input, min)
+
+
+@spelling
+def clamp_max(input: Any, max: Any) -> Tensor:
+    """`clamp` from above."""
+    return clamp(input, None, max)
+
+
+@spelling
+def where(condition: Any, input: Any = None, other: Any = None) -> Any:
+    """`input` where the condition holds and `other` elsewhere; alone, where it holds."""
+    if input is None and other is None:
+        return ops.nonzero(ops.atleast_1d(condition))
+    return ops.where(condition, *promoted(input, other))
+
+
+@spelling
+def isclose(
+    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """Whether each element is within `atol + rtol * abs(other)` of the other's."""
+    return ops.isclose(*promoted(floating(input), floating(other)), rtol, atol, equal_nan)
+
+
+@spelling
+def allclose(input: Any, other: Any, *args: Any, **tolerances: Any) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(ops.all(isclose(input, other, *args, **tolerances)))
+
+
+@spelling
+def equal(input: Any, other: Any) -> bool:
+    """Whether the shapes and all the elements are the same."""
+    return input.shape == other.shape and bool(ops.all(eq(input, other)))

@@ -1,0 +1,248 @@
+"""Tensors that share their numbers without being views: by `detach`, `from_numpy` and `numpy`.
+
+Values never change, so memory cannot really be shared. Instead such tensors keep their value in
+one cell. A cell that is tied to a NumPy array compares the two at each read, and copies each write.
+"""
+
+import functools
+import weakref
+from typing import Any
+
+import numpy as np
+
+from pullback import ops
+from pullback.core import views
+from pullback.core.errors import GradientError
+from pullback.core.interpreter.references import is_sole_holder
+from pullback.core.mode import mode
+from pullback.core.tape import Node
+from pullback.core.tensor import DIALECTS, as_tensor, value_of, wrap
+from pullback.core.tensor import Tensor as Plain
+from pullback.ops.index.writing import DETACHED
+from pullback.torch._askers import MEANS_TORCH, asker
+from pullback.torch._indexing import located
+from pullback.torch._tensor import Tensor, View, fresh
+from pullback.torch._types import Size, torch_dtype
+
+_VALUE = vars(Plain)["_value"]
+_LARGE = 1 << 16  # bytes; a part of a larger array is read without comparing the whole
+
+
+class _Cell:
+    """A value, and perhaps the array that it follows."""
+
+    __slots__ = ("array", "is_part", "seen", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.array, self.seen, self.is_part = value, None, b"", False
+
+    def follow(self, array: np.ndarray) -> None:
+        self.array, self.seen = array, array.tobytes()
+        self.value = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
+
+    def read(self) -> Any:
+        if self.array is not None and type(self.value) is np.ndarray:
+            if not _holds(self.array, self.seen):
+                self.follow(self.array)
+            if self.array.flags.owndata and is_sole_holder(self, "array"):
+                self.array, self.seen = None, b""  # nobody is left to change it or to look at it
+        return self.value
+
+    def write(self, value: Any) -> None:
+        self.value, array = value, self.array
+        if array is None or type(value) is not np.ndarray:
+            return
+        if (value.shape, value.dtype) != (array.shape, array.dtype):
+            self.array = None
+            return
+        if not _holds(value, self.seen):
+            self.value = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
+            array[...] = value  # if it is read-only this raises, and the old value stays
+        self.follow(array)
+
+
+def _holds(array: np.ndarray, contents: bytes) -> bool:
+    if array.flags.c_contiguous and array.dtype.kind != "V":
+        return contents.startswith(array.data)  # copies nothing
+    return array.tobytes() == contents
+
+
+def _array_behind(x: Plain) -> np.ndarray | None:
+    """The part of a cell's array that `x` shows, if there is one."""
+    base, steps = (x._view.base, x._view.steps()) if isinstance(x, views.View) else (x, [])
+    cell = getattr(base, "_labels", None) if isinstance(base, _Sharing) else None
+    if cell is None or cell.array is None or not all(step.lens.is_exact for step in steps):
+        return None
+    array = cell.array
+    for step in steps:
+        array = step.lens.numpy(array, step.argument)
+    return np.asarray(array)
+
+
+class _ReadsParts:
+    """What a tensor on a large array can tell without comparing all of it."""
+
+    __slots__ = ()
+
+    def _like(self: Any) -> Any:
+        return self._value if (array := _array_behind(self)) is None else array
+
+    @property
+    def shape(self) -> Any:
+        return Size(self._like().shape) if MEANS_TORCH[asker()] else self._like().shape
+
+    @property
+    def dtype(self) -> Any:
+        return torch_dtype(self._like().dtype) if MEANS_TORCH[asker()] else self._like().dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._like().ndim
+
+    def __getitem__(self: Any, index: Any) -> Any:
+        x, index = located(self, index) if MEANS_TORCH[asker()] else (self, index)
+        base, array = x._view.base if isinstance(x, views.View) else x, _array_behind(x)
+        if array is None or array.nbytes < _LARGE or base._node or mode.capture is not None:
+            return ops.getitem(x, index)
+        parts = index if isinstance(index, tuple) else (index,)
+        part = np.asarray(array[tuple(p.numpy() if isinstance(p, Plain) else p for p in parts)])
+        if not np.may_share_memory(part, array):
+            return fresh(wrap(part))
+        result = shared(part)
+        result._labels.is_part = True
+        return result
+
+
+class _SharedView(_ReadsParts, View):  # pyright: ignore[reportIncompatibleMethodOverride]
+    __slots__ = ()
+
+
+class _Sharing(_ReadsParts):
+    """A tensor whose value is in the cell `_labels`. The handles that `jit` makes have none."""
+
+    __slots__ = ()
+
+    _alone: type[Tensor]  # its class before it shared anything
+    _viewing = _SharedView
+
+    @property
+    def _value(self: Any) -> Any:
+        if (cell := getattr(self, "_labels", None)) is None:
+            return _VALUE.__get__(self)
+        value, is_tied = cell.read(), cell.array is not None
+        del cell
+        if not is_tied and is_sole_holder(self, "_labels"):
+            _unshare(self)
+        return value
+
+    @_value.setter
+    def _value(self: Any, value: Any) -> None:
+        if (cell := getattr(self, "_labels", None)) is None:
+            _VALUE.__set__(self, value)
+        else:
+            cell.write(value)
+
+    def _rebind(self: Any, value: Any, node: Node | None) -> None:
+        if node and not node.is_leaf and getattr(getattr(self, "_labels", None), "is_part", False):
+            raise GradientError(
+                "This is a part of a large tensor that shares a NumPy array, so it cannot take a "
+                "value with a gradient. Write to a .clone()."
+            )
+        self._alone._rebind(self, value, node)
+
+    def __reduce__(self: Any) -> Any:
+        restore, (_, *fields), state = self._alone.__reduce__(self)
+        return restore, (self._alone, *fields), state
+
+
+_SharedView.__name__ = "Tensor"
+
+
+@functools.cache
+def _sharing(kind: type[Tensor]) -> type[Tensor]:
+    return type(kind.__name__, (_Sharing, kind), {"__slots__": (), "_alone": kind})
+
+
+def _cell_of(x: Any) -> _Cell:
+    """The cell of a tensor that is no view. It gets one if it has none."""
+    value = x._value
+    if not hasattr(x, "_labels"):
+        _join(x, _Cell(value))
+    return x._labels
+
+
+def _join(x: Any, cell: _Cell) -> Any:
+    _VALUE.__set__(x, None)
+    x.__class__, x._labels = type(x) if isinstance(x, _Sharing) else _sharing(type(x)), cell
+    return x
+
+
+def _unshare(x: Any) -> None:
+    """Gives the tensor its value to itself."""
+    _VALUE.__set__(x, x._labels.value)
+    del x._labels
+    x.__class__ = x._alone
+
+
+def shared(array: np.ndarray) -> Any:
+    """A new tensor that follows the array. A capture reads the array on each call by itself."""
+    is_plain = type(array) is np.ndarray and array.dtype.isnative and array.dtype.kind in "biufc"
+    if mode.capture is not None or not is_plain:
+        return fresh(as_tensor(array))
+    cell = _Cell(None)
+    cell.follow(array)
+    return _join(fresh(wrap(None)), cell)
+
+
+def numpy(x: Plain, *, force: bool = False) -> np.ndarray:
+    """The numbers as an array: a write to either shows in the other."""
+    numbers = x.numpy()
+    if x._node is not None and mode.grad and not force:
+        raise GradientError("This tensor requires a gradient. Write .detach().numpy().")
+    base = x._view.base if isinstance(x, views.View) else x
+    if type(base) not in DIALECTS or type(base._value) is not np.ndarray:
+        return numbers
+    if (cell := _cell_of(base)).array is None:
+        cell.follow(np.array(cell.value, order="C"))
+    return numbers if (array := _array_behind(x)) is None else array.view()
+
+
+def detach(x: Plain) -> Any:
+    """The same numbers with no history. A write to either shows in the other."""
+    base, steps = (x._view.base, x._view.steps()) if isinstance(x, views.View) else (x, [])
+    if base.is_leaf or mode.capture is not None or type(base) not in DIALECTS:
+        result = fresh(views.view(x, DETACHED, []))
+        if not steps:
+            others = [ref for ref in getattr(x, "_detached", ()) if ref() is not None]
+            x._detached = [*others, weakref.ref(result)]
+        return result
+    # A view would keep its base alive, and with it all the history that is meant to be let go.
+    result = _join(fresh(ops.stop_gradient(base)), _cell_of(base))
+    for step in steps:
+        if step.lens is not DETACHED:
+            result = views.view(result, step.lens, step.argument)
+    return result
+
+
+def set_data(x: Plain, new: Any) -> None:
+    """`x.data = new`. What shared the old numbers keeps them, so that `old = p.data` is a backup."""
+    if _shows_all_of(new, x):
+        return  # the second half of `p.data -= step`
+    new, old = ops.stop_gradient(as_tensor(new)), None
+    for ref in getattr(x, "_detached", ()):
+        link = getattr(ref(), "_view", None)
+        if link is not None and link.base is x and link.seen_capture is mode.capture:
+            link.base = old = fresh(wrap(value_of(x))) if old is None else old
+    if isinstance(x, _Sharing) and hasattr(x, "_labels") and mode.capture is None:
+        x._labels.read()
+        _unshare(x)
+    ops.replace_data(x, new)
+
+
+def _shows_all_of(new: Any, x: Plain) -> bool:
+    if isinstance(new, _Sharing) and isinstance(x, _Sharing):
+        return getattr(new, "_labels", None) is getattr(x, "_labels", False)
+    if not isinstance(new, views.View) or (step := new._view.step).lens is not DETACHED:
+        return False
+    base, previous = (x._view.base, x._view.step) if isinstance(x, views.View) else (x, None)
+    return new._view.base is base and step.previous is previous

@@ -1,0 +1,3 @@
+"""PyTorch's functional interface to gradients."""
+
+from pullback.transforms.backward import grad as grad

@@ -1,0 +1,304 @@
+"""Compares `pullback.torch` with PyTorch on PyTorch's own table of sample inputs.
+
+    python -m torch_dialect.op_samples                  # every op; run it in tests/
+    python -m torch_dialect.op_samples sum linalg.      # one op, and all whose names begin so
+    python -m torch_dialect.op_samples -v --dtype float32 --limit 10 nn.functional.
+
+Each sample goes through the function, the method and the in-place method. Values, shapes, dtypes,
+gradients and what is a view of the input must agree. A sample that Pullback refuses is counted,
+and is no failure unless the error is an accident. The exit status is 1 if anything differs.
+"""
+
+import argparse
+import collections
+import functools
+import itertools
+import sys
+import warnings
+
+import numpy as np
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch_dialect.known_differences import GRADIENTS, RANDOM, TIES
+
+import pullback.torch as ours
+
+DTYPES = ("float32", "float64", "int64", "bool", "complex64")
+_TOLERANCE = {2: 2e-2, 4: 2e-4, 8: 1e-7}  # by the size of a real number
+# Ops that the table reaches through a wrapper of its own.
+_THROUGH = {
+    "T": lambda x: x.T,
+    "H": lambda x: x.H,
+    "mT": lambda x: x.mT,
+    "mH": lambda x: x.mH,
+    "einsum": lambda tensors, equation: ours.einsum(equation, tensors),
+    "where": lambda x, condition, other: ours.where(condition, x, other),
+    "polygamma": lambda x, n: ours.polygamma(n, x),
+    "special.polygamma": lambda x, n: ours.special.polygamma(n, x),
+    "resize_": lambda x, shape: x.clone().resize_(shape),
+    "resize_as_": lambda x, other: x.clone().resize_as_(other),
+    "zero_": lambda x: x.clone().zero_(),
+}
+
+
+class Different(AssertionError):
+    """Both libraries gave an answer, and not the same."""
+
+
+def _method(name):
+    if "." in name or not (hasattr(torch.Tensor, name) and hasattr(ours.Tensor, name)):
+        return None
+    return lambda x, *args, **kwargs: getattr(x, name)(*args, **kwargs)
+
+
+def function_for(op):
+    """Our function for a row of the table, or None if it is not offered."""
+    if op.name in _THROUGH:
+        return _THROUGH[op.name]
+    try:
+        return functools.reduce(getattr, op.name.split("."), ours)
+    except (AttributeError, ImportError):
+        return _method(op.name) or _method(op.name + "_")
+
+
+def _variants(op):
+    """Each way to call the op: its label, PyTorch's callable and ours."""
+    name, function = op.name, function_for(op)
+    if (
+        op.variant_test_name == "in_place"
+        or not hasattr(torch, name)
+        and _method(name + "_")
+        and name != "fill"
+    ):
+        return [("in place", _in_place(name + "_"), _in_place(name + "_"))]
+    variants = [("function", op.op, function)]
+    if op.method_variant and _method(name) and name not in _THROUGH:
+        variants.append(("method", _method(name), _method(name)))
+    if op.inplace_variant and _method(name + "_"):
+        variants.append(("in place", _in_place(name + "_"), _in_place(name + "_")))
+    return variants
+
+
+def _in_place(name):
+    def call(x, *args, **kwargs):
+        x = x.clone()
+        assert getattr(x, name)(*args, **kwargs) is x
+        return x
+
+    return call
+
+
+def _numbers(tensor):
+    return tensor.detach().resolve_conj().resolve_neg().contiguous().numpy()
+
+
+def _copied(value, library, leaves):
+    """A sample's argument for one of the libraries. Its leaves are added to the list."""
+    if isinstance(value, torch.Tensor):
+        if value.layout != torch.strided:
+            raise NotImplementedError("a sparse sample")
+        is_bfloat = value.dtype == torch.bfloat16
+        copy = library.tensor(np.array(_numbers(value.float() if is_bfloat else value)))
+        leaves.append((copy.bfloat16() if is_bfloat else copy).requires_grad_(value.requires_grad))
+        return leaves[-1]
+    if isinstance(value, torch.dtype | torch.memory_format | torch.layout):
+        return getattr(library, str(value).removeprefix("torch."))
+    if isinstance(value, torch.device | torch.Size):
+        return (
+            library.device(str(value)) if isinstance(value, torch.device) else library.Size(value)
+        )
+    if isinstance(value, dict):
+        return {key: _copied(x, library, leaves) for key, x in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_copied(x, library, leaves) for x in value)
+    return value
+
+
+def _flat(result):
+    return [y for x in result for y in _flat(x)] if isinstance(result, tuple | list) else [result]
+
+
+def _check(what, theirs, mine, values=True, where_finite=False):
+    if not isinstance(theirs, torch.Tensor):
+        if values and not (theirs == mine or (theirs != theirs and mine != mine)):
+            raise Different(f"{what} is {mine}, not {theirs}")
+        return
+    if not isinstance(mine, ours.Tensor):
+        raise Different(f"{what} is a {type(mine)}")
+    if (tuple(mine.shape), str(mine.dtype)) != (tuple(theirs.shape), str(theirs.dtype)):
+        raise Different(f"{what} is {mine.dtype} {mine.shape}, not {theirs.dtype} {theirs.shape}")
+    is_inexact = theirs.dtype.is_floating_point or theirs.dtype.is_complex
+    tolerance = _TOLERANCE[theirs.dtype.to_real().itemsize] if is_inexact else 0
+    if theirs.dtype == torch.bfloat16:
+        theirs, mine = theirs.float(), mine.float()
+    wanted, got = _numbers(theirs), np.asarray(mine.detach())
+    if not values or not wanted.size:
+        return
+    finite = np.isfinite(wanted)
+    scale = max(np.abs(wanted[finite]).max(initial=0), 1) if is_inexact else 0
+    close = np.isclose(got, wanted, tolerance, tolerance * min(scale, 100), equal_nan=True)
+    close = close if is_inexact else got == wanted
+    if wanted.dtype.kind == "c":
+        close |= ~finite & ~np.isfinite(got)
+    if not np.all(close | ~finite if where_finite else close):
+        raise Different(f"{what} has {got[~close][:3]} for {wanted[~close][:3]}")
+
+
+def _is_view(result, first):
+    """Whether a write to the input shows in the result."""
+    if isinstance(result, torch.Tensor):
+        return result.untyped_storage().data_ptr() == first.untyped_storage().data_ptr()
+    return result is first or getattr(getattr(result, "_view", None), "base", None) is first
+
+
+def _gradients(library, outputs, leaves, cotangents):
+    pairs = [(y, library.tensor(g)) for y, g in zip(outputs, cotangents) if y.requires_grad]
+    if not pairs:
+        return [library.zeros_like(x) for x in leaves]
+    outputs, seeds = zip(*pairs)
+    found = library.autograd.grad(outputs, leaves, seeds, allow_unused=True)
+    return [library.zeros_like(x) if g is None else g for x, g in zip(leaves, found)]
+
+
+def compare(op, sample, label, theirs, mine):
+    """Raises `Different`, or Pullback's own error. It returns False if PyTorch refuses the sample."""
+    arguments, their_leaves, my_leaves = (sample.input, sample.args, sample.kwargs), [], []
+    try:
+        first, args, kwargs = _copied(arguments, torch, their_leaves)
+        wanted = theirs(first, *args, **kwargs)
+    except Exception:
+        return False
+    my_first, args, kwargs = _copied(arguments, ours, my_leaves)
+    got = mine(my_first, *args, **kwargs)
+    if getattr(got, "_fields", ()) != getattr(type(wanted), "__match_args__", ()):
+        raise Different(f"the result is a {type(got).__name__}, not a {type(wanted).__name__}")
+    wanted, got = _flat(wanted), _flat(got)
+    if len(wanted) != len(got):
+        raise Different(f"there are {len(got)} results, not {len(wanted)}")
+    is_tied = op.name in TIES and not TIES[op.name](_numbers(first), sample)
+    has_values = op.name not in RANDOM
+    for i, (a, b) in enumerate(zip(wanted, got)):
+        _check(f"result {i}", a, b, has_values and not (is_tied and i == len(got) - 1))
+        if (
+            isinstance(a, torch.Tensor)
+            and isinstance(first, torch.Tensor)
+            and a.numel()
+            and first.numel()
+        ):
+            if has_values and not a.is_conj() and _is_view(a, first) != _is_view(b, my_first):
+                raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
+    if has_values and not is_tied and op.name not in GRADIENTS:
+        _compare_gradients(wanted, got, their_leaves, my_leaves)
+    return True
+
+
+def _compare_gradients(wanted, got, their_leaves, my_leaves):
+    pairs = [(a, b) for a, b in zip(wanted, got) if getattr(a, "requires_grad", False)]
+    if not pairs:
+        return
+    random = torch.Generator().manual_seed(0)
+    if any(a.dtype == torch.bfloat16 for a, _ in pairs):
+        pairs = [(a.float(), b.float()) for a, b in pairs]
+    seeds = [torch.randn(a.shape, dtype=a.dtype, generator=random).numpy() for a, _ in pairs]
+    their_leaves, my_leaves = (
+        [x for x in xs if x.requires_grad] for xs in (their_leaves, my_leaves)
+    )
+    try:
+        expected = _gradients(torch, [a for a, _ in pairs], their_leaves, seeds)
+    except (RuntimeError, NotImplementedError):
+        return
+    for i, pair in enumerate(
+        zip(expected, _gradients(ours, [b for _, b in pairs], my_leaves, seeds))
+    ):
+        # Where PyTorch has NaN from zero times infinity, a zero wins here.
+        _check(f"gradient {i}", *pair, where_finite=True)
+
+
+def _described(value):
+    if isinstance(value, torch.Tensor):
+        return f"{str(value.dtype)[6:]}{list(value.shape)}" + (
+            ""
+            if value.ndim
+            else f"={value.item():.3}"
+            if value.is_floating_point()
+            else f"={value.item()}"
+        )
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={_described(x)}" for key, x in value.items())
+    return (
+        f"({', '.join(map(_described, value))})" if isinstance(value, list | tuple) else repr(value)
+    )
+
+
+def check_op(op, dtypes=DTYPES, limit=None):
+    """The counts of samples that are the "same", "refused" and "different", and a line for each."""
+    counts, lines = collections.Counter(), []
+    for name in dtypes:
+        dtype = getattr(torch, name)
+        if dtype not in op.supported_dtypes("cpu"):
+            continue
+        has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+        torch.manual_seed(0)
+        samples = list(
+            op.sample_inputs(
+                "cpu", dtype, requires_grad=has_gradient and name not in ("int64", "bool")
+            )
+        )
+        step = -(-len(samples) // limit) if limit and samples else 1
+        for sample, variant in itertools.product(samples[::step], _variants(op)):
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    counts["same"] += compare(op, sample, *variant)
+            except Exception as error:
+                kind = "different" if isinstance(error, AssertionError) else "refused"
+                counts[kind] += 1
+                call = f"{_described(sample.input)}, {_described(sample.args)}, {_described(sample.kwargs)}"
+                lines.append(
+                    (kind, f"{variant[0]} {call[:150]}: {type(error).__name__} {str(error)[:130]}")
+                )
+    return counts, lines
+
+
+def offered(patterns=()):
+    """The rows of the table that we offer, of these names, or whose names begin with "prefix."."""
+    return [
+        op
+        for op in op_db
+        if not patterns
+        or any(
+            op.name == p or (p[-1] in ".*" and op.name.startswith(p.rstrip("*"))) for p in patterns
+        )
+        if function_for(op) is not None
+    ]
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("names", nargs="*", help="ops, or prefixes that end in . or *")
+    parser.add_argument("--dtype", action="append", help="instead of the usual five")
+    parser.add_argument("--limit", type=int, help="samples for each op and dtype")
+    parser.add_argument("--top-level", action="store_true", help="only names without a dot")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show more samples that fail")
+    options = parser.parse_args()
+    rows = [op for op in offered(options.names) if not (options.top_level and "." in op.name)]
+    total = collections.Counter()
+    for op in rows:
+        counts, lines = check_op(op, options.dtype or DTYPES, options.limit)
+        total += counts
+        if lines:
+            print(f"{op.name} {op.variant_test_name}: {dict(counts)}", flush=True)
+        for kind in ("different", "refused"):
+            for line in [text for own, text in lines if own == kind][
+                : 12 if options.verbose else 1
+            ]:
+                print(f"    {line}")
+    print(
+        f"{len({op.name for op in rows})} ops are offered, in {len(rows)} rows. Calls: {dict(total)}"
+    )
+    return 1 if total["different"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
