@@ -17,7 +17,10 @@ from pullback.compiler.cpu.routines import (
     factorizations,
     fourier,
     jacobi,
+    pivoting,
     running,
+    schur,
+    sequences,
     solving,
     sorting,
 )
@@ -36,6 +39,9 @@ ROUTINES: dict[str, Callable[..., None]] = {
         exponential.expm,
         factorizations.eigh, factorizations.eig, factorizations.svd, factorizations.svdvals,
         factorizations.qr, jacobi.eigenbasis,
+        pivoting.lu_factor, pivoting.row_order, pivoting.solve_banded,
+        schur.eigh_upper, schur.solve_sylvester, schur.sqrtm, schur.logm,
+        sequences.feedback, sequences.count_quantile,
         fourier.fft, fourier.rfft, fourier.irfft,
         sorting.argsort, sorting.leading, sorting.searchsorted,
         running.cumprod, running.recurrence, running.scatter_extreme,
@@ -45,7 +51,8 @@ ROUTINES: dict[str, Callable[..., None]] = {
 
 _NEED_AN_ORDER = ("argsort", "leading", "searchsorted", "scatter_extreme")
 _ON_MATRICES = tuple(
-    x.__name__ for x in (solving, determinants, exponential, factorizations, jacobi)
+    x.__name__
+    for x in (solving, determinants, exponential, factorizations, jacobi, pivoting, schur)
 )
 _MOST_ELEMENTS = 1 << 27  # of a matrix: LAPACK counts its workspace in 32 bits
 
