@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
-from pullback.core.halves import kind_of
+from pullback.core.halves import is_half, kind_of
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints
 
@@ -19,6 +19,12 @@ def floating(x: Any) -> Tensor:
     if x.dtype.kind == "c":
         raise TypeError(f"This function takes real numbers, not {x.dtype}.")
     return x if kind_of(x.dtype) == "f" else as_tensor(x, np.float64)
+
+
+def wide(x: Any) -> Tensor:
+    """`x` as a tensor, in float32 if it is half-size: its squares and sums then do not overflow."""
+    x = as_tensor(x)
+    return as_tensor(x, np.float32) if is_half(x.dtype) else x
 
 
 def cast_like(x: Any, weight: Tensor | None) -> Tensor:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections import OrderedDict
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self
 
+from pullback.nn.members import members, move_to_end, note_listing, register
 from pullback.nn.module import Module
 from pullback.nn.parameter import Parameter
+from pullback.printing.text import printable
 
 
 class _Container(Module):
@@ -16,26 +19,38 @@ class _Container(Module):
     _kind: type = Module
 
     def _items(self) -> dict[str, Any]:
-        return self._members(self._kind)
+        """The items. A name that was given None, or set to it, keeps its place."""
+        empty = {} if isinstance(self, Sequential) else self._kept_places
+        found = members(self, object if empty else self._kind)
+        if not empty:
+            return found
+        role = "parameter" if self._kind is Parameter else "module"
+        return {
+            name: x
+            for name, x in found.items()
+            if isinstance(x, self._kind) or (x is None and empty.get(name) == role)
+        }
 
     def _checked(self, item: Any) -> Any:
+        if item is None and not isinstance(self, Sequential):
+            return None
         if self._kind is Parameter and not isinstance(item, Parameter | Module):
-            return Parameter(item)
-        if not isinstance(item, self._kind):
+            return self._own_class(Parameter)(item)
+        if not isinstance(item := self._as_member(item), self._kind):
             raise TypeError(
                 f"{type(self).__name__} holds {self._kind.__name__}s, not a {type(item).__name__}."
             )
         return item
 
     def _put(self, name: str, item: Any) -> None:
-        self._register(name, self._checked(item), self._kind)
+        register(self, name, self._checked(item), self._kind)
 
     def __len__(self) -> int:
         return len(self._items())
 
     def extra_repr(self) -> str:
-        parameters = self._members(Parameter).items()
-        return "\n".join(f"({name}): Parameter {x.dtype}{list(x.shape)}" for name, x in parameters)
+        shown = [(printable(name), x) for name, x in members(self, Parameter).items()]
+        return "\n".join(f"({name}): Parameter {x.dtype}{list(x.shape)}" for name, x in shown)
 
 
 class _List(_Container):
@@ -104,7 +119,11 @@ class _List(_Container):
 
 class _Dict(_Container):
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items())
+        return iter(self._listed())
+
+    def _listed(self) -> dict[str, Any]:
+        note_listing(self, [self])
+        return self._items()
 
     def __contains__(self, key: str) -> bool:
         return key in self._items()
@@ -119,21 +138,27 @@ class _Dict(_Container):
         self.pop(key)
 
     def keys(self) -> KeysView[str]:
-        """The keys, in the order in which they were added."""
-        return self._items().keys()
+        """The keys, in order."""
+        return self._listed().keys()
 
     def values(self) -> ValuesView[Any]:
         """The items, in that order."""
-        return self._items().values()
+        return self._listed().values()
 
     def items(self) -> ItemsView[str, Any]:
         """Each key with its item."""
-        return self._items().items()
+        return self._listed().items()
 
     def update(self, items: Any) -> None:
         """Adds the items of a mapping, or pairs of key and item."""
-        for key, item in dict(items).items():
+        pairs = dict(items)
+        added = [key for key in pairs if key not in vars(self)]
+        for key, item in pairs.items():
             self._put(key, item)
+        is_plain = isinstance(items, Mapping) and not isinstance(items, OrderedDict)
+        if is_plain and self._kind is Parameter and added != sorted(added):
+            for key in sorted(added):
+                move_to_end(self, key)
 
     def pop(self, key: str) -> Any:
         """Removes one item and returns it."""
@@ -163,8 +188,13 @@ class Sequential(_List):
 
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):  # a part keeps its names, and so its state's keys
-            return Sequential(dict(list(self._items().items())[index]))
+            return self._own_class(Sequential)(dict(list(self._items().items())[index]))
         return super().__getitem__(index)
+
+    def __mul__(self, times: int) -> Sequential:
+        return self._own_class(Sequential)(*list(self) * times)
+
+    __rmul__ = __mul__
 
     def forward(self, input: Any) -> Any:
         for module in self:
@@ -199,7 +229,10 @@ class ModuleDict(_Dict):
 
 
 class ParameterDict(_Dict):
-    """A dict of parameters that are trained and saved."""
+    """A dict of parameters that are trained and saved.
+
+    As in PyTorch, the keys of a plain dict are added in sorted order.
+    """
 
     _kind = Parameter
 

@@ -4,54 +4,26 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from pullback.core.dispatch import find_symbol
-from pullback.core.errors import ShapeError
 from pullback.core.halves import bfloat16, kind_of
-from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn import hooks, members, saving
 from pullback.nn.arguments import parameter_dtype
-from pullback.nn.parameter import Entry, Parameter, assign, without_history
+from pullback.nn.hooks import HookHandle
+from pullback.nn.members import Holder, distinct, register, slots, watch, whole_tree
+from pullback.nn.parameter import Parameter
+from pullback.nn.saving import IncompatibleKeys
+from pullback.printing.text import printable
+
+T = TypeVar("T")
+Hook = Callable[..., Any]
 
 
-class IncompatibleKeys(NamedTuple):
-    """What `load_state_dict` could not match."""
-
-    missing_keys: list[str]
-    unexpected_keys: list[str]
-
-
-class Slot(NamedTuple):
-    """A parameter or buffer, and where it is kept."""
-
-    path: str
-    owner: Module
-    name: str
-    tensor: Tensor
-
-
-class HookHandle:
-    """Removes a hook, by `remove()` or at the end of a `with` block."""
-
-    def __init__(self, module: Module, kind: str, hook: Callable[..., Any]) -> None:
-        self._module, self._kind, self.hook = module, kind, hook
-        setattr(module, kind, (*getattr(module, kind), self))
-
-    def remove(self) -> None:
-        others = [handle for handle in getattr(self._module, self._kind) if handle is not self]
-        setattr(self._module, self._kind, tuple(others))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.remove()
-
-
-class Module:
+class Module(Holder):
     """A function with parameters. Subclasses set attributes and define `forward`.
 
     Parameters and submodules are ordinary attributes, found by their type.
@@ -69,13 +41,19 @@ class Module:
 
     # These defaults make a module work whether or not it calls `super().__init__()`.
     training: bool = True
-    _buffers: Mapping[str, bool] = {}  # each buffer's name, and whether it is saved
-    _pre_hooks: tuple[HookHandle, ...] = ()
-    _hooks: tuple[HookHandle, ...] = ()
+    _module_hooks: tuple[HookHandle, ...] = ()
     _shown: tuple[str, ...] = ()  # the attributes that `repr` lists
+    _version = 1
 
     def __init__(self) -> None:
         self.training = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        own = vars(self)
+        own.update(state)
+        for name in (hooks.BEFORE, hooks.AFTER):  # where version 0.1.0 kept its hooks
+            if type(own.get(name)) is tuple and all(type(x) is HookHandle for x in own[name]):
+                self._module_hooks += own.pop(name)
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]
@@ -89,121 +67,132 @@ class Module:
         symbol = find_symbol((*args, *kwargs.values()) if kwargs else args)
         if symbol is not None:
             return symbol.record_call(self, args, kwargs)
-        self._watch()
-        for handle in self._pre_hooks:
-            if (changed := handle.hook(self, args)) is not None:
-                args = changed if isinstance(changed, tuple) else (changed,)
-        result = self.forward(*args, **kwargs)
-        for handle in self._hooks:
-            if (changed := handle.hook(self, args, result)) is not None:
-                result = changed
-        return result
+        watch(self)
+        if self._module_hooks:
+            return hooks.call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
 
-    def _watch(self) -> None:
-        """Tells an open capture that what it records depends on this module's attributes."""
-        if mode.capture is not None:
-            mode.capture.watch(self)
+    # `pullback.torch.nn` overrides these three, and so has layers whose parts are its own.
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        was_parameter = isinstance(self.__dict__.get(name), Parameter)
-        if was_parameter and not isinstance(value, Parameter | None):
-            raise TypeError(
-                f"{type(self).__name__}.{name} is a parameter, and a {type(value).__name__} in "
-                f"its place would not be trained. Write .{name}.data = value to change its "
-                "numbers, or assign an nn.Parameter."
-            )
-        if name in self._buffers and value is not None:
-            value = as_tensor(value)
-        object.__setattr__(self, name, value)
+    @classmethod
+    def _own_class(cls, kind: T) -> T:
+        """What to make a parameter, a submodule or the like with."""
+        return kind
+
+    @classmethod
+    def _own_values(cls, values: T) -> T:
+        """A tree of new tensors, as this module would return them."""
+        return values
+
+    @classmethod
+    def _own_dtype(cls, device: Any, dtype: Any) -> np.dtype:
+        """The dtype that a layer's `device=` and `dtype=` ask for."""
+        return parameter_dtype(device, dtype)
 
     # Registering
 
-    def _register(self, name: str, value: Any, kind: type) -> None:
-        if not isinstance(value, kind | None):
-            raise TypeError(f"{name!r} must be a {kind.__name__}, not a {type(value).__name__}.")
-        if not isinstance(name, str) or not name or "." in name:
-            raise KeyError(f"A member's name is a string with no dot in it, not {name!r}.")
-        if hasattr(type(self), name):
-            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}.")
-        setattr(self, name, value)
-
     def add_module(self, name: str, module: Module | None) -> None:
         """Sets a submodule under any name."""
-        self._register(name, module, Module)
+        register(self, name, module, Module)
 
     register_module = add_module
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Sets a parameter under any name."""
-        self._register(name, param, Parameter)
+        register(self, name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Sets a tensor that is state but is not trained. A persistent one is saved."""
-        self._register(name, None if tensor is None else as_tensor(tensor), Tensor)
-        self._buffers = {**self._buffers, name: persistent}
+        register(self, name, None if tensor is None else as_tensor(tensor), Tensor)
+        members.declare_buffer(self, name, persistent)
 
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Calls `hook(module, args)` before `forward`. It may return other arguments."""
-        return HookHandle(self, "_pre_hooks", hook)
+    def register_forward_pre_hook(
+        self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
+    ) -> HookHandle:
+        """Calls `hook(module, args)` before `forward`. It may return other arguments.
 
-    def register_forward_hook(self, hook: Callable[..., Any]) -> HookHandle:
-        """Calls `hook(module, args, result)` after `forward`. It may return another result."""
-        return HookHandle(self, "_hooks", hook)
+        With `with_kwargs` it also gets the keyword arguments, and may return both.
+        """
+        return HookHandle(self, hooks.BEFORE, hook, prepend, with_kwargs=with_kwargs)
+
+    def register_forward_hook(
+        self,
+        hook: Hook,
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
+    ) -> HookHandle:
+        """Calls `hook(module, args, result)` after `forward`. It may return another result.
+
+        With `with_kwargs` the keyword arguments come before the result. With `always_call` it
+        runs after an error too.
+        """
+        flags = {"with_kwargs": with_kwargs, "always_call": always_call}
+        return HookHandle(self, hooks.AFTER, hook, prepend, **flags)
+
+    def register_full_backward_pre_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Calls `hook(module, grad_output)` in a backward pass. It may return other gradients."""
+        return HookHandle(self, hooks.BEFORE_BACKWARD, hook, prepend)
+
+    def register_full_backward_hook(self, hook: Hook, prepend: bool = False) -> HookHandle:
+        """Calls `hook(module, grad_input, grad_output)` in a backward pass.
+
+        Each is a tuple, with a gradient or None for each positional argument or result. The hook
+        may return another `grad_input`.
+        """
+        return HookHandle(self, hooks.AFTER_BACKWARD, hook, prepend)
+
+    def register_state_dict_pre_hook(self, hook: Hook) -> HookHandle:
+        """Calls `hook(module, prefix, keep_vars)` before the module's state is taken."""
+        return HookHandle(self, hooks.BEFORE_SAVING, hook)
+
+    def register_state_dict_post_hook(self, hook: Hook) -> HookHandle:
+        """Calls `hook(module, state, prefix, metadata)` after that. It may change the state."""
+        return HookHandle(self, hooks.AFTER_SAVING, hook)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook) -> HookHandle:
+        """Calls `hook(module, state, prefix, metadata, strict, missing, unexpected, errors)`."""
+        return HookHandle(self, hooks.BEFORE_LOADING, hook)
+
+    def register_load_state_dict_post_hook(self, hook: Hook) -> HookHandle:
+        """Calls `hook(module, incompatible_keys)` once it is loaded. It may change those lists."""
+        return HookHandle(self, hooks.AFTER_LOADING, hook)
 
     # Walking the tree
 
-    def _members(self, kind: type) -> dict[str, Any]:
-        """The attributes of this type, in the order in which they were first set."""
-        self._watch()
-        return {name: value for name, value in self.__dict__.items() if isinstance(value, kind)}
-
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly below this one, each once, with their names."""
-        return _distinct(list(self._members(Module).items()))
+        members.note_listing(self, [self])
+        return distinct(list(members.members(self).items()))
 
     def children(self) -> Iterator[Module]:
         """The modules directly below this one, each once."""
         return (child for _, child in self.named_children())
 
     def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module and all below it, with their dotted names."""
-        found = list(_descend(self, prefix, ()))
-        _check_nothing_is_hidden(found)
-        return _distinct(found) if remove_duplicate else iter(found)
+        """This module and all below it, with their dotted names.
 
-    def modules(self) -> Iterator[Module]:
+        Those in `memo` are left out with all below them, and the others are added to it.
+        """
+        found = _listing(self, prefix, recurse=True)
+        if memo is not None:
+            known = tuple(members.join(path, "") for path, module in found if module in memo)
+            found = [pair for pair in found if not f"{pair[0]}.".startswith(known)]
+            memo.update(module for _, module in found if remove_duplicate)
+        return distinct(found) if remove_duplicate else iter(found)
+
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module and all below it, each once."""
-        return (module for _, module in self.named_modules())
-
-    def _slots(self, prefix: str = "", recurse: bool = True) -> list[Slot]:
-        """Every parameter and buffer. A shared one appears under each of its names."""
-        owners = self.named_modules(prefix=prefix, remove_duplicate=False) if recurse else None
-        return [
-            Slot(_join(path, name), owner, name, tensor)
-            for path, owner in owners or [(prefix, self)]
-            for name, tensor in owner._own_tensors()
-        ]
-
-    def _own_tensors(self) -> list[tuple[str, Tensor]]:
-        tensors = self._members(Tensor).items()
-        parameters = [(name, x) for name, x in tensors if isinstance(x, Parameter)]
-        others = [(name, x) for name, x in tensors if not isinstance(x, Parameter)]
-        return [*parameters, *((name, x) for name, x in others if name in self._buffers)]
-
-    def _named_tensors(
-        self, trained: bool, prefix: str, recurse: bool, remove_duplicate: bool
-    ) -> Iterator[tuple[str, Any]]:
-        slots = self._slots(prefix, recurse)
-        found = [(x.path, x.tensor) for x in slots if isinstance(x.tensor, Parameter) == trained]
-        return _distinct(found) if remove_duplicate else iter(found)
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters with their dotted names. A shared one appears once."""
-        return self._named_tensors(True, prefix, recurse, remove_duplicate)
+        return _named_tensors(_listing(self, prefix, recurse), True, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The parameters, each once."""
@@ -213,7 +202,8 @@ class Module:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers with their dotted names."""
-        return self._named_tensors(False, prefix, recurse, remove_duplicate)
+        owners = whole_tree(self, prefix) if recurse else [(prefix, self)]
+        return _named_tensors(owners, False, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """The buffers, each once."""
@@ -221,11 +211,18 @@ class Module:
 
     def get_submodule(self, target: str) -> Module:
         """The module with this dotted name."""
-        return _look_up(self.named_modules(remove_duplicate=False), target, "submodule")
+        return _look_up(iter(whole_tree(self)), target, "submodule")
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Puts a module under this dotted name. With `strict`, one must be there already."""
+        path, _, name = target.rpartition(".")
+        if strict:
+            self.get_submodule(target)
+        self.get_submodule(path).add_module(name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with this dotted name."""
-        return _look_up(self.named_parameters(remove_duplicate=False), target, "parameter")
+        return _look_up(_named_tensors(whole_tree(self), True, False), target, "parameter")
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer with this dotted name."""
@@ -235,7 +232,7 @@ class Module:
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Calls `fn` on each module below this one, and then on this one."""
-        for child in self.children():
+        for child in members.children(self):
             child.apply(fn)
         fn(self)
         return self
@@ -244,9 +241,9 @@ class Module:
         """Switches this module and all below it to training, or back to evaluation."""
         if not isinstance(mode, bool):
             raise ValueError(f"train takes True or False, not {mode!r}.")
-        self._watch()
+        watch(self)
         self.training = mode
-        for child in self.children():
+        for child in members.children(self):
             child.train(mode)
         return self
 
@@ -270,8 +267,8 @@ class Module:
         """Casts the floating parameters and buffers in place. The only device is "cpu"."""
         if isinstance(device, np.dtype | type):
             device, dtype = None, device
-        target = parameter_dtype(device, dtype)
-        for tensor in () if dtype is None else (slot.tensor for slot in self._slots()):
+        target = self._own_dtype(device, dtype)
+        for tensor in () if dtype is None else (slot.tensor for slot in slots(whole_tree(self))):
             if kind_of(tensor.dtype) == "f" and tensor.dtype != target:
                 gradient = tensor.grad
                 tensor.data = tensor.detach().astype(target)
@@ -300,50 +297,55 @@ class Module:
 
     # Saving and loading
 
-    def _saved(self, prefix: str = "") -> dict[str, Tensor]:
-        slots = self._slots()
-        return {prefix + x.path: x.tensor for x in slots if x.owner._buffers.get(x.name, True)}
-
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, Tensor]:
-        """The parameters and persistent buffers by dotted name.
+    def state_dict(
+        self, destination: dict[str, Any] | None = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Tensor]:
+        """The parameters and persistent buffers by dotted name, added to `destination` if given.
 
         The result is a snapshot that later training leaves alone, though writes into its tensors
-        reach the module. With `keep_vars` it holds the module's own tensors instead.
+        reach the module. With `keep_vars` it holds the module's own tensors instead. A module that
+        defines `get_extra_state()` and `set_extra_state(state)` saves that too.
         """
-        saved = self._saved(prefix)
-        entries = {x: x if keep_vars else Entry(x) for x in saved.values()}  # tied ones stay tied
-        return {name: entries[x] for name, x in saved.items()}
+        state = self._own_class(dict)() if destination is None else destination
+        whole_tree(self)  # raises if a parameter would be left out
+        saving.save_tree(self, state, prefix, keep_vars)
+        saving.tie_entries(state)
+        return state
+
+    def _save_as_child(self, state: Any, prefix: str, keep_vars: bool, above: Any) -> None:
+        saving.save_tree(self, state, prefix, keep_vars, above)
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        saving.save_own(self, destination, prefix, keep_vars)
 
     def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> IncompatibleKeys:
         """Copies the values into this module's tensors, which keep their dtypes.
 
-        Nothing changes unless everything fits.
+        With `assign` the module gets new tensors in the values' dtypes, so make its optimizer
+        afterwards. No tensor changes unless everything fits.
 
         Raises:
             RuntimeError: With `strict`, a key is missing or unexpected.
             ShapeError: A value has another shape than its tensor.
         """
-        if not isinstance(state_dict, Mapping):
-            raise TypeError(f"A state dict is a mapping, not a {type(state_dict).__name__}.")
-        own, failure = self._saved(), f"{type(self).__name__} cannot load this state."
-        keys = IncompatibleKeys(
-            [name for name in own if name not in state_dict],
-            [name for name in state_dict if name not in own],
-        )
-        if strict and any(keys):
-            kinds = zip(("Missing", "Unexpected"), keys)
-            lines = [f"{kind} keys: {', '.join(map(repr, of))}." for kind, of in kinds if of]
-            raise RuntimeError(" ".join([failure, *lines]))
-        values = {
-            name: _loaded(state_dict[name], tensor, f"{failure} {name!r}")
-            for name, tensor in own.items()
-            if name in state_dict
-        }
-        for name, value in values.items():
-            assign(own[name], value)
-        return keys
+        return saving.load_tree(self, state_dict, strict, assign)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        keys = IncompatibleKeys(missing_keys, unexpected_keys)
+        for handle in hooks.hooks_of(self, hooks.BEFORE_LOADING):
+            handle.hook(self, state_dict, prefix, local_metadata, strict, *keys, error_msgs)
+        saving.load_own(self, state_dict, prefix, local_metadata, keys)
 
     # Printing
 
@@ -355,23 +357,29 @@ class Module:
         return ", ".join(f"{name}={value!r}" for name, value in values.items())
 
     def __repr__(self) -> str:
-        children = [f"({name}): {child!r}" for name, child in self._members(Module).items()]
-        lines = [*self.extra_repr().splitlines(), *children]
+        below = members.members(self).items()
+        children = [f"({printable(name)}): {child!r}" for name, child in below]
+        lines = [*map(printable, self.extra_repr().splitlines()), *children]
         if not children and len(lines) <= 1:
             return f"{type(self).__name__}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
 
 
-def _join(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
+def _listing(module: Module, prefix: str, recurse: bool) -> list[tuple[str, Module]]:
+    """The modules for a listing whose order an optimizer may come to rely on."""
+    found = whole_tree(module, prefix) if recurse else [(prefix, module)]
+    members.note_listing(module, [owner for _, owner in found])
+    return found
 
 
-def _distinct(pairs: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    first: dict[int, tuple[str, Any]] = {}
-    for pair in pairs:
-        first.setdefault(id(pair[1]), pair)
-    return iter(first.values())
+def _named_tensors(
+    owners: list[tuple[str, Module]], trained: bool, remove_duplicate: bool
+) -> Iterator[tuple[str, Any]]:
+    found = [
+        (x.path, x.tensor) for x in slots(owners) if isinstance(x.tensor, Parameter) == trained
+    ]
+    return distinct(found) if remove_duplicate else iter(found)
 
 
 def _look_up(pairs: Iterator[tuple[str, Any]], target: str, kind: str) -> Any:
@@ -379,60 +387,3 @@ def _look_up(pairs: Iterator[tuple[str, Any]], target: str, kind: str) -> Any:
         if name == target:
             return member
     raise AttributeError(f"There is no {kind} named {target!r}.")
-
-
-def _descend(module: Module, path: str, above: tuple[int, ...]) -> Iterator[tuple[str, Module]]:
-    yield path, module
-    above = (*above, id(module))
-    for name, child in module._members(Module).items():
-        if id(child) not in above:  # a module may refer back to one that holds it
-            yield from _descend(child, _join(path, name), above)
-
-
-_PLAIN = (list, tuple, dict, set)
-
-
-def _loose_tensors(value: Any, seen: set[int]) -> Iterator[Tensor]:
-    """The parameters and buffers that can be reached from a plain container."""
-    if id(value) in seen:
-        return
-    if isinstance(value, Parameter):
-        yield value
-    elif isinstance(value, Module):
-        yield from (x for _, owner in _descend(value, "", ()) for _, x in owner._own_tensors())
-    elif isinstance(value, _PLAIN):
-        seen.add(id(value))
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _loose_tensors(item, seen)
-
-
-def _check_nothing_is_hidden(modules: list[tuple[str, Module]]) -> None:
-    """Raises if a plain container holds a parameter that the tree does not list."""
-    loose = [
-        (_join(path, name), value, tensor)
-        for path, module in modules
-        for name, value in module.__dict__.items()
-        if isinstance(value, _PLAIN)
-        for tensor in _loose_tensors(value, set())
-    ]
-    listed = {x for _, module in modules for _, x in module._own_tensors()} if loose else ()
-    for path, container, tensor in loose:
-        if tensor not in listed:
-            kind = "Dict" if isinstance(container, dict) else "List"
-            raise TypeError(
-                f"The attribute {path!r} is a plain {type(container).__name__}, so the parameters "
-                f"in it would be neither trained nor saved. Write nn.Module{kind}(...) for "
-                f"modules, or nn.Parameter{kind}(...) for parameters."
-            )
-
-
-def _loaded(value: Any, target: Tensor, what: str) -> Tensor:
-    try:
-        tensor = without_history(as_tensor(value), "load_state_dict")
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"{what} is not an array of numbers.") from error
-    if tensor.shape != target.shape:
-        raise ShapeError(f"{what} has shape {tensor.shape}, but needs {target.shape}.")
-    if tensor.dtype.kind == "c" and target.dtype.kind != "c":
-        raise TypeError(f"{what} is {tensor.dtype}, but needs {target.dtype}.")
-    return as_tensor(tensor, target.dtype)

@@ -6,7 +6,8 @@ from typing import Any
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, value_of
 from pullback.nn.arguments import check_shape
-from pullback.nn.module import Module, Slot
+from pullback.nn.members import Slot, slots, whole_tree
+from pullback.nn.module import Module
 from pullback.nn.parameter import Parameter
 
 
@@ -38,26 +39,26 @@ def functional_call(
         >>> pb.grad(loss)({"weight": np.ones((1, 2))})["weight"].tolist()
         [[3.0, 4.0]]
     """
-    values, slots = _merged(parameter_and_buffer_dicts), module._slots()
-    if unknown := values.keys() - {slot.path for slot in slots}:
+    values, places = _merged(parameter_and_buffer_dicts), slots(whole_tree(module))
+    if unknown := values.keys() - {slot.path for slot in places}:
         raise KeyError(f"{type(module).__name__} has no parameters or buffers {sorted(unknown)}.")
 
     def identity(slot: Slot) -> Any:
         return slot.tensor if tie_weights else (id(slot.owner), slot.name)
 
     given: dict[Any, Slot] = {}
-    for slot in (slot for slot in slots if slot.path in values):
+    for slot in (slot for slot in places if slot.path in values):
         first = given.setdefault(identity(slot), slot)
         if values[first.path] is not values[slot.path]:
             raise ValueError(
                 f"{first.path!r} and {slot.path!r} are one tensor, but were given two values. "
                 "Give only one of them, as named_parameters() does."
             )
-    if strict and (missing := [slot.path for slot in slots if identity(slot) not in given]):
+    if strict and (missing := [slot.path for slot in places if identity(slot) not in given]):
         raise KeyError(f"functional_call was given no values for {missing}.")
 
     stand_ins = {key: _stand_in(slot, values[slot.path]) for key, slot in given.items()}
-    swapped = [slot for slot in slots if identity(slot) in stand_ins]
+    swapped = [slot for slot in places if identity(slot) in stand_ins]
     try:
         for slot in swapped:
             vars(slot.owner)[slot.name] = stand_ins[identity(slot)]
@@ -83,7 +84,7 @@ def _stand_in(slot: Slot, value: Any) -> Tensor:
     if not isinstance(slot.tensor, Parameter):
         return tensor
     # A parameter with the value's history, so that `forward` still finds it in `parameters()`.
-    handle = object.__new__(Parameter)
+    handle = object.__new__(slot.owner._own_class(Parameter))
     handle._value, handle._node = value_of(tensor), tensor._node
     handle._grad, handle._scope = None, mode.scope
     return handle

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pullback import ops
+from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.native import on_floats
-from pullback.core.tensor import Tensor
-from pullback.nn.arguments import cast_like, check_choice, floating
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn.arguments import cast_like, check_choice, floating, wide
 from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
 from pullback.ops.axes import normalize_axis
 from pullback.ops.elementwise.family import Elementwise
@@ -102,10 +102,13 @@ def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @dispatched
 def celu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
-    """`alpha * elu(x / alpha)`, whose slope is continuous."""
-    if not alpha > 0:
-        raise ValueError(f"alpha must be positive, not {alpha}.")
-    return deliver(alpha * elu(floating(input) / alpha), input, inplace)
+    """`x` where it is positive, else `alpha * (exp(x / alpha) - 1)`. Its slope is continuous."""
+    if alpha == 0:
+        raise ValueError("celu divides by alpha, which must be positive or negative, not 0.")
+    x = floating(input)
+    positive = x > 0
+    bent = alpha * ops.expm1(ops.where(positive, 0, x) / alpha)
+    return deliver(ops.where(positive, x, bent), input, inplace)
 
 
 @dispatched
@@ -176,6 +179,52 @@ def softsign(input: Any) -> Tensor:
     """`x / (1 + abs(x))`."""
     x = floating(input)
     return x / (1 + ops.abs(x))
+
+
+@dispatched
+def threshold(input: Any, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`x` where it is above the threshold, else `value`."""
+    x = as_tensor(input)
+    return deliver(ops.where(x <= threshold, as_tensor(value, x.dtype), x), input, inplace)
+
+
+@dispatched
+def hardshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """`x`, but 0 within `lambd` of zero."""
+    x = floating(input)
+    return ops.where(ops.abs(x) <= lambd, 0, x)
+
+
+@dispatched
+def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """`x` moved toward zero by `lambd`, and no further than zero."""
+    if lambd < 0:
+        raise ValueError(f"lambd cannot be negative, but is {lambd}.")
+    x = floating(input)
+    return ops.where(ops.abs(x) <= lambd, 0, x - lambd * ops.sign(x))
+
+
+@dispatched
+def tanhshrink(input: Any) -> Tensor:
+    """`x - tanh(x)`."""
+    x = floating(input)
+    return as_tensor(wide(x) - ops.tanh(wide(x)), x.dtype)
+
+
+@dispatched
+def rrelu(
+    input: Any,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with a uniformly drawn slope for each element, or outside training the mean."""
+    if lower > upper:
+        raise ValueError(f"lower {lower} is above upper {upper}.")
+    x = floating(input)
+    slope = random.uniform(lower, upper, x.shape, x.dtype) if training else (lower + upper) / 2
+    return deliver(ops.where(x > 0, x, slope * x), input, inplace)
 
 
 def split_evenly(x: Tensor, count: int, axis: int = -1) -> list[Tensor]:

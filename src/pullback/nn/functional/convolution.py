@@ -6,9 +6,10 @@ from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor
-from pullback.nn.arguments import Sizes, cast_like, check_choice, check_shape, floating, per_axis
+from pullback.nn.arguments import Sizes, cast_like, check_choice, check_shape, per_axis
 from pullback.nn.functional.correlation import FEATURES, IMAGE, Form, correlate_p
-from pullback.nn.functional.resizing import Margins, padded
+from pullback.nn.functional.edges import Margins, padded
+from pullback.ops.operands import inexact
 from pullback.ops.shape.reshaping import reshape_p
 from pullback.ops.shape.slices import Window
 
@@ -56,7 +57,7 @@ def _labels(x: Tensor, rank: int, groups: int) -> tuple[str, str, str]:
 def _operands(
     input: Any, weight: Any, groups: int, rank: int, transposed: bool
 ) -> tuple[Tensor, Tensor]:
-    weight = floating(weight)
+    weight = inexact(weight)
     x, name = cast_like(input, weight), f"conv{'_transpose' * transposed}{rank}d"
     if weight.ndim != rank + 2 or groups < 1 or weight.shape[0] % groups:
         raise ShapeError(f"{name} cannot use a weight of shape {weight.shape} in {groups} groups.")
@@ -206,4 +207,21 @@ def conv_transpose2d(
     """The transpose of `conv2d`, with a weight (in, out / groups, ...)."""
     return convolve_transposed(
         2, input, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+
+
+@dispatched
+def conv_transpose3d(
+    input: Any,
+    weight: Any,
+    bias: Any = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    """The transpose of `conv3d`, with a weight (in, out / groups, ...)."""
+    return convolve_transposed(
+        3, input, weight, bias, stride, padding, output_padding, groups, dilation
     )

@@ -9,16 +9,19 @@ from pullback import ops
 from pullback.compiler.eager import memory_order, run_natively
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
-from pullback.core.halves import is_half
+from pullback.core.halves import widened
 from pullback.core.ir import Shape, Spec
 from pullback.core.mode import Sharing, mode, no_grad
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.nn.arguments import Sizes, cast_like, check_shape, floating
+from pullback.nn.arguments import Sizes, cast_like, check_shape, floating, wide
+from pullback.nn.functional.edges import padded, take
 from pullback.nn.functional.probabilities import total
+from pullback.nn.functional.windows import sum_pool_p
 from pullback.nn.parameter import assign
 from pullback.ops.axes import Axes, as_ints, broadcast_shapes
 from pullback.ops.elementwise.family import chain
+from pullback.ops.operands import inexact
 from pullback.ops.reduce.reductions import reduced_shape
 from pullback.ops.shape.reshaping import reshape_p
 
@@ -90,29 +93,23 @@ standardize_p: Primitive = Primitive(
 )
 
 
-def _widened(x: Tensor) -> Tensor:
-    """`x` in a dtype whose squares do not overflow."""
-    return as_tensor(x, np.float32) if is_half(x.dtype) else x
-
-
-def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, Tensor, Tensor]:
-    scores, mean, variance = standardize_p(_widened(x), axes=axes, eps=float(eps))
-    return as_tensor(scores, x.dtype), mean, variance
+def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, ...]:
+    return tuple(standardize_p(wide(x), axes=axes, eps=float(eps)))
 
 
 def _standardized_across_ranks(
     x: Tensor, axes: tuple[int, ...], eps: float, counts: Tensor, sharing: Sharing
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`_standardized` over the rows of every rank that `counts`, and how many values that is."""
-    wide = _widened(x)
-    counts = counts.astype(wide.dtype)
-    own = (chain(total(wide, axes), counts), counts * _count(x, axes))
+    values = wide(x)
+    counts = counts.astype(values.dtype)
+    own = (chain(total(values, axes), counts), counts * _count(x, axes))
     summed, count = sharing.total(own)
     count = count.detach()
     mean = summed / count
-    centered = wide - mean
+    centered = values - mean
     variance = sharing.total(chain(total(centered * centered, axes), counts)) / count
-    return as_tensor(centered * (1 / ops.sqrt(variance + eps)), x.dtype), mean, variance, count
+    return centered * (1 / ops.sqrt(variance + eps)), mean, variance, count
 
 
 def _check_count(count: float, x: Tensor) -> None:
@@ -133,9 +130,14 @@ def _feature(values: Any, x: Tensor, shape: Shape, what: str, trailing: int = 0)
     return reshape_p(values, shape=(*shape, *(1,) * trailing)) if trailing else values
 
 
-def _affine(x: Tensor, weight: Any, bias: Any, shape: Shape, trailing: int = 0) -> Tensor:
+def _affine(
+    scores: Tensor, like: Tensor, weight: Any, bias: Any, shape: Shape, trailing: int = 0
+) -> Tensor:
+    """The scores, scaled and shifted. Only then are halves rounded."""
+    x = scores
     x = x if weight is None else x * _feature(weight, x, shape, "the weight", trailing)
-    return x if bias is None else x + _feature(bias, x, shape, "the bias", trailing)
+    x = x if bias is None else x + _feature(bias, x, shape, "the bias", trailing)
+    return as_tensor(x, like.dtype)
 
 
 def _last_axes(x: Tensor, normalized_shape: Sizes) -> tuple[Shape, tuple[int, ...]]:
@@ -152,19 +154,22 @@ def layer_norm(
     """Gives the last axes mean 0 and variance 1, then scales and shifts them."""
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
-    return _affine(_standardized(x, axes, eps)[0], weight, bias, shape)
+    return _affine(_standardized(x, axes, eps)[0], x, weight, bias, shape)
 
 
 @dispatched
 def rms_norm(
     input: Any, normalized_shape: Sizes, weight: Any = None, eps: float | None = None
 ) -> Tensor:
-    """Divides the last axes by their root mean square. `eps` defaults to the dtype's own."""
+    """Divides the last axes by their root mean square.
+
+    `eps` defaults to the precision of the dtype, which for halves is float32's.
+    """
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
-    eps = float(np.finfo(x.dtype).eps) if eps is None else eps
-    scale = 1 / ops.sqrt(ops.mean(ops.square(_widened(x)), axes, keepdims=True) + eps)
-    return _affine(as_tensor(x * scale, x.dtype), weight, None, shape)
+    eps = float(np.finfo(widened(x.dtype)).eps) if eps is None else eps
+    scale = 1 / ops.sqrt(ops.mean(ops.square(wide(x)), axes, keepdims=True) + eps)
+    return _affine(x * scale, x, weight, None, shape)
 
 
 @dispatched
@@ -177,7 +182,7 @@ def group_norm(
         raise ShapeError(f"The channels of {x.shape} do not split into {num_groups} groups.")
     groups = reshape_p(x, shape=(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
     scores = reshape_p(_standardized(groups, (2,), eps)[0], shape=x.shape)
-    return _affine(scores, weight, bias, x.shape[1:2], x.ndim - 2)
+    return _affine(scores, x, weight, bias, x.shape[1:2], x.ndim - 2)
 
 
 @dispatched
@@ -203,10 +208,10 @@ def batch_norm(
         raise ValueError("batch_norm needs both running statistics, or in training neither.")
     shape, trailing, axes = x.shape[1:2], x.ndim - 2, (0, *range(2, x.ndim))
     running = [] if running_mean is None else [running_mean, running_var]
-    known = [_feature(old, x, shape, "a running statistic", trailing) for old in running]
+    known = [_feature(old, wide(x), shape, "a running statistic", trailing) for old in running]
     if not training:
-        scores = (x - known[0]) * (1 / ops.sqrt(known[1] + eps))
-        return _affine(scores, weight, bias, shape, trailing)
+        scores = (wide(x) - known[0]) * (1 / ops.sqrt(known[1] + eps))
+        return _affine(scores, x, weight, bias, shape, trailing)
 
     if mode.sharing is None:
         _check_count(count := _count(x, axes), x)
@@ -220,29 +225,81 @@ def batch_norm(
         if mode.capture is None:
             _check_count(count.item(), x)
         correction = count / ops.maximum(count - 1, 1)
-    result = _affine(scores, weight, bias, shape, trailing)
+    result = _affine(scores, x, weight, bias, shape, trailing)
     with no_grad():
         for old, new in zip(running, (mean, variance * correction)):
-            assign(old, (1 - momentum) * old + momentum * reshape_p(new, shape=shape))
+            assign(old, (1 - momentum) * wide(old) + momentum * reshape_p(new, shape=shape))
     return result
 
 
-def p_norm(x: Tensor, p: float, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The p-norm of a vector, for a positive `p`."""
-    if not p > 0:
-        raise ValueError(f"The order of a norm must be positive, not {p}.")
-    if p == math.inf:
-        return ops.max(ops.abs(x), axis, keepdims=keepdims)
-    if p == 2:
-        return ops.sqrt(ops.sum(ops.square(ops.abs(x)), axis, keepdims=keepdims))
-    return ops.sum(ops.abs(x) ** p, axis, keepdims=keepdims) ** (1 / p)
+@dispatched
+def instance_norm(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardizes each channel of each example of (batch, channels, ...).
+
+    Running statistics move toward the batch's mean of the examples' own, in place.
+    """
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    x = _input(input, running_mean if weight is None else weight)
+    shape, axes = x.shape[1:2], tuple(range(2, x.ndim))
+    if (count := _count(x, axes)) == 1:
+        raise ValueError(
+            f"Instance norm needs more than one value in each channel of (batch, channels, ...), "
+            f"but the input has shape {x.shape}."
+        )
+    scores, mean, variance = _standardized(x, axes, eps)
+    result = _affine(scores, x, weight, bias, shape, len(axes))
+    with no_grad():
+        for old, new in ((running_mean, mean), (running_var, variance * (count / (count - 1)))):
+            if old is not None:
+                known = _feature(old, new, shape, "a running statistic")
+                assign(old, (1 - momentum) * known + momentum * ops.mean(new, (0, *axes)))
+    return result
+
+
+@dispatched
+def local_response_norm(
+    input: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divides by `(k + alpha * mean) ** beta`, with the mean square of `size` nearby channels."""
+    x = floating(input)
+    if x.ndim < 3 or size < 1:
+        raise ShapeError(
+            f"local_response_norm needs (batch, channels, ...) and a positive size, not {x.shape} "
+            f"and {size}."
+        )
+    if 0 in x.shape:
+        return ops.copy(x)
+    others = x.ndim - 2
+    squares = padded(ops.square(wide(x)), [(size // 2, (size - 1) // 2), *[(0, 0)] * others])
+    sums = sum_pool_p(squares, window=((size, 1, 1), *[(1, 1, 1)] * others))
+    return as_tensor(x / (k + alpha / size * sums) ** beta, x.dtype)
+
+
+def p_norm(x: Tensor, p: float, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The p-norm of vectors. That of halves is in float32."""
+    from pullback.ops.linalg import vector_norm  # it loads on first use
+
+    if x.ndim == 0:
+        return vector_norm(wide(x).reshape(1), ord=p)
+    axes = axis if axis is None else as_ints(axis)
+    return vector_norm(wide(x), axis=axes, keepdims=keepdims, ord=p)
 
 
 @dispatched
 def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
     """Divides by the p-norm along `dim`, or by `eps` if that is larger."""
-    x = as_tensor(input)
-    return x / ops.maximum(p_norm(x, p, dim, keepdims=True), eps)
+    x = inexact(input)
+    return as_tensor(x / ops.maximum(p_norm(x, p, dim, keepdims=True), eps), x.dtype)
 
 
 @dispatched
@@ -250,5 +307,24 @@ def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tens
     """The cosine of the angle between the vectors along `dim`."""
     x1, x2 = floating(x1), floating(x2)
     shape = broadcast_shapes(x1.shape, x2.shape)
-    a, b = (normalize(ops.broadcast_to(x, shape), 2, dim, eps) for x in (x1, x2))
-    return ops.sum(a * b, dim)
+    a, b = (normalize(ops.broadcast_to(wide(x), shape), 2, dim, eps) for x in (x1, x2))
+    return as_tensor(ops.sum(a * b, dim if shape else None), ops.result_type(x1, x2))
+
+
+@dispatched
+def pairwise_distance(
+    x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The p-norm of `x1 - x2 + eps` along the last axis."""
+    x1, x2 = floating(x1), floating(x2)
+    return as_tensor(p_norm(wide(x1) - x2 + eps, p, -1, keepdim), ops.result_type(x1, x2))
+
+
+@dispatched
+def pdist(input: Any, p: float = 2) -> Tensor:
+    """The distance between each two rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    x = floating(input)
+    if x.ndim != 2 or p < 0:
+        raise ShapeError(f"pdist needs a matrix and p of at least 0, not {x.shape} and {p}.")
+    first, second = np.triu_indices(len(x), 1)
+    return pairwise_distance(take(x, first, 0), take(x, second, 0), p, 0.0)

@@ -1,7 +1,7 @@
 """Pooling. A maximum that is reached twice sends its gradient to the first, as in PyTorch."""
 
 import functools
-from collections.abc import Sequence
+import math
 from typing import Any
 
 import numpy as np
@@ -9,31 +9,22 @@ import numpy as np
 from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
-from pullback.core.tensor import Tensor, constant
+from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.core.unknown import Unknown
-from pullback.nn.arguments import Sizes, floating, per_axis, refuse
+from pullback.nn.arguments import Sizes, per_axis, wide
+from pullback.nn.functional.bins import OutputSize, bin_maxima, bin_means
 from pullback.nn.functional.convolution import make_window, span
-from pullback.nn.functional.resizing import Margins, padded, resized, take
+from pullback.nn.functional.edges import Margins, padded
+from pullback.nn.functional.peaks import images, peaks_at
 from pullback.nn.functional.windows import max_pool_p, sum_pool_p
 from pullback.ops.shape.slices import Window
-
-OutputSize = int | Sequence[int | None]
-
-
-def _images(input: Any, rank: int) -> Tensor:
-    x = floating(input)
-    if x.ndim not in (rank + 1, rank + 2) or 0 in x.shape[-rank:]:
-        raise ShapeError(
-            f"{rank}-d pooling needs (batch, channels) and {rank} more axes, not {x.shape}."
-        )
-    return x
 
 
 def _layout(
     x: Tensor, sizes: tuple[int, ...], stride: Any, padding: Sizes, dilation: Sizes, ceil_mode: bool
 ) -> tuple[Window, Margins]:
     """The window, and margins that also hold the partial last window of `ceil_mode`."""
-    window = make_window(sizes, sizes if stride is None else stride, dilation)
+    window = make_window(sizes, sizes if stride in (None, (), []) else stride, dilation)
     margins, amounts = [], per_axis(padding, len(sizes), "padding", 0)
     for length, (size, step, gap), amount in zip(x.shape[-len(sizes) :], window, amounts):
         if amount > size // 2:
@@ -45,6 +36,17 @@ def _layout(
     return window, margins
 
 
+def _window_places(length: int, window: tuple[int, int, int], margin: Any) -> np.ndarray:
+    """The places in each window of one axis. Those in the padding repeat one that is not."""
+    size, step, gap = window
+    count = (length + sum(margin) - span(size, gap)) // step + 1
+    places = np.arange(count)[:, None] * step - margin[0] + np.arange(size) * gap
+    inside = (places >= 0) & (places < length)
+    if count < 1 or not inside.any(axis=1).all():
+        raise ShapeError(f"An axis of {length} is too short for windows of {span(size, gap)}.")
+    return np.where(inside, places, np.take_along_axis(places, inside.argmax(1)[:, None], 1))
+
+
 def _max_pool(
     rank: int,
     input: Any,
@@ -54,11 +56,13 @@ def _max_pool(
     dilation: Sizes,
     ceil_mode: bool,
     return_indices: bool,
-) -> Tensor:
-    refuse("Max pooling", return_indices=return_indices)
-    x, sizes = _images(input, rank), per_axis(kernel_size, rank, "kernel_size")
+) -> Any:
+    x, sizes = images(input, rank), per_axis(kernel_size, rank, "kernel_size")
     window, margins = _layout(x, sizes, stride, padding, dilation, ceil_mode)
-    return max_pool_p(padded(x, margins, value=-np.inf), window=window)
+    if not return_indices:
+        return max_pool_p(padded(x, margins, value=-np.inf), window=window)
+    places = [_window_places(*layout) for layout in zip(x.shape[-rank:], window, margins)]
+    return peaks_at(x, list(map(constant, places)))
 
 
 def _avg_pool(
@@ -71,51 +75,24 @@ def _avg_pool(
     count_include_pad: bool,
     divisor_override: int | None = None,
 ) -> Tensor:
-    x, sizes = _images(input, rank), per_axis(kernel_size, rank, "kernel_size")
+    x, sizes = images(input, rank), per_axis(kernel_size, rank, "kernel_size")
     window, margins = _layout(x, sizes, stride, padding, 1, ceil_mode)
-    sums = sum_pool_p(padded(x, margins), window=window)
+    sums = sum_pool_p(padded(wide(x), margins), window=window)
     if divisor_override is not None:
-        return sums / per_axis(divisor_override, 1, "divisor_override")[0]
+        if divisor_override == 0:
+            raise ValueError("divisor_override cannot be 0.")
+        return as_tensor(sums / divisor_override, x.dtype)
+    if not ceil_mode and (count_include_pad or not any(amount for amount, _ in margins)):
+        return as_tensor(sums / math.prod(sizes), x.dtype)
     if any(isinstance(size, Unknown) for size in x.shape[-rank:]):
-        return sums  # dividing changes no shape
+        return as_tensor(sums, x.dtype)  # dividing changes no shape
     counts = []
     for axis, (size, step, _), (amount, _) in zip(range(-rank, 0), window, margins):
         starts, edge = np.arange(sums.shape[axis]) * step - amount, amount * count_include_pad
         counts.append(np.minimum(starts + size, x.shape[axis] + edge) - np.maximum(starts, -edge))
     count = functools.reduce(np.multiply.outer, counts)
-    return sums / (int(count.max()) if np.ptp(count) == 0 else constant(count.astype(x.dtype)))
-
-
-def _adapt_axis(x: Tensor, axis: int, count: int, largest: bool) -> Tensor:
-    """Pools one axis into `count` bins, which may overlap and differ in length."""
-    if isinstance(x.shape[axis], Unknown) or isinstance(count, Unknown):
-        return resized(x, axis, count)
-    length, bins = x.shape[axis], np.arange(count)[:, None]
-    starts, stops = bins * length // count, -(-(bins + 1) * length // count)
-    width, rest = int((stops - starts).max()), x.ndim - axis - 1
-    places, window = starts + np.arange(width), ((width, width, 1), *((1, 1, 1),) * rest)
-    if length % count:  # lay the bins side by side, repeating the last element of a short one
-        x = take(x, np.minimum(places, stops - 1).ravel(), axis)
-    if largest:
-        return max_pool_p(x, window=window)
-    if length % count == 0:
-        return sum_pool_p(x, window=window) / width
-    column = (-1, *(1,) * rest)
-    sums = sum_pool_p(ops.where(constant((places < stops).reshape(column)), x, 0), window=window)
-    return sums / constant((stops - starts).astype(x.dtype).reshape(column))
-
-
-def _adaptive_pool(rank: int, input: Any, output_size: OutputSize, largest: bool) -> Tensor:
-    x = _images(input, rank)
-    if isinstance(output_size, Sequence) and len(output_size) == rank:
-        pairs = zip(output_size, x.shape[-rank:])
-        output_size = [old if new is None else new for new, old in pairs]
-    counts = per_axis(output_size, rank, "output_size")  # pyright: ignore[reportArgumentType]
-    if not largest and all(count == 1 for count in counts):
-        return ops.mean(x, axis=tuple(range(-rank, 0)), keepdims=True)
-    for axis, count in reversed(list(enumerate(counts, x.ndim - rank))):
-        x = _adapt_axis(x, axis, count, largest)
-    return x
+    divisor = int(count.max()) if np.ptp(count) == 0 else constant(count.astype(sums.dtype))
+    return as_tensor(sums / divisor, x.dtype)
 
 
 @dispatched
@@ -127,7 +104,7 @@ def max_pool1d(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Any:
     """The largest element of each window over the last axis."""
     return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
@@ -141,7 +118,7 @@ def max_pool2d(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Any:
     """The largest element of each window over the last two axes."""
     return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
@@ -155,7 +132,7 @@ def max_pool3d(
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Tensor:
+) -> Any:
     """The largest element of each window over the last three axes."""
     return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
@@ -211,22 +188,84 @@ def avg_pool3d(
 @dispatched
 def adaptive_avg_pool1d(input: Any, output_size: OutputSize) -> Tensor:
     """Means over the last axis, in as many bins as `output_size` says."""
-    return _adaptive_pool(1, input, output_size, largest=False)
+    return bin_means(images(input, 1), 1, output_size)
 
 
 @dispatched
 def adaptive_avg_pool2d(input: Any, output_size: OutputSize) -> Tensor:
     """Means over the last two axes, in as many bins as `output_size` says."""
-    return _adaptive_pool(2, input, output_size, largest=False)
+    return bin_means(images(input, 2), 2, output_size)
 
 
 @dispatched
-def adaptive_max_pool1d(input: Any, output_size: OutputSize) -> Tensor:
+def adaptive_avg_pool3d(input: Any, output_size: OutputSize) -> Tensor:
+    """Means over the last three axes, in as many bins as `output_size` says."""
+    return bin_means(images(input, 3), 3, output_size)
+
+
+@dispatched
+def adaptive_max_pool1d(input: Any, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Maxima over the last axis, in as many bins as `output_size` says."""
-    return _adaptive_pool(1, input, output_size, largest=True)
+    return bin_maxima(images(input, 1), 1, output_size, return_indices)
 
 
 @dispatched
-def adaptive_max_pool2d(input: Any, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool2d(input: Any, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Maxima over the last two axes, in as many bins as `output_size` says."""
-    return _adaptive_pool(2, input, output_size, largest=True)
+    return bin_maxima(images(input, 2), 2, output_size, return_indices)
+
+
+@dispatched
+def adaptive_max_pool3d(input: Any, output_size: OutputSize, return_indices: bool = False) -> Any:
+    """Maxima over the last three axes, in as many bins as `output_size` says."""
+    return bin_maxima(images(input, 3), 3, output_size, return_indices)
+
+
+def _power_pool(
+    rank: int, input: Any, p: float, size: Sizes, stride: Any, ceil_mode: bool
+) -> Tensor:
+    x = images(input, rank)
+    if p == 0:
+        raise ValueError("norm_type cannot be 0.")
+    if math.isinf(p):
+        sign = 1 if p > 0 else -1
+        return sign * _max_pool(rank, sign * ops.abs(x), size, stride, 0, 1, ceil_mode, False)
+    means = _avg_pool(rank, wide(x) ** p, size, stride, 0, ceil_mode, True)
+    sums = ops.where(means == 0, 0, means) * math.prod(per_axis(size, rank, "kernel_size"))
+    return as_tensor(sums ** (1 / p), x.dtype)
+
+
+@dispatched
+def lp_pool1d(
+    input: Any,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` for each window over the last axis."""
+    return _power_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@dispatched
+def lp_pool2d(
+    input: Any,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` for each window over the last two axes."""
+    return _power_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+@dispatched
+def lp_pool3d(
+    input: Any,
+    norm_type: float,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """`sum(x ** p) ** (1 / p)` for each window over the last three axes."""
+    return _power_pool(3, input, norm_type, kernel_size, stride, ceil_mode)

@@ -4,15 +4,17 @@ Each is one primitive, with a quick NumPy evaluation, a short derivative, and a 
 the compiler to fuse.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
+from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.ir import Spec
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.nn.arguments import floating
+from pullback.nn.arguments import floating, wide
 from pullback.nn.functional.dense import is_class, with_last_axis
 from pullback.ops.axes import normalize_axis
 from pullback.ops.elementwise.family import chain
@@ -122,8 +124,10 @@ def _along(primitive: Primitive, input: Any, dim: int | None, dtype: Any) -> Ten
     x = floating(as_tensor(input, dtype))
     if dim is None:  # PyTorch's guess at the class axis
         dim = 0 if x.ndim in (0, 1, 3) else 1
+    if x.ndim == 0:  # PyTorch takes a number for a row of one
+        return _along(primitive, x.reshape(1), dim, None).reshape(())
     axis = normalize_axis(dim, x.ndim)
-    return primitive(x, axis=axis) if x.size else x.copy()
+    return as_tensor(primitive(wide(x), axis=axis), x.dtype) if math.prod(x.shape) else ops.copy(x)
 
 
 @dispatched
@@ -141,4 +145,22 @@ def log_softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Ten
 @dispatched
 def softmin(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """`softmax(-x)`."""
-    return softmax(-floating(input), dim, dtype=dtype)
+    return softmax(-floating(as_tensor(input, dtype)), dim)
+
+
+@dispatched
+def gumbel_softmax(
+    logits: Any, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A differentiable draw from the classes, which nears one-hot as `tau` nears 0.
+
+    With `hard` the value is one-hot, and the gradient is that of the soft draw. No draw needs the
+    guard `eps`.
+    """
+    x = floating(logits)
+    scores = wide(x)
+    soft = softmax((scores + random.gumbel(size=x.shape, dtype=scores.dtype)) / tau, dim)
+    if hard and x.ndim:
+        chosen = ops.moveaxis(is_class(ops.argmax(soft, dim), x.shape[dim]), -1, dim)
+        soft = chosen + (soft - ops.stop_gradient(soft))
+    return as_tensor(soft, x.dtype)

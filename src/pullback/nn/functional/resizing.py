@@ -11,66 +11,16 @@ from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.core.unknown import Unknown
-from pullback.nn.arguments import Sizes, check_choice, floating, per_axis
+from pullback.nn.arguments import Sizes, check_choice, floating, per_axis, wide
+from pullback.nn.functional import filters
+from pullback.nn.functional.bins import bin_means
+from pullback.nn.functional.edges import PADDING_MODES, padded, resized, take
 from pullback.ops.axes import as_ints
 from pullback.ops.creation.filled import iota
-from pullback.ops.index.taking import positions_from
-from pullback.ops.shape.slices import embed_p, slice_p, stretch, update_slice_p
 
-# How much to add before and after each of the last axes. A negative amount is cut off.
-Margins = Sequence[tuple[int, int]]
-
-PADDING_MODES = ("reflect", "replicate", "circular")
-
-
-def take(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
-    """The elements at these places of one axis."""
-    return x[(*(slice(None),) * axis, constant(places))]
-
-
-def resized(x: Tensor, axis: int, size: int) -> Tensor:
-    """What stands for `x` resampled along an axis of unknown size, where only shapes count."""
-    return x[(*(slice(None),) * axis, iota(size))]
-
-
-def padded(x: Tensor, margins: Margins, mode: str = "constant", value: Any = 0) -> Tensor:
-    """`x` with these margins, or `x` itself if they are all zero."""
-    margins = [(0, 0)] * (x.ndim - len(margins)) + list(margins)
-    ends = [(max(-a, 0), n - max(-b, 0)) for n, (a, b) in zip(x.shape, margins)]
-    if any(stop < start for start, stop in ends):
-        raise ShapeError(f"Padding of {margins} cuts off more than there is of {x.shape}.")
-    if mode != "constant":
-        for axis, margin in enumerate(margins):
-            x = _copy_margin(x, axis, *margin, mode) if any(margin) else x
-        return x
-    shape = tuple(a + n + b for n, (a, b) in zip(x.shape, margins))
-    if tuple([stop - start for start, stop in ends]) != x.shape:
-        x = slice_p(x, index=tuple([stretch(*pair) for pair in ends]))
-    if x.shape == shape:
-        return x
-    index = tuple(stretch(max(a, 0), max(a, 0) + n) for n, (a, _) in zip(x.shape, margins))
-    if type(value) in (int, float) and value == 0:
-        return embed_p(x, index=index, shape=shape)
-    return update_slice_p(ops.full(shape, value, x.dtype), x, index=index)
-
-
-def _copy_margin(x: Tensor, axis: int, before: int, after: int, mode: str) -> Tensor:
-    size = x.shape[axis]
-    if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
-        raise ShapeError(f"An axis of {size} is too short to {mode}-pad by {(before, after)}.")
-    places = positions_from(lambda: _sources(size, before, after, mode), before + size + after)
-    return x[(*(slice(None),) * axis, places)]
-
-
-def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:
-    """Where each element of a padded axis comes from."""
-    places = np.arange(-before, size + after)
-    if mode == "replicate":
-        return np.clip(places, 0, size - 1)
-    if mode == "reflect":
-        return size - 1 - np.abs(size - 1 - np.abs(places))
-    start, stop = max(-before, 0), size - max(-after, 0)  # what is cut off does not come round
-    return start + (places - start) % (stop - start)
+_NEAREST = ("nearest", "nearest-exact")
+_SMOOTH = (("linear",), ("bilinear", "bicubic", "lanczos"), ("trilinear",))  # by number of axes
+_FEW_TAPS = 4  # more are gathered at once
 
 
 @dispatched
@@ -93,18 +43,45 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: Any = Non
     return x.copy() if result is x else result
 
 
-def _blend(x: Tensor, places: np.ndarray, axis: int) -> Tensor:
-    """`x` at fractional places of one axis, by linear interpolation."""
-    below = places.astype(np.int64)
-    above = np.minimum(below + 1, x.shape[axis] - 1)
-    share = (places - below).astype(x.dtype).reshape(-1, *(1,) * (x.ndim - axis - 1))
-    return take(x, below, axis) * constant(1 - share) + take(x, above, axis) * constant(share)
+def _blend(x: Tensor, taps: filters.Taps, axis: int) -> Tensor:
+    """Weighted sums of the elements of one axis."""
+    places, weights = taps
+    weights = weights.astype(x.dtype).reshape(*weights.shape, *(1,) * (x.ndim - axis - 1))
+    if len(places) > _FEW_TAPS:
+        return ops.sum(take(x, places, axis) * constant(weights), axis)
+    terms = [take(x, place, axis) * constant(weight) for place, weight in zip(places, weights)]
+    return sum(terms[1:], terms[0])
 
 
 def _scaled(size: int, factor: float) -> int:
     """`floor(size * factor)`. In whole numbers where that is exact, as an unknown size needs."""
     times, over = factor.as_integer_ratio()
     return size * times // over if over <= 1024 else math.floor(size * factor)
+
+
+def _new_sizes(
+    lengths: Sequence[int], size: Any, scale_factor: Any, recompute: bool | None
+) -> tuple[Sequence[int], Sequence[float]]:
+    """The new sizes, and how far apart the new elements lie, in old ones."""
+    if (size is None) == (scale_factor is None) or (recompute and size is not None):
+        raise ValueError("interpolate takes either size, or scale_factor and its options.")
+    if size is None:
+        factors = np.broadcast_to(np.asarray(scale_factor, float), len(lengths)).tolist()
+        size = per_axis(list(map(_scaled, lengths, factors)), len(lengths), "The new size")
+        if not recompute:
+            return size, [1 / factor for factor in factors]
+    sizes = per_axis(size, len(lengths), "size")
+    return sizes, [old / new for old, new in zip(lengths, sizes)]
+
+
+def _check_options(rank: int, mode: str, align_corners: bool | None, antialias: bool) -> None:
+    check_choice("mode", mode, *_NEAREST, "area", *_SMOOTH[rank - 1])
+    if mode in (*_NEAREST, "area") and align_corners is not None:
+        raise ValueError(f"align_corners has no meaning in mode {mode!r}.")
+    if antialias and mode not in _SMOOTH[1]:
+        raise ValueError(f"antialias is for the modes {_SMOOTH[1]}, not for {mode!r}.")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("The mode 'lanczos' needs antialias=True, and cannot align corners.")
 
 
 @dispatched
@@ -114,36 +91,44 @@ def interpolate(
     scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     """Resamples the axes after the channels, to a size or by a factor.
 
-    `mode` is "nearest", or "linear", "bilinear" or "trilinear" for one, two or three axes.
+    Args:
+        input: Of shape (batch, channels) and one to three more axes.
+        size: Their new sizes.
+        scale_factor: Or what to multiply their sizes by, rounding down.
+        mode: "nearest", "nearest-exact" or "area"; "linear", "bilinear" or "trilinear" for one,
+            two or three axes; "bicubic" or "lanczos" for two.
+        align_corners: The first and last elements stay in place, and not the outer edges.
+        recompute_scale_factor: Takes the factor from the rounded sizes.
+        antialias: Averages all that a new pixel covers when an image shrinks, as Pillow does.
     """
-    x = as_tensor(input) if mode == "nearest" else floating(input)
-    lengths = x.shape[2:]
+    given = as_tensor(input) if mode in _NEAREST else floating(input)
+    x, lengths = given if mode in _NEAREST else wide(given), given.shape[2:]
     if not 1 <= len(lengths) <= 3:
         raise ShapeError(f"interpolate needs (batch, channels) and 1 to 3 more axes: {x.shape}.")
-    check_choice("mode", mode, "nearest", ("linear", "bilinear", "trilinear")[len(lengths) - 1])
-    if mode == "nearest" and align_corners is not None:
-        raise ValueError("align_corners has no meaning in mode 'nearest'.")
-    if size is not None and scale_factor is None:
-        sizes = per_axis(size, len(lengths), "size")
-        steps = [old / new for old, new in zip(lengths, sizes)]
-    elif size is None and scale_factor is not None:
-        factors = np.broadcast_to(np.asarray(scale_factor, float), len(lengths)).tolist()
-        scaled = list(map(_scaled, lengths, factors))
-        sizes, steps = per_axis(scaled, len(lengths), "The new size"), [1 / f for f in factors]
-    else:
-        raise ValueError("interpolate takes either size or scale_factor.")
-
+    _check_options(len(lengths), mode, align_corners, antialias)
+    sizes, steps = _new_sizes(lengths, size, scale_factor, recompute_scale_factor)
+    if mode == "area":
+        return bin_means(given, len(lengths), sizes)
+    is_known = all(type(n) is int for n in sizes)
+    # On small images only, PyTorch ignores the factor where an axis keeps or doubles its size.
+    is_small = is_known and mode == "nearest" and len(sizes) == 2 and sum(sizes) <= 128
     for axis, (old, new, step) in enumerate(zip(lengths, sizes, steps), 2):
         if isinstance(old, Unknown) or isinstance(new, Unknown):
             x = resized(x, axis, new)
-        elif mode == "nearest":  # float32 rounds the places as PyTorch does
-            places = np.arange(new, dtype=np.float32) * np.float32(step)
-            x = take(x, np.minimum(places.astype(np.int64), old - 1), axis)
-        elif align_corners:
-            x = _blend(x, np.linspace(0, old - 1, new), axis)
-        else:
-            x = _blend(x, np.clip((np.arange(new) + 0.5) * step - 0.5, 0, old - 1), axis)
-    return x
+        elif mode in _NEAREST and not is_known and scale_factor and (1 / step).is_integer():
+            x = x[(*(slice(None),) * axis, iota(new) // round(1 / step))]
+        elif mode in _NEAREST:
+            step = old / new if is_small and new in (old, 2 * old) else step
+            x = take(x, filters.nearest(old, new, step, mode == "nearest-exact"), axis)
+        elif mode == "bicubic" and not antialias:
+            x = _blend(x, filters.cubic(old, new, step, bool(align_corners)), axis)
+        elif new != old and antialias:
+            x = _blend(x, filters.smoothing(old, new, step, bool(align_corners), mode), axis)
+        elif new != old:
+            x = _blend(x, filters.linear(old, new, step, bool(align_corners)), axis)
+    return ops.copy(x) if x is given else as_tensor(x, given.dtype)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pullback.core.tensor import Tensor
+from pullback.core.errors import ShapeError
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import functional as F
-from pullback.nn.arguments import parameter_dtype
 from pullback.nn.layers.dense import blank
 from pullback.nn.layers.stateless import Configured
 from pullback.nn.module import Module
@@ -61,7 +61,7 @@ class ELU(Configured):
 
 
 class CELU(Configured):
-    """`alpha * elu(x / alpha)`."""
+    """`x` where it is positive, else `alpha * (exp(x / alpha) - 1)`."""
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(F.celu, alpha=alpha, inplace=inplace)
@@ -158,6 +158,53 @@ class LogSoftmax(Configured):
         super().__init__(F.log_softmax, dim=dim)
 
 
+class Threshold(Configured):
+    """`x` where it is above the threshold, else `value`."""
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(F.threshold, threshold=threshold, value=value, inplace=inplace)
+
+
+class Hardshrink(Configured):
+    """`x`, but 0 within `lambd` of zero."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(F.hardshrink, lambd=lambd)
+
+
+class Softshrink(Configured):
+    """`x` moved toward zero by `lambd`, and no further than zero."""
+
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__(F.softshrink, lambd=lambd)
+
+
+class Tanhshrink(Configured):
+    """`x - tanh(x)`."""
+
+    def __init__(self) -> None:
+        super().__init__(F.tanhshrink)
+
+
+class RReLU(Configured):
+    """A leaky ReLU whose slopes are drawn in training, and are their mean otherwise."""
+
+    def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
+        super().__init__(F.rrelu, lower=lower, upper=upper, inplace=inplace)
+
+    def forward(self, input: Any) -> Tensor:
+        return self._function(input, training=self.training, **self._settings())
+
+
+class Softmax2d(Module):
+    """Softmax over the channels of (batch, channels, height, width)."""
+
+    def forward(self, input: Any) -> Tensor:
+        if (x := as_tensor(input)).ndim not in (3, 4):
+            raise ShapeError(f"Softmax2d needs (batch, channels, height, width), not {x.shape}.")
+        return F.softmax(x, -3)
+
+
 class PReLU(Module):
     """A leaky ReLU that learns its slope, or one slope for each channel."""
 
@@ -168,7 +215,7 @@ class PReLU(Module):
     ) -> None:
         super().__init__()
         self.num_parameters, self.init = num_parameters, init
-        self.weight = blank((num_parameters,), parameter_dtype(device, dtype))
+        self.weight = blank(self, (num_parameters,), self._own_dtype(device, dtype))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

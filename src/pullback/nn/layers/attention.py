@@ -4,37 +4,31 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from pullback import ops
-from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import functional as F
 from pullback.nn import init
-from pullback.nn.arguments import (
-    cast_like,
-    check_choice,
-    check_probability,
-    check_shape,
-    parameter_dtype,
-    refuse,
-)
+from pullback.nn.arguments import cast_like, check_choice, check_probability
 from pullback.nn.containers import ModuleList
-from pullback.nn.functional.activations import split_evenly
-from pullback.nn.functional.attention import attend
-from pullback.nn.functional.attention_weights import attention_weights, mask_bias
-from pullback.nn.layers.dense import Linear, blank
+from pullback.nn.functional.multihead import Heads, averaged, projected
+from pullback.nn.layers.dense import Linear, optional
 from pullback.nn.layers.normalization import LayerNorm
 from pullback.nn.layers.plumbing import Dropout
 from pullback.nn.module import Module
+
+Activation = str | Callable[[Tensor], Tensor]
 
 
 class MultiheadAttention(Module):
     """Attention in several heads, with projections before and after.
 
     Input has shape (length, batch, width), or (batch, length, width) with `batch_first`, or
-    (length, width).
+    (length, width). `add_bias_kv` adds a learned key and value, and `add_zero_attn` ones of zeros.
     """
 
     _shown = ("embed_dim", "num_heads", "dropout", "batch_first")
+    bias_k: Any = None
+    bias_v: Any = None
+    add_zero_attn = False
 
     def __init__(
         self,
@@ -51,57 +45,33 @@ class MultiheadAttention(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        refuse("MultiheadAttention", add_bias_kv=add_bias_kv, add_zero_attn=add_zero_attn)
         if num_heads < 1 or embed_dim % num_heads:
             raise ValueError(f"A width of {embed_dim} does not split into {num_heads} heads.")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.batch_first = check_probability("dropout", dropout), batch_first
-        dtype, packed = parameter_dtype(device, dtype), self.kdim == self.vdim == embed_dim
-        self.in_proj_weight = blank((3 * embed_dim, embed_dim), dtype) if packed else None
-        self.q_proj_weight = None if packed else blank((embed_dim, embed_dim), dtype)
-        self.k_proj_weight = None if packed else blank((embed_dim, self.kdim), dtype)
-        self.v_proj_weight = None if packed else blank((embed_dim, self.vdim), dtype)
-        self.in_proj_bias = blank((3 * embed_dim,), dtype) if bias else None
-        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
-        for parameter in self.parameters(recurse=False):
-            if parameter.ndim == 2:
-                init.xavier_uniform_(parameter)
-        if self.out_proj.bias is not None:
-            init.zeros_(self.out_proj.bias)
+        dtype, packed = self._own_dtype(device, dtype), self.kdim == self.vdim == embed_dim
+        self._qkv_same_embed_dim, self.add_zero_attn, n = packed, add_zero_attn, embed_dim
+        self.in_proj_weight = optional(self, "in_proj_weight", (3 * n, n), dtype, packed)
+        self.q_proj_weight = optional(self, "q_proj_weight", (n, n), dtype, not packed)
+        self.k_proj_weight = optional(self, "k_proj_weight", (n, self.kdim), dtype, not packed)
+        self.v_proj_weight = optional(self, "v_proj_weight", (n, self.vdim), dtype, not packed)
+        self.in_proj_bias = optional(self, "in_proj_bias", (3 * n,), dtype, bias)
+        self.out_proj = self._own_class(Linear)(n, n, bias, dtype=dtype)
+        self.bias_k = optional(self, "bias_k", (1, 1, n), dtype, add_bias_kv)
+        self.bias_v = optional(self, "bias_v", (1, 1, n), dtype, add_bias_kv)
+        self._reset_parameters()
 
-    def _project(self, query: Any, key: Any, value: Any) -> list[Tensor]:
-        if self.in_proj_weight is None:
-            weights = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
-        elif query is key is value:
-            return split_evenly(F.linear(query, self.in_proj_weight, self.in_proj_bias), 3)
-        else:
-            weights = split_evenly(self.in_proj_weight, 3, 0)
-        biases = [None] * 3 if self.in_proj_bias is None else split_evenly(self.in_proj_bias, 3)
-        return list(map(F.linear, (query, key, value), weights, biases))
-
-    def _to_heads(self, x: Tensor) -> Tensor:
-        """To (batch, heads, length, width), or that without the batch."""
-        x = x.reshape((*x.shape[:-1], self.num_heads, self.head_dim))
-        return ops.moveaxis(x, 1 if x.ndim == 4 and self.batch_first else 0, -2)
-
-    def _from_heads(self, x: Tensor) -> Tensor:
-        x = ops.moveaxis(x, -2, 1 if x.ndim == 4 and self.batch_first else 0)
-        return x.reshape((*x.shape[:-2], self.embed_dim))
-
-    def _bias(self, q: Tensor, keys: int, attn_mask: Any, key_padding_mask: Any) -> Tensor | None:
-        batch, pairs, bias = q.shape[:-3], (q.shape[-2], keys), None
-        if attn_mask is not None:
-            bias = mask_bias(attn_mask, q.dtype, hidden=True)
-            stacked = ((batch[0] if batch else 1) * self.num_heads,) if bias.ndim == 3 else ()
-            check_shape(bias, (*stacked, *pairs), "attn_mask")
-            bias = bias.reshape((*q.shape[:-2], *pairs)) if stacked else bias
-        if key_padding_mask is not None:
-            padding = mask_bias(key_padding_mask, q.dtype, hidden=True)
-            check_shape(padding, (*batch, keys), "key_padding_mask")
-            padding = padding.reshape((*batch, 1, 1, keys))
-            bias = padding if bias is None else bias + padding
-        return bias
+    def _reset_parameters(self) -> None:
+        weights = (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
+        for fill, parameters in (
+            (init.xavier_uniform_, weights),
+            (init.zeros_, (self.in_proj_bias, self.out_proj.bias)),
+            (init.xavier_normal_, (self.bias_k, self.bias_v)),
+        ):
+            for parameter in parameters:
+                if parameter is not None:
+                    fill(parameter)
 
     def forward(
         self,
@@ -119,26 +89,21 @@ class MultiheadAttention(Module):
         In both masks True hides a key, and floats are added to the scores. With `is_causal`, no
         `attn_mask` is needed.
         """
-        projected = self._project(query, key, value)
-        shapes = [x.shape for x in projected]
-        if {len(shape) for shape in shapes} not in ({2}, {3}) or shapes[1] != shapes[2]:
-            raise ShapeError(f"The projected query, key and value do not fit: {shapes}.")
-        q, k, v = map(self._to_heads, projected)
-        if q.shape[:-2] != k.shape[:-2]:
-            raise ShapeError(
-                f"The query and the key have batches of {q.shape[0]} and {k.shape[0]}."
-            )
-        bias = self._bias(q, k.shape[-2], attn_mask, key_padding_mask)
-        if not need_weights:
-            mixed = attend(q, k, v, bias, self.dropout if self.training else 0, is_causal)
-            return self.out_proj(self._from_heads(mixed)), None
-        weights = F.dropout(attention_weights(q, k, bias, is_causal), self.dropout, self.training)
-        result = self.out_proj(self._from_heads(weights @ v))
-        return result, ops.mean(weights, axis=-3) if average_attn_weights else weights
+        if (weights := self.in_proj_weight) is None:
+            weights = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
+        p, added = self.dropout if self.training else 0, (self.bias_k, self.bias_v)
+        heads = Heads(self.num_heads, self.batch_first, p, *added, self.add_zero_attn)
+        parts = heads.split_all(projected(query, key, value, weights, self.in_proj_bias))
+        mixed, shares = heads.attend(parts, (attn_mask, key_padding_mask), is_causal, need_weights)
+        return self.out_proj(mixed), averaged(shares, average_attn_weights)
 
 
-class TransformerEncoderLayer(Module):
-    """Self-attention and then a two-layer network, each with a residual path and a layer norm."""
+class _TransformerLayer(Module):
+    """Attentions and then a two-layer network, each with a residual path and a layer norm."""
+
+    _attentions: tuple[str, ...]
+    self_attn: MultiheadAttention
+    dropout1: Dropout
 
     def __init__(
         self,
@@ -146,7 +111,7 @@ class TransformerEncoderLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[[Tensor], Tensor] = "relu",
+        activation: Activation = "relu",
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
@@ -155,21 +120,49 @@ class TransformerEncoderLayer(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        dtype = parameter_dtype(device, dtype)
-        self.self_attn = MultiheadAttention(
-            d_model, nhead, dropout, bias, batch_first=batch_first, dtype=dtype
-        )
-        self.linear1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
-        self.dropout = Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, dtype=dtype)
-        self.norm_first = norm_first
-        self.norm1 = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
-        self.norm2 = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
-        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
+        dtype, own = self._own_dtype(device, dtype), self._own_class
+        for name in self._attentions:
+            options = {"batch_first": batch_first, "dtype": dtype}
+            setattr(self, name, own(MultiheadAttention)(d_model, nhead, dropout, bias, **options))
+        self.linear1 = own(Linear)(d_model, dim_feedforward, bias, dtype=dtype)
+        self.dropout = own(Dropout)(dropout)
+        self.linear2 = own(Linear)(dim_feedforward, d_model, bias, dtype=dtype)
+        self.norm_first, blocks = norm_first, range(1, len(self._attentions) + 2)
+        for i in blocks:
+            setattr(
+                self, f"norm{i}", own(LayerNorm)(d_model, layer_norm_eps, True, bias, None, dtype)
+            )
+        for i in blocks:
+            setattr(self, f"dropout{i}", own(Dropout)(dropout))
         if isinstance(activation, str):
             check_choice("activation", activation, "relu", "gelu")
-            activation = F.relu if activation == "relu" else F.gelu
+            activation = own(F.relu) if activation == "relu" else own(F.gelu)
         self.activation = activation
+
+    def _sa_block(
+        self, x: Tensor, attn_mask: Any, key_padding_mask: Any, is_causal: bool = False
+    ) -> Tensor:
+        masks = {"attn_mask": attn_mask, "key_padding_mask": key_padding_mask}
+        return self.dropout1(
+            self.self_attn(x, x, x, **masks, need_weights=False, is_causal=is_causal)[0]
+        )
+
+    def _ff_block(self, x: Tensor) -> Tensor:
+        last = getattr(self, f"dropout{len(self._attentions) + 1}")
+        return last(self.linear2(self.dropout(self.activation(self.linear1(x)))))
+
+    def _through(self, input: Any, *blocks: Callable[[Tensor], Tensor]) -> Tensor:
+        x = cast_like(input, getattr(self.linear1, "weight", None))
+        for i, block in enumerate([*blocks, self._ff_block], 1):
+            norm = getattr(self, f"norm{i}")
+            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
+        return x
+
+
+class TransformerEncoderLayer(_TransformerLayer):
+    """Self-attention and then a two-layer network, each with a residual path and a layer norm."""
+
+    _attentions = ("self_attn",)
 
     def forward(
         self,
@@ -178,19 +171,8 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: Any = None,
         is_causal: bool = False,
     ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            result = self.self_attn(
-                x, x, x, src_key_padding_mask, False, src_mask, is_causal=is_causal
-            )
-            return self.dropout1(result[0])
-
-        def feed_forward(x: Tensor) -> Tensor:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
-
-        x = cast_like(src, self.linear1.weight)
-        for block, norm in ((attend, self.norm1), (feed_forward, self.norm2)):
-            x = x + block(norm(x)) if self.norm_first else norm(x + block(x))
-        return x
+        masks = (src_mask, src_key_padding_mask)
+        return self._through(src, lambda x: self._sa_block(x, *masks, is_causal=is_causal))
 
 
 class TransformerEncoder(Module):
@@ -208,8 +190,16 @@ class TransformerEncoder(Module):
         mask_check: bool = True,
     ) -> None:
         super().__init__()
-        self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
+        self.layers = self._own_class(ModuleList)(
+            copy.deepcopy(encoder_layer) for _ in range(num_layers)
+        )
         self.num_layers, self.norm = num_layers, norm
+        self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+
+    def _through_layers(self, x: Tensor, mask: Any, padding: Any, is_causal: bool) -> Tensor:
+        for layer in self.layers:
+            x = layer(x, mask, padding, is_causal)
+        return x
 
     def forward(
         self,
@@ -218,7 +208,5 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Any = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        x = as_tensor(src)
-        for layer in self.layers:
-            x = layer(x, mask, src_key_padding_mask, bool(is_causal))
+        x = self._through_layers(as_tensor(src), mask, src_key_padding_mask, bool(is_causal))
         return x if self.norm is None else self.norm(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.nn.arguments import Sizes, check_choice, parameter_dtype, per_axis
+from pullback.nn.arguments import Sizes, check_choice, per_axis
 from pullback.nn.functional.convolution import (
     conv_margins,
     convolve,
@@ -14,14 +14,14 @@ from pullback.nn.functional.convolution import (
     make_window,
     transposed_lengths,
 )
-from pullback.nn.functional.resizing import PADDING_MODES
-from pullback.nn.layers.dense import blank, fill_uniformly
+from pullback.nn.functional.edges import PADDING_MODES
+from pullback.nn.layers.dense import blank, fill_uniformly, optional
 from pullback.nn.module import Module
 
 
 class _Conv(Module):
     _rank: int
-    _transposed = False
+    transposed = False
     _shown = (
         "in_channels", "out_channels", "kernel_size", "stride", "padding", "dilation", "groups",
         "bias",
@@ -46,7 +46,7 @@ class _Conv(Module):
             raise ValueError(
                 f"{groups} groups must divide both {in_channels} and {out_channels} channels."
             )
-        rank, dtype = self._rank, parameter_dtype(device, dtype)
+        rank, dtype = self._rank, self._own_dtype(device, dtype)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size = per_axis(kernel_size, rank, "kernel_size")
         self.stride = per_axis(stride, rank, "stride")
@@ -54,21 +54,25 @@ class _Conv(Module):
         margins = conv_margins(padding, make_window(self.kernel_size, stride, dilation))
         self.padding: Any = padding if isinstance(padding, str) else tuple(m[0] for m in margins)
         self.padding_mode = check_choice("padding_mode", padding_mode, "zeros", *PADDING_MODES)
-        first, second = (out_channels, in_channels)[:: -1 if self._transposed else 1]
-        self.weight = blank((first, second // groups, *self.kernel_size), dtype)
-        self.bias = blank((out_channels,), dtype) if bias else None
+        self.output_padding: tuple[int, ...] = (0,) * rank
+        first, second = (out_channels, in_channels)[:: -1 if self.transposed else 1]
+        self.weight = blank(self, (first, second // groups, *self.kernel_size), dtype)
+        self.bias = optional(self, "bias", (out_channels,), dtype, bias)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        fill_uniformly(self, math.prod(self.weight.shape[1:]))
+        fill_uniformly(math.prod(self.weight.shape[1:]), self.weight, self.bias)
+
+    def _conv_forward(self, input: Any, weight: Any, bias: Any) -> Tensor:
+        settings = (self.stride, self.padding, self.dilation, self.groups, self.padding_mode)
+        return convolve(self._rank, input, weight, bias, *settings)
 
     def forward(self, input: Any) -> Tensor:
-        settings = (self.stride, self.padding, self.dilation, self.groups, self.padding_mode)
-        return convolve(self._rank, input, self.weight, self.bias, *settings)
+        return self._conv_forward(input, self.weight, self.bias)
 
 
 class _ConvTranspose(_Conv):
-    _transposed = True
+    transposed = True
 
     def __init__(
         self,
@@ -139,3 +143,9 @@ class ConvTranspose2d(_ConvTranspose):
     """The transpose of `Conv2d`: its stride enlarges the image."""
 
     _rank = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """The transpose of `Conv3d`: its stride enlarges the volume."""
+
+    _rank = 3

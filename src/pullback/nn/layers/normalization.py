@@ -10,9 +10,11 @@ from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import functional as F
 from pullback.nn import init
-from pullback.nn.arguments import Sizes, parameter_dtype
+from pullback.nn.arguments import Sizes
+from pullback.nn.layers.dense import optional
+from pullback.nn.layers.stateless import Configured
 from pullback.nn.module import Module
-from pullback.nn.parameter import Parameter, assign
+from pullback.nn.parameter import assign
 from pullback.ops.axes import as_ints
 
 
@@ -20,8 +22,8 @@ class _Norm(Module):
     def __init__(self, shape: Shape, eps: Any, weight: bool, bias: bool, dtype: np.dtype) -> None:
         super().__init__()
         self.eps = eps
-        self.weight = Parameter(ops.ones(shape, dtype)) if weight else None
-        self.bias = Parameter(ops.zeros(shape, dtype)) if weight and bias else None
+        self.weight = optional(self, "weight", shape, dtype, weight)
+        self.bias = optional(self, "bias", shape, dtype, weight and bias)
 
     def reset_parameters(self) -> None:
         for parameter, value in ((self.weight, 1), (self.bias, 0)):
@@ -44,8 +46,9 @@ class LayerNorm(_Norm):
         dtype: Any = None,
     ) -> None:
         shape = as_ints(normalized_shape)
-        super().__init__(shape, eps, elementwise_affine, bias, parameter_dtype(device, dtype))
+        super().__init__(shape, eps, elementwise_affine, bias, self._own_dtype(device, dtype))
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -65,8 +68,9 @@ class RMSNorm(_Norm):
         dtype: Any = None,
     ) -> None:
         shape = as_ints(normalized_shape)
-        super().__init__(shape, eps, elementwise_affine, False, parameter_dtype(device, dtype))
+        super().__init__(shape, eps, elementwise_affine, False, self._own_dtype(device, dtype))
         self.normalized_shape, self.elementwise_affine = shape, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, x: Any) -> Tensor:
         return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
@@ -85,17 +89,22 @@ class GroupNorm(_Norm):
         affine: bool = True,
         device: Any = None,
         dtype: Any = None,
+        *,
+        bias: bool = True,
     ) -> None:
         if num_groups < 1 or num_channels % num_groups:
             raise ValueError(f"{num_channels} channels do not split into {num_groups} groups.")
-        super().__init__((num_channels,), eps, affine, True, parameter_dtype(device, dtype))
+        super().__init__((num_channels,), eps, affine, bias, self._own_dtype(device, dtype))
         self.num_groups, self.num_channels, self.affine = num_groups, num_channels, affine
+        self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
+class _NormBase(_Norm):
+    """A norm of each channel that may keep running statistics."""
+
     _ranks: tuple[int, ...]
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     running_mean: Any
@@ -111,14 +120,21 @@ class _BatchNorm(_Norm):
         track_running_stats: bool = True,
         device: Any = None,
         dtype: Any = None,
+        *,
+        bias: bool = True,
     ) -> None:
-        shape, dtype = (num_features,), parameter_dtype(device, dtype)
-        super().__init__(shape, eps, affine, True, dtype)
+        shape, dtype = (num_features,), self._own_dtype(device, dtype)
+        super().__init__(shape, eps, affine, bias, dtype)
         self.num_features, self.momentum, self.affine = num_features, momentum, affine
         self.track_running_stats = tracked = track_running_stats
-        self.register_buffer("running_mean", ops.zeros(shape, dtype) if tracked else None)
-        self.register_buffer("running_var", ops.ones(shape, dtype) if tracked else None)
-        self.register_buffer("num_batches_tracked", ops.zeros((), np.int64) if tracked else None)
+        statistics = {
+            "running_mean": ops.zeros(shape, dtype),
+            "running_var": ops.ones(shape, dtype),
+            "num_batches_tracked": ops.zeros((), np.int64),
+        }
+        for name, value in self._own_values(statistics).items():
+            self.register_buffer(name, value if tracked else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         """Forgets the batches seen so far."""
@@ -131,11 +147,15 @@ class _BatchNorm(_Norm):
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Any) -> Tensor:
-        x = as_tensor(input)
-        if x.ndim not in self._ranks:
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
-            raise ShapeError(f"{type(self).__name__} needs {ranks} axes, not shape {x.shape}.")
+            raise ShapeError(f"{type(self).__name__} needs {ranks} axes, not shape {input.shape}.")
+
+
+class _BatchNorm(_NormBase):
+    def forward(self, input: Any) -> Tensor:
+        self._check_input_dim(x := as_tensor(input))
         from_batch = self.training or self.running_mean is None
         updating = self.training and self.track_running_stats and self.running_mean is not None
         running = (self.running_mean, self.running_var)
@@ -166,3 +186,67 @@ class BatchNorm3d(_BatchNorm):
     """Standardizes each channel of (batch, channels, depth, height, width)."""
 
     _ranks = (5,)
+
+
+class _InstanceNorm(_NormBase):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = (eps, momentum, affine, track_running_stats, device, dtype)
+        super().__init__(num_features, *settings, bias=bias)
+
+    def forward(self, input: Any) -> Tensor:
+        self._check_input_dim(x := as_tensor(input))
+        is_single = x.ndim == self._ranks[0]
+        result = F.instance_norm(
+            x[None] if is_single else x,
+            self.running_mean,
+            self.running_var,
+            self.weight,
+            self.bias,
+            self.training or not self.track_running_stats,
+            self.momentum or 0.0,
+            self.eps,
+        )
+        return result[0] if is_single else result
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """Standardizes each channel of each example of (batch, channels, length)."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """Standardizes each channel of each example of (batch, channels, height, width)."""
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """Standardizes each channel of each example of (batch, channels, depth, height, width)."""
+
+    _ranks = (4, 5)
+
+
+class LocalResponseNorm(Configured):
+    """Divides by a power of the mean square of nearby channels."""
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__(F.local_response_norm, size=size, alpha=alpha, beta=beta, k=k)
+
+
+class CrossMapLRN2d(LocalResponseNorm):
+    """`LocalResponseNorm`, but where `size` is even, the farthest channel comes after."""
+
+    def forward(self, input: Any) -> Tensor:
+        return ops.copy(ops.flip(super().forward(ops.flip(input, 1)), 1))

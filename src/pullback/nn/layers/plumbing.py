@@ -51,8 +51,27 @@ class Dropout2d(_Dropout):
     _drop = F.dropout2d
 
 
+class Dropout3d(_Dropout):
+    """Dropout of whole channels of (batch, channels, depth, height, width)."""
+
+    _drop = F.dropout3d
+
+
+class AlphaDropout(_Dropout):
+    """Dropout that keeps mean 0 and variance 1, for networks of `SELU`."""
+
+    _drop = F.alpha_dropout
+
+
+class FeatureAlphaDropout(_Dropout):
+    """`AlphaDropout` of whole channels."""
+
+    _drop = F.feature_alpha_dropout
+
+
 def _flatten(input: Any, start_dim: int, end_dim: int) -> Tensor:
     x = as_tensor(input)
+    x = x if x.ndim else x.reshape(1)
     start, stop = normalize_axis(start_dim, x.ndim), normalize_axis(end_dim, x.ndim) + 1
     if start >= stop:
         raise ValueError(f"start_dim {start_dim} comes after end_dim {end_dim} in {x.shape}.")
@@ -88,6 +107,7 @@ class Upsample(Configured):
         scale_factor: float | Sequence[float] | None = None,
         mode: str = "nearest",
         align_corners: bool | None = None,
+        recompute_scale_factor: bool | None = None,
     ) -> None:
         super().__init__(
             F.interpolate,
@@ -95,4 +115,72 @@ class Upsample(Configured):
             scale_factor=scale_factor,
             mode=mode,
             align_corners=align_corners,
+            recompute_scale_factor=recompute_scale_factor,
+        )
+
+
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` in the mode "nearest"."""
+
+    def __init__(self, size: Sizes | None = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor, "nearest")
+
+
+class UpsamplingBilinear2d(Upsample):
+    """`Upsample` in the mode "bilinear", with aligned corners."""
+
+    def __init__(self, size: Sizes | None = None, scale_factor: Any = None) -> None:
+        super().__init__(size, scale_factor, "bilinear", True)
+
+
+class PixelShuffle(Configured):
+    """Spreads groups of channels over squares of pixels."""
+
+    def __init__(self, upscale_factor: int) -> None:
+        super().__init__(F.pixel_shuffle, upscale_factor=upscale_factor)
+
+
+class PixelUnshuffle(Configured):
+    """Gathers squares of pixels into channels."""
+
+    def __init__(self, downscale_factor: int) -> None:
+        super().__init__(F.pixel_unshuffle, downscale_factor=downscale_factor)
+
+
+class ChannelShuffle(Configured):
+    """Interleaves groups of channels."""
+
+    def __init__(self, groups: int) -> None:
+        super().__init__(F.channel_shuffle, groups=groups)
+
+
+class Unfold(Configured):
+    """The sliding patches of an image, as (batch, elements, patches)."""
+
+    def __init__(
+        self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+    ) -> None:
+        super().__init__(
+            F.unfold, kernel_size=kernel_size, dilation=dilation, padding=padding, stride=stride
+        )
+
+
+class Fold(Configured):
+    """Adds up patches where `Unfold` would take them from an image of `output_size`."""
+
+    def __init__(
+        self,
+        output_size: Sizes,
+        kernel_size: Sizes,
+        dilation: Sizes = 1,
+        padding: Sizes = 0,
+        stride: Sizes = 1,
+    ) -> None:
+        super().__init__(
+            F.fold,
+            output_size=output_size,
+            kernel_size=kernel_size,
+            dilation=dilation,
+            padding=padding,
+            stride=stride,
         )

@@ -16,8 +16,9 @@ class Configured(Module):
     _inputs = 1  # how many arrays `forward` takes
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        arrays = [x for x in args if isinstance(x, Tensor | np.ndarray) and x.ndim]
-        if len(arrays) >= cls._inputs and kind_of(arrays[0].dtype) == "f":
+        arrays = [x for x in args[: cls._inputs] if isinstance(x, Tensor | np.ndarray) and x.ndim]
+        is_ours = cls.__module__.startswith("pullback.")  # a user's subclass may take anything
+        if is_ours and len(arrays) == cls._inputs and kind_of(arrays[0].dtype) == "f":
             raise TypeError(
                 f"nn.{cls.__name__} makes a layer, and takes settings, not data. Write "
                 f"nn.{cls.__name__}()(...), or call the function in nn.functional."
@@ -26,7 +27,7 @@ class Configured(Module):
 
     def __init__(self, function: Callable[..., Any], **settings: Any) -> None:
         super().__init__()
-        self._function, self._shown = function, tuple(settings)
+        self._function, self._shown = self._own_class(function), tuple(settings)
         for name, value in settings.items():
             setattr(self, name, value)
 

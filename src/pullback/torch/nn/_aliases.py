@@ -1,0 +1,16 @@
+"""The many small modules that PyTorch's programs import names from."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
+from types import ModuleType
+from typing import Any
+
+from pullback.torch._spelling import absent
+
+
+def submodule(name: str, names: dict[str, Any]) -> ModuleType:
+    """Makes a module that holds these names, and lets `import` find it."""
+    module = sys.modules[name] = module_from_spec(ModuleSpec(name, None))
+    vars(module).update(names, __getattr__=absent(name))
+    return module

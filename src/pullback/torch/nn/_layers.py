@@ -1,0 +1,128 @@
+"""The few layers whose meaning differs from Pullback's, and bases that programs use."""
+
+from typing import Any
+
+from pullback import nn, ops
+from pullback.core.mode import mode
+from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn import containers
+from pullback.nn.functional.losses import chosen_reduction
+from pullback.nn.layers import dense, losses, normalization
+from pullback.nn.layers.stateless import Configured
+from pullback.torch.nn import functional as F
+from pullback.torch.nn._module import OWN, Module, twin
+
+
+def _replacing(kind: type) -> Any:
+    """Makes the decorated class the twin of this one."""
+    return lambda own: OWN.setdefault(kind, own)
+
+
+class _Loss(Module):
+    """A base for losses, which keeps their `reduction`."""
+
+    def __init__(
+        self, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+    ) -> None:
+        super().__init__()
+        self.reduction = chosen_reduction(size_average, reduce, reduction)
+
+
+class _WeightedLoss(_Loss):
+    """A base for losses with a buffer `weight`."""
+
+    def __init__(
+        self,
+        weight: Any = None,
+        size_average: Any = None,
+        reduce: Any = None,
+        reduction: str = "mean",
+    ) -> None:
+        super().__init__(size_average, reduce, reduction)
+        self.register_buffer("weight", weight)
+
+
+@_replacing(losses._Loss)
+class _ConfiguredLoss(losses._Loss, twin(Configured), _Loss):
+    pass
+
+
+@_replacing(normalization._NormBase)
+class _NormBase(normalization._NormBase, twin(normalization._Norm)):
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if self.num_batches_tracked is not None:  # many published weights are older than it
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+
+@_replacing(nn.Embedding)
+class Embedding(nn.Embedding, twin(dense._Table)):
+    """A table with one row for each index. The row `padding_idx` starts at zero and stays put."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+        _weight: Any = None,
+        _freeze: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight)
+        super().__init__(num_embeddings, embedding_dim, *options, device, dtype)
+        self.weight.requires_grad = not _freeze
+
+
+@_replacing(nn.ParameterDict)
+class ParameterDict(nn.ParameterDict, twin(containers._Dict)):
+    """A dict of parameters that are trained and saved. A plain dict's keys are added sorted."""
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self else default  # noqa: SIM401
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def copy(self) -> "ParameterDict":
+        return type(self)(list(self.items()))
+
+
+@_replacing(nn.TransformerEncoder)
+class TransformerEncoder(nn.TransformerEncoder, Module):
+    """A stack of copies of one encoder layer, and optionally a last norm.
+
+    Where PyTorch would skip the padding at inference, its places hold zeros before that norm.
+    """
+
+    def _through_layers(self, x: Tensor, mask: Any, padding: Any, is_causal: bool) -> Tensor:
+        is_skipped = padding is not None and mask is None and self._skips_padding(x)
+        for layer in self.layers:
+            x = layer(x, src_mask=mask, is_causal=is_causal, src_key_padding_mask=padding)
+        if not is_skipped:
+            return x
+        hidden = as_tensor(padding) != 0
+        is_at_the_end = ops.all(hidden[:, 1:] >= hidden[:, :-1]) | (not self.mask_check)
+        return ops.where((hidden & is_at_the_end)[..., None], 0, x)
+
+    def _skips_padding(self, x: Tensor) -> bool:
+        first = self.layers[0] if len(self.layers) else None
+        if not (self.enable_nested_tensor and isinstance(first, nn.TransformerEncoderLayer)):
+            return False
+        attention, activation = first.self_attn, first.activation
+        return (
+            not (first.training or first.norm_first or attention.num_heads % 2)
+            and attention.batch_first
+            and x.ndim == 3
+            and attention.in_proj_bias is not None
+            and (activation in (F.relu, F.gelu) or isinstance(activation, nn.ReLU | nn.GELU))
+            and not (mode.grad and any(p.requires_grad for p in (x, *first.parameters())))
+        )
