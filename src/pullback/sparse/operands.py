@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from pullback.core.dispatch import dispatched
 from pullback.sparse.arrays import Sparse, as_sparse, is_matrix, is_number, issparse
 from pullback.sparse.entries import Entries, dense_times, times_dense
 from pullback.sparse.reading import borrowed
@@ -14,6 +15,7 @@ def as_factor(matrix: Any) -> Entries:
     return matrix._entries if isinstance(matrix, Sparse) else borrowed(matrix)
 
 
+@dispatched
 def operate(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """`operation(left, right)`, as SciPy means it."""
     is_left = issparse(left)

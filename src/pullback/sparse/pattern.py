@@ -164,7 +164,7 @@ def _bounded(indices: Indices, size: int, what: str) -> Indices:
 
 def _own_indices(given: Any) -> Indices:
     """A copy. `jit` makes a key of a NumPy array that is copied, so it cannot go stale."""
-    indices = given if type(given) is np.ndarray else as_tensor(given)
+    indices = given if isinstance(given, np.ndarray) else as_tensor(given)
     if indices.ndim != 1:
         raise ShapeError(
             f"The indices of a sparse matrix have one axis, not shape {indices.shape}."

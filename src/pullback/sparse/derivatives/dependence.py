@@ -147,11 +147,8 @@ class _Walk:
             return [Fact()] * len(outputs)
         if (rule := links.rule_for(equation)) is not None:
             operands = _Operands(self, args)
-            try:
-                return [Fact(_union([rule(equation, *pair, operands) for pair in reached]))]
-            except IndexError:  # the op raises too if it runs, but it may be in a branch that won't
-                return [Fact()]
-        if primitive.decompose is not None and not primitive.name.startswith("sparse."):
+            return [Fact(_union([rule(equation, *pair, operands) for pair in reached]))]
+        if primitive.decompose is not None:
             own = [fact for fact, x in zip(args, equation.inputs) if type(x) is Var]
             return self.through(decomposed(equation), own)
         return [Fact(_union([links.everywhere(x, y.size) for _, x in reached])) for y in outputs]

@@ -133,7 +133,9 @@ def _selection(
     given = [operands.numbers(i) for i in range(first, len(equation.inputs))]
     zeros = np.zeros(equation.inputs[first].shape, np.int64)
     unknown = [axis for axis, index in enumerate(given) if index is None]
-    return unknown, tuple(zeros if index is None else index for index in given)
+    # An index out of bounds makes the op raise, unless it is in a branch that is not taken.
+    pairs = zip(given, equation.inputs[0].shape)
+    return unknown, tuple(zeros if i is None else i.astype(np.int64) % size for i, size in pairs)
 
 
 def _gather(equation: Equation, place: int, reach: Reach, operands: Operands) -> Reach:

@@ -42,6 +42,8 @@ class _Factors:
         try:
             self.lu = scipy.sparse.linalg.splu(matrix, permc_spec=ordering)
         except RuntimeError as error:
+            if "singular" not in str(error):
+                raise
             raise np.linalg.LinAlgError(f"Singular matrix. {_SINGULAR}") from error
         self.is_doubtful = not self._error(abs(matrix)) < _LEAST_ACCURACY
 
@@ -160,7 +162,7 @@ class splu:
     """
 
     def __init__(self, A: Any, permc_spec: str | None = None) -> None:
-        values, pattern = entries_of(A)
+        values, pattern = entries_of(A if issparse(A) else as_tensor(A))
         if pattern.shape[0] != pattern.shape[1]:
             raise ShapeError(f"Only a square matrix can be solved with, not {pattern.shape}.")
         self.shape, self._factorizer = pattern.shape, Factorizer(permc_spec)

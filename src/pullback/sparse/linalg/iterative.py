@@ -10,12 +10,12 @@ import numpy as np
 import scipy.sparse.linalg
 
 from pullback import ops
+from pullback.core.capture import Capture
 from pullback.core.errors import CaptureError, ShapeError, user_line
-from pullback.core.halves import widened
+from pullback.core.halves import kind_of, widened
 from pullback.core.ir import Graph, Spec
 from pullback.core.mode import mode, suspended
 from pullback.core.tensor import Tensor, as_tensor, wrap
-from pullback.ops.operands import inexact
 from pullback.sparse.arrays import Sparse, issparse
 from pullback.sparse.entries import times_dense
 from pullback.sparse.operands import as_factor
@@ -208,6 +208,16 @@ def _as_function(matrix: Any, size: int, name: str) -> tuple[Callable[[Tensor], 
     return lambda x: times_dense(factor, x), matrix.dtype
 
 
+def _captured(function: Callable[[Tensor], Any], vector: Spec) -> Capture:
+    def fitted(x: Tensor) -> Tensor:
+        y = as_tensor(function(x))
+        if y.dtype.kind == "c" and vector.dtype.kind != "c":
+            raise TypeError("cg cannot take a complex M for a real system.")
+        return as_tensor(y, vector.dtype).reshape(vector.shape)
+
+    return trace(fitted, [vector])[0]
+
+
 def cg(
     A: Any,
     b: Any,
@@ -252,18 +262,13 @@ def cg(
     times, kind = _as_function(A, size, "A")
     guess = (lambda r: r) if M is None else _as_function(M, size, "M")[0]
     dtype = b.dtype if kind is None else np.result_type(b.dtype, kind)
-    dtype = widened(inexact(ops.zeros((), dtype)).dtype)
+    dtype = widened(dtype) if kind_of(dtype) in "fc" else np.dtype(np.float64)
+    if isinstance(A, LinearOperator):  # what it closes over may be wider than `b`
+        dtype = np.result_type(
+            dtype, trace(times, [Spec((size,), dtype)])[0].graph.outputs[0].dtype
+        )
     vector = Spec((size,), dtype)
-
-    def captured(function: Callable[[Tensor], Any]) -> Any:
-        def fitted(x: Tensor) -> Tensor:
-            if (y := as_tensor(function(x))).dtype.kind == "c" != dtype.kind:
-                raise TypeError("The products in cg are complex, so its b must be complex too.")
-            return as_tensor(y, dtype).reshape(size)
-
-        return trace(fitted, [vector])[0]
-
-    bodies = Bodies("cg", captured(times), captured(guess))
+    bodies = Bodies("cg", _captured(times, vector), _captured(guess, vector))
     if bodies.state:
         raise CaptureError(f"A matvec of the cg at {user_line()} writes or draws random numbers.")
     start = ops.zeros(*vector) if x0 is None else as_tensor(x0, dtype).reshape(size)
