@@ -20,6 +20,7 @@ from pullback.ops.elementwise.identity import cast_p
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p
 from pullback.transforms.parts import ACCESSES, Parts
+from pullback.transforms.ties import tie_check
 
 
 def history(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
@@ -56,7 +57,8 @@ def pull_back(
     With `create_graph` the results have a history. With `free` the nodes give up their values.
     """
     walk = _ReverseWalk(nodes, wanted, on_tensors=create_graph or mode.capture is not None)
-    found = {}
+    found, seeds = {}, list(seeds)
+    check = tie_check(nodes, (node for node, _ in seeds))
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
         for node, seed in seeds:
             walk.add(node, seed if walk.on_tensors else _raw(seed))
@@ -72,6 +74,7 @@ def pull_back(
                 walk.pass_on(node, g)
             elif walk.pull(node, primitive, g) and free and not primitive.linear:
                 node.args, node.out, node.parents = None, None, ()
+    check(found.values())
     return found
 
 
@@ -198,6 +201,7 @@ def push_forward(
                 if last_user[parent] is node and parent not in wanted:
                     tangents.pop(parent, None)
     found = {node: tangents[node] for node in wanted if node and tangents.get(node) is not None}
+    tie_check(nodes, wanted)(found.values())
     return found if on_tensors else {node: wrap(np.asarray(t)) for node, t in found.items()}
 
 
