@@ -56,9 +56,10 @@ def function_for(op):
     if op.name in _THROUGH:
         return _THROUGH[op.name]
     try:
-        return functools.reduce(getattr, op.name.split("."), ours)
+        found = functools.reduce(getattr, op.name.split("."), ours)
     except (AttributeError, ImportError):
-        return _method(op.name) or _method(op.name + "_")
+        found = None
+    return found if callable(found) else _method(op.name) or _method(op.name + "_")
 
 
 def _variants(op):
@@ -89,7 +90,7 @@ def _in_place(name):
 
 
 def _numbers(tensor):
-    return tensor.detach().resolve_conj().resolve_neg().contiguous().numpy()
+    return tensor.detach().resolve_conj().resolve_neg().contiguous().numpy(force=True)
 
 
 def _copied(value, library, leaves):
@@ -177,6 +178,7 @@ def compare(op, sample, label, theirs, mine):
         raise Different(f"there are {len(got)} results, not {len(wanted)}")
     is_tied = op.name in TIES and not TIES[op.name](_numbers(first), sample)
     has_values = op.name not in RANDOM
+    is_laid_out = "memory_format" in sample.kwargs  # which makes PyTorch copy
     for i, (a, b) in enumerate(zip(wanted, got)):
         _check(f"result {i}", a, b, has_values and not (is_tied and i == len(got) - 1))
         if (
@@ -185,7 +187,7 @@ def compare(op, sample, label, theirs, mine):
             and a.numel()
             and first.numel()
         ):
-            if has_values and not a.is_conj() and _is_view(a, first) != _is_view(b, my_first):
+            if has_values and not (a.is_conj() or is_laid_out) and _is_view(a, first) != _is_view(b, my_first):
                 raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
     if has_values and not is_tied and op.name not in GRADIENTS:
         _compare_gradients(wanted, got, their_leaves, my_leaves)

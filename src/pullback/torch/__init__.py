@@ -39,8 +39,8 @@ if _TYPE_CHECKING:
     from pullback.torch import optim as optim
     from pullback.torch import special as special
     from pullback.torch import utils as utils
-    from pullback.torch._compile import compile as compile
     from pullback.torch.amp import autocast as autocast
+    from pullback.torch.compiler import compile as compile
     from pullback.torch.func import vmap as vmap
     from pullback.torch.serialization import load as load
     from pullback.torch.serialization import save as save
@@ -84,7 +84,7 @@ _LAZY = {
         "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "pairwise_distance", "pixel_shuffle",
         "pixel_unshuffle", "prelu", "rms_norm", "selu", "threshold",
     ), "nn.functional"),
-    "compile": "_compile",
+    "compile": "compiler",
     "vmap": "func",
 }  # fmt: skip
 

@@ -211,7 +211,7 @@ class _Methods:
             for i, size in enumerate(padded)
             if size != self.shape[i] or i < self.ndim - len(shape)
         ]
-        return torch.sum(self, axes).reshape(shape) if axes else self
+        return torch.sum(self, axes).reshape(shape) if axes or not shape else self
 
     def where(self: Any, condition: Any, other: Any) -> Any:
         return torch.where(condition, self, other)

@@ -54,7 +54,7 @@ def vmap(
             with warning_of_draws("vmap", f):
                 capture, structure = trace(of_arrays, specs, arrays)
             results, flags = _run(Bodies("vmap", capture), arrays, batched, size)
-            axes = _spread_axes(out_axes, structure, "out_axes")
+            axes = spread_axes(out_axes, structure, "out_axes")
             if any(flag and axis is None for flag, axis in zip(flags, axes)):
                 raise ValueError("out_axes is None for a result that differs between examples.")
             results = widened(results, flags, [axis is not None for axis in axes], size)
@@ -104,7 +104,7 @@ def _states(bodies: Bodies, arrays: list[Tensor], batched: Flags, size: int) -> 
 def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int | None]:
     """The mapped axis of each array among the arguments."""
     leaves, structure = tree.flatten(args)
-    axes = _spread_axes(in_axes, structure, "in_axes")
+    axes = spread_axes(in_axes, structure, "in_axes")
     for leaf, axis in zip(leaves, axes):
         if axis is not None and not (is_array(leaf) and -leaf.ndim <= axis < leaf.ndim):
             got = f"shape {leaf.shape}" if is_array(leaf) else f"a {leaf.__class__.__name__}"
@@ -116,7 +116,7 @@ def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return select(axes, map(is_array, leaves)) + named
 
 
-def _spread_axes(axes: Any, structure: tree.Structure, what: str) -> list[int | None]:
+def spread_axes(axes: Any, structure: tree.Structure, what: str) -> list[int | None]:
     """An axis for each leaf, from a tree of axes that may stop short of the leaves."""
     if axes is None or isinstance(axes, int | np.integer):
         count = len(tree.flatten(tree.unflatten(structure, iter(int, None)))[0])
@@ -125,7 +125,7 @@ def _spread_axes(axes: Any, structure: tree.Structure, what: str) -> list[int | 
         raise ValueError(f"{what} has {axes!r} where an integer or None is needed.")
     kind, keys, parts = structure
     children = tree.flatten_like((kind, keys, (None,) * len(parts)), axes, what)
-    return [axis for pair in zip(children, parts) for axis in _spread_axes(*pair, what)]
+    return [axis for pair in zip(children, parts) for axis in spread_axes(*pair, what)]
 
 
 def _common_size(mapped: list[Tensor], axis_size: int | None) -> int:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pullback import linalg, ops
 from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.identity import overwrite_p
 from pullback.torch._functions.arguments import named
 from pullback.torch._functions.shapes import adjoint
 from pullback.torch._spelling import named_result, spelling
@@ -35,7 +36,8 @@ def logdet(input: Any) -> Tensor:
 @spelling
 def cholesky(input: Any, upper: bool = False) -> Tensor:
     """The triangular factor of a positive definite matrix."""
-    return linalg.cholesky(input, upper=upper)
+    both = overwrite_p((input + adjoint(input)) / 2, input)  # so the gradient is symmetric
+    return linalg.cholesky(both, upper=upper)
 
 
 @spelling
@@ -43,7 +45,12 @@ def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
     """The solution for the right sides `input`, given the factor `input2` of the matrix."""
     lower = adjoint(input2) if upper else input2
     half = triangular_solve(input, lower, upper=False).solution
-    return triangular_solve(half, adjoint(lower)).solution
+    solution = triangular_solve(half, adjoint(lower)).solution
+    if input2._node is None:
+        return solution
+    # PyTorch differentiates as if both triangles of the factor were read.
+    lower = overwrite_p(lower, ops.tril(lower))
+    return overwrite_p(linalg.solve(lower @ adjoint(lower), input), solution)
 
 
 @spelling

@@ -255,11 +255,11 @@ def cumulative_trapezoid(y: Any, x: Any = None, *, dx: Any = 1, dim: int = -1) -
 
 
 @spelling
-def gradient(input: Any, *, spacing: Any = 1, dim: Any = None, edge_order: int = 1) -> Any:
+def gradient(input: Any, *, spacing: Any = None, dim: Any = None, edge_order: int = 1) -> Any:
     """Central differences along each axis."""
     x = floating(input)
     axes = axes_of(x, dim)
-    steps = spacing if isinstance(spacing, list | tuple) else [spacing] * len(axes)
+    steps = spacing if isinstance(spacing, list | tuple) else [1 if spacing is None else spacing] * len(axes)
     steps = [floating(h) if isinstance(h, Tensor) else operand(h) for h in steps]
     slopes = [
         ops.gradient(x, h, axis=i, edge_order=edge_order) for i, h in zip(axes, steps, strict=True)

@@ -1,3 +1,0 @@
-"""PyTorch's functional interface to gradients."""
-
-from pullback.transforms.backward import grad as grad
