@@ -169,34 +169,41 @@ def random_split(
     return [Subset(dataset, part) for part in np.split(order, np.cumsum(sizes)[:-1])]
 
 
-def collated(examples: Sequence[Any], others: Callable[[Sequence[Any]], Any]) -> Any:
-    """`default_collate`, which leaves to `others` what is neither a number nor a container."""
+def stacked(examples: Sequence[Any]) -> Tensor | None:
+    """The arrays or numbers as one new tensor. None if they are something else."""
     first = examples[0]
-    if isinstance(first, Mapping):
-        return _like(first, {key: collated([x[key] for x in examples], others) for key in first})
-    if _is_sequence(first):
-        if any(len(example) != len(first) for example in examples):
-            raise ShapeError("The examples of a batch differ in length. Pass a collate_fn.")
-        return _like(first, [collated(field, others) for field in zip(*examples)])
     if isinstance(first, Tensor | np.ndarray):
         return ops.stack(list(examples))
     is_number = isinstance(first, np.number | np.bool_ | int | float | complex)
-    return as_tensor(list(examples)) if is_number or is_bfloat16_number(first) else others(examples)
+    return as_tensor(list(examples)) if is_number or is_bfloat16_number(first) else None
+
+
+def collated(examples: Sequence[Any], join: Callable[[Sequence[Any]], Any]) -> Any:
+    """One example's containers, around what `join` makes of the examples' matching items."""
+    first = examples[0]
+    if isinstance(first, Mapping):
+        return _like(first, {key: collated([x[key] for x in examples], join) for key in first})
+    if not _is_sequence(first):
+        return join(examples)
+    if any(len(example) != len(first) for example in examples):
+        raise ShapeError("The examples of a batch differ in length. Pass a collate_fn.")
+    return _like(first, [collated(field, join) for field in zip(*examples)])
 
 
 def default_collate(examples: Sequence[Any]) -> Any:
     """Stacks the matching arrays and numbers of examples, which may be tuples, lists or dicts."""
-    return collated(examples, list)
+    return collated(examples, lambda items: list(items) if (x := stacked(items)) is None else x)
+
+
+def from_numpy(x: Any) -> Any:
+    """A tensor for NumPy's array or number. Anything else stays."""
+    is_numeric = isinstance(x, np.ndarray | np.generic) and kind_of(x.dtype) in "biufc"
+    return as_tensor(x) if is_numeric else x
 
 
 def default_convert(data: Any) -> Any:
     """One example with tensors for NumPy's arrays and numbers, and lists for plain tuples."""
-    if isinstance(data, Mapping):
-        return _like(data, {key: default_convert(data[key]) for key in data})
-    if _is_sequence(data):
-        return _like(data, [*map(default_convert, data)])
-    is_numeric = isinstance(data, np.ndarray | np.generic) and kind_of(data.dtype) in "biufc"
-    return as_tensor(data) if is_numeric else data
+    return collated([data], lambda items: from_numpy(items[0]))
 
 
 def _is_sequence(x: Any) -> bool:

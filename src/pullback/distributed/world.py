@@ -85,12 +85,13 @@ def _wait(request: Any) -> None:
             time.sleep(5e-5)
 
 
-def _launched() -> int:
+def launched() -> int:
+    """How many ranks a launcher has started, without starting MPI."""
     return next((int(os.environ[name]) for name in _SIZE_VARIABLES if name in os.environ), 1)
 
 
 def _is_rank() -> bool:
-    if _launched() == 1 and "mpi4py.MPI" not in sys.modules:
+    if launched() == 1 and "mpi4py.MPI" not in sys.modules:
         return False
     return os.environ.setdefault(_OWNER_VARIABLE, str(os.getpid())) == str(os.getpid())
 
@@ -100,18 +101,18 @@ def world() -> World:
     """The job. MPI starts on the first call, and only if a launcher started this process."""
     if not _is_rank():
         return World()
-    launched = _launched()
+    count = launched()
     try:
         from mpi4py import MPI
         from mpi4py.util.pkl5 import Intracomm
     except ImportError as error:
         raise RuntimeError(
-            f"This process is one of {launched} ranks, which needs mpi4py: "
+            f"This process is one of {count} ranks, which needs mpi4py: "
             "pip install 'pullback[mpi]'."
         ) from error
-    if MPI.COMM_WORLD.size < launched:
+    if MPI.COMM_WORLD.size < count:
         raise RuntimeError(
-            f"The launcher started {launched} ranks, but MPI sees {MPI.COMM_WORLD.size}. Use the "
+            f"The launcher started {count} ranks, but MPI sees {MPI.COMM_WORLD.size}. Use the "
             "launcher of the MPI that mpi4py loads; under Slurm, pass srun a matching --mpi."
         )
     if MPI.COMM_WORLD.size == 1:
@@ -197,5 +198,5 @@ def _leave() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=world.cache_clear)
-if _launched() > 1 and _is_rank():
+if launched() > 1 and _is_rank():
     _watch_for_failure()

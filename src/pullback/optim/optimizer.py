@@ -23,6 +23,8 @@ from pullback.transforms.tracing import trace
 Params = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 Options = dict[str, Any]
 
+required: Any = object()  # the default of an option that each group must give
+
 _States = States  # the name that pickles have
 
 
@@ -86,6 +88,8 @@ class Optimizer:
         """Adds parameters with options of their own, such as a layer that is being unfrozen."""
         given = param_group["params"]
         params: list[Any] = [given] if isinstance(given, Tensor) else list(given)
+        if lacking := [k for k, x in self.defaults.items() if x is required and k not in param_group]:
+            raise ValueError(f"{type(self).__name__} needs the options {lacking}.")
         group = self._checked({**self.defaults, **param_group, "params": params})
         if params and all(type(item) is tuple for item in params):
             group["param_names"] = [name for name, _ in params]
