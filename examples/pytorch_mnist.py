@@ -2,14 +2,14 @@
 
     python examples/pytorch_mnist.py --epochs 3
 
-To run it on PyTorch, write `torch` for `pullback` in the three marked imports.
+To run it on PyTorch, write `torch` for `pullback.torch` in the three marked imports.
 """
 
 import argparse
 
-import pullback as torch  # changed
-import pullback.nn.functional as F  # changed
-from pullback import nn, optim  # changed
+import pullback.torch as torch  # changed
+import pullback.torch.nn.functional as F  # changed
+from pullback.torch import nn, optim  # changed
 from pullback.data import load_mnist
 
 
@@ -23,7 +23,7 @@ class Net(nn.Module):
 
     def forward(self, x):
         x = F.max_pool2d(F.relu(self.conv(x)), 2)
-        x = self.dropout(torch.flatten(x, 1))
+        x = self.dropout(x.view(x.size(0), -1))
         return F.log_softmax(self.fc2(F.relu(self.fc1(x))), dim=1)
 
 
@@ -51,7 +51,7 @@ def evaluate(model, device, loader):
             data, target = data.to(device), target.to(device)
             output = model(data)
             loss += F.nll_loss(output, target, reduction="sum").item()
-            pred = output.argmax(dim=1, keepdim=True)
+            pred = output.max(1, keepdim=True)[1]
             correct += pred.eq(target.view_as(pred)).sum().item()
     return loss / len(loader.dataset), correct / len(loader.dataset)
 

@@ -26,6 +26,6 @@ def test_it_learns_and_saves(source, tmp_path, monkeypatch, capsys):
 @pytest.mark.peers
 def test_it_is_a_pytorch_script(source, monkeypatch, capsys):
     pytest.importorskip("torch")
-    source, changes = re.subn(r"pullback(?=.*# changed)", "torch", source)
+    source, changes = re.subn(r"pullback\.torch(?=.*# changed)", "torch", source)
     assert changes == 3
     assert accuracy(source, [], monkeypatch, capsys) > 0.8
