@@ -9,8 +9,8 @@ import argparse
 
 import pullback.torch as torch  # changed
 import pullback.torch.nn.functional as F  # changed
-from pullback.torch import nn, optim  # changed
 from pullback.data import load_mnist
+from pullback.torch import nn, optim  # changed
 
 
 class Net(nn.Module):

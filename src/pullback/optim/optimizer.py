@@ -88,7 +88,9 @@ class Optimizer:
         """Adds parameters with options of their own, such as a layer that is being unfrozen."""
         given = param_group["params"]
         params: list[Any] = [given] if isinstance(given, Tensor) else list(given)
-        if lacking := [k for k, x in self.defaults.items() if x is required and k not in param_group]:
+        if lacking := [
+            k for k, x in self.defaults.items() if x is required and k not in param_group
+        ]:
             raise ValueError(f"{type(self).__name__} needs the options {lacking}.")
         group = self._checked({**self.defaults, **param_group, "params": params})
         if params and all(type(item) is tuple for item in params):

@@ -56,7 +56,9 @@ def _describe_the_job() -> None:
     if launched() > 1:
         rank, size = world().rank, world().size
         host = world().communicator.allgather(platform.node())
-        local = dict(LOCAL_RANK=host[:rank].count(host[rank]), LOCAL_WORLD_SIZE=host.count(host[rank]))
+        local = dict(
+            LOCAL_RANK=host[:rank].count(host[rank]), LOCAL_WORLD_SIZE=host.count(host[rank])
+        )
         for name, number in dict(local, RANK=rank, WORLD_SIZE=size).items():
             os.environ[name] = str(number)
 

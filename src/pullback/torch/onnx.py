@@ -100,7 +100,9 @@ def export(
         parts, keywords = tree.unflatten(structure, [given.get(i, x) for i, x in enumerate(leaves)])
         return model(*parts, **keywords)
 
-    by_position = {i: _named_axes(name, axes[name]) for i, name in enumerate(inputs) if name in axes}
+    by_position = {
+        i: _named_axes(name, axes[name]) for i, name in enumerate(inputs) if name in axes
+    }
     modes = {x: x.training for x in model.modules()} if isinstance(model, Module) else {}
     with tempfile.TemporaryDirectory() as folder:
         try:

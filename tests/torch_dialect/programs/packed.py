@@ -5,7 +5,11 @@ from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
 
-LENGTHS = [3, 5, 2]  # of each batch. They set shapes, so a compiled step cannot take them as tensors
+LENGTHS = [
+    3,
+    5,
+    2,
+]  # of each batch. They set shapes, so a compiled step cannot take them as tensors
 
 
 class Tagger(nn.Module):

@@ -50,7 +50,9 @@ def main():
             total = sum(step(*(x.to(device) for x in batch)).item() for batch in batches)
             print(f"{name} epoch {epoch}: loss {total / len(batches):.4f}")
         with open(path, "wb") as f:
-            torch.save({"model": model.state_dict(), "random": torch.get_rng_state(), "args": args}, f)
+            torch.save(
+                {"model": model.state_dict(), "random": torch.get_rng_state(), "args": args}, f
+            )
 
 
 if __name__ == "__main__":

@@ -29,7 +29,9 @@ class UNet(nn.Module):
             nn.InstanceNorm2d(3, affine=True),
             nn.ReLU(inplace=True),
         )
-        self.down = nn.Sequential(nn.MaxPool2d(2), nn.Conv2d(3, 4, 1), nn.GroupNorm(2, 4), nn.SiLU())
+        self.down = nn.Sequential(
+            nn.MaxPool2d(2), nn.Conv2d(3, 4, 1), nn.GroupNorm(2, 4), nn.SiLU()
+        )
         self.up = nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True)
         self.shuffle = nn.PixelShuffle(2)
         self.last = nn.Conv2d(8, 3, kernel_size=1)

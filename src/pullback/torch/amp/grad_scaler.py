@@ -67,7 +67,9 @@ class GradScaler:
         """A loss, or each of several, times the scale."""
         if not self._is_on():
             return outputs
-        return tree_map(lambda x: x * (self._scale.astype(x.dtype) if x.ndim else self._scale), outputs)
+        return tree_map(
+            lambda x: x * (self._scale.astype(x.dtype) if x.ndim else self._scale), outputs
+        )
 
     def unscale_(self, optimizer: Any) -> None:
         """Divides the optimizer's gradients by the scale now, so that they can be clipped."""
@@ -121,7 +123,10 @@ class GradScaler:
             new_scale = ops.where(self._has_overflowed, self._scale * self._backoff_factor, kept)
             assign(self._growth_tracker, ops.where(is_due, 0, count))
         assign(self._scale, ops.reshape(new_scale, ()))
-        for flag in (self._has_overflowed, *(x for flags in self._progress.values() for x in flags)):
+        for flag in (
+            self._has_overflowed,
+            *(x for flags in self._progress.values() for x in flags),
+        ):
             assign(flag, False)
 
     def is_enabled(self) -> bool:

@@ -6,7 +6,15 @@ from typing import Any
 from pullback.cuda import is_available
 from pullback.torch._spelling import absent
 
-__all__ = ["allow_tf32", "benchmark", "deterministic", "enabled", "flags", "is_available", "version"]
+__all__ = [
+    "allow_tf32",
+    "benchmark",
+    "deterministic",
+    "enabled",
+    "flags",
+    "is_available",
+    "version",
+]
 
 enabled = allow_tf32 = True
 benchmark = deterministic = False

@@ -1,8 +1,21 @@
 """`torch.optim`: Pullback's optimizers, which have PyTorch's arguments as they are."""
 
 from pullback.optim import (
-    ASGD, LBFGS, SGD, Adadelta, Adafactor, Adagrad, Adam, Adamax, AdamW, Muon, NAdam, Optimizer,
-    RAdam, RMSprop, Rprop,
+    ASGD,
+    LBFGS,
+    SGD,
+    Adadelta,
+    Adafactor,
+    Adagrad,
+    Adam,
+    Adamax,
+    AdamW,
+    Muon,
+    NAdam,
+    Optimizer,
+    RAdam,
+    RMSprop,
+    Rprop,
 )
 from pullback.torch._spelling import absent
 from pullback.torch.optim import lr_scheduler, optimizer, swa_utils

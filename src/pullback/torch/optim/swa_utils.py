@@ -4,7 +4,11 @@ from typing import Any
 
 from pullback.optim import swa_utils as plain
 from pullback.optim.swa_utils import (
-    get_ema_avg_fn, get_ema_multi_avg_fn, get_swa_avg_fn, get_swa_multi_avg_fn, update_bn,
+    get_ema_avg_fn,
+    get_ema_multi_avg_fn,
+    get_swa_avg_fn,
+    get_swa_multi_avg_fn,
+    update_bn,
 )
 from pullback.torch._spelling import absent
 from pullback.torch._tensor import fresh

@@ -1,8 +1,19 @@
 """`torch.utils.data`: Pullback's data sets and loader, with batches of the dialect."""
 
 from pullback.data import (
-    BatchSampler, ChainDataset, ConcatDataset, Dataset, IterableDataset, RandomSampler, Sampler,
-    SequentialSampler, StackDataset, Subset, SubsetRandomSampler, get_worker_info, random_split,
+    BatchSampler,
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    StackDataset,
+    Subset,
+    SubsetRandomSampler,
+    get_worker_info,
+    random_split,
 )
 from pullback.torch._spelling import absent
 from pullback.torch.utils.data import dataloader, dataset, distributed, sampler

@@ -1,7 +1,13 @@
 """`torch.utils.data.dataset`."""
 
 from pullback.data import (
-    ChainDataset, ConcatDataset, Dataset, IterableDataset, StackDataset, Subset, TensorDataset,
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    StackDataset,
+    Subset,
+    TensorDataset,
     random_split,
 )
 from pullback.torch._spelling import absent

@@ -2,8 +2,14 @@
 
 from typing import Any
 
+from pullback.data import (
+    BatchSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    SubsetRandomSampler,
+)
 from pullback.data import samplers as plain
-from pullback.data import BatchSampler, RandomSampler, Sampler, SequentialSampler, SubsetRandomSampler
 from pullback.torch._spelling import absent
 from pullback.torch._tensor import fresh
 
