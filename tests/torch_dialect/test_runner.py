@@ -24,7 +24,8 @@ if __name__ == "__main__":
     import helper
     print(sys.argv, sys.path[0], __file__, __spec__, sys.modules["__main__"].child is child)
     if hasattr(helper, "torch"):
-        print(helper.F.relu(helper.torch.tensor([-1.0, 2.0])), helper.Dataset.__module__, flush=True)
+        x = helper.torch.tensor([-1.0, 2.0])
+        print(helper.F.relu(x), helper.Dataset.__module__, flush=True)
         multiprocessing.get_context("spawn").Process(target=child).start()
     helper.fail()
 """

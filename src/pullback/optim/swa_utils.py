@@ -12,6 +12,7 @@ from pullback.core.halves import kind_of, widened
 from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor
 from pullback.nn.layers.normalization import _BatchNorm
+from pullback.nn.members import watch
 from pullback.nn.module import Module
 from pullback.nn.parameter import assign
 from pullback.optim.optimizer import Optimizer
@@ -101,7 +102,7 @@ class AveragedModel(Module):
     @no_grad()
     def update_parameters(self, model: Module) -> None:
         """Takes the model's present parameters into the average. It works inside `jit`."""
-        self._watch()
+        watch(self)
         pairs = [*zip(self.module.parameters(), model.parameters(), strict=True)]
         buffers = [*zip(self.module.buffers(), model.buffers(), strict=True)]
         pairs += buffers if self.use_buffers else []

@@ -42,8 +42,8 @@ def _explain(error: BaseException | None) -> None:
     package = error.name.removeprefix("pullback.").partition(".")[0]
     if package in _aliases.COMPANIONS:
         error.msg = (
-            f"{package} is not supported by pullback.torch, since it is built on PyTorch's compiled "
-            "code. Copy the models that you need into your program, and read data with NumPy."
+            f"{package} is not supported by pullback.torch, since it is built on PyTorch's "
+            "compiled code. Copy the models that you need, and read data with NumPy."
         )
     elif package == "torch" and isinstance(error, ModuleNotFoundError):
         error.msg = f"{error.name.removeprefix('pullback.')} is not supported by pullback.torch."

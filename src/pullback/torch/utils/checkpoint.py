@@ -1,14 +1,32 @@
 """`torch.utils.checkpoint`: computing values again in the backward pass instead of storing them."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from pullback.core import tree
 from pullback.core.errors import CaptureError, warn_user
 from pullback.core.mode import mode
+from pullback.core.tensor import Tensor
 from pullback.torch._spelling import absent, marked, refuse
 from pullback.transforms import checkpoint as plain
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
+
+
+def _captured(call: Callable[[], Any]) -> Any:
+    """Only tensors pass through the checkpoint. The rest of the result stays as it is."""
+    results = []
+
+    def tensors_of_result() -> list[Tensor]:
+        results.append(tree.flatten(call()))
+        return [x for x in results[-1][0] if isinstance(x, Tensor)]
+
+    tensors = iter(marked(plain.checkpoint(tensors_of_result)()))
+    leaves, structure = results[-1]
+    return tree.unflatten(
+        structure, [next(tensors) if isinstance(x, Tensor) else x for x in leaves]
+    )
 
 
 def checkpoint(
@@ -31,8 +49,7 @@ def checkpoint(
     if not mode.grad:
         return function(*args, **kwargs)
     try:
-        # As a closure, it leaves numbers, arrays and other objects among the arguments as they are.
-        return marked(plain.checkpoint(lambda: function(*args, **kwargs))())
+        return _captured(functools.partial(function, *args, **kwargs))
     except CaptureError as error:
         if mode.capture is not None:
             raise

@@ -14,6 +14,7 @@ from pullback.data import indexable, loader
 from pullback.data.indexable import Dataset, Example, IterableDataset
 from pullback.data.samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler
 from pullback.data.workers import get_worker_info
+from pullback.torch._functions import manual_seed
 from pullback.torch._spelling import absent
 from pullback.torch._tensor import dialect, fresh
 
@@ -64,6 +65,8 @@ class _Fetcher(loader.Fetcher):
 
 def _prepare(worker_init_fn: Callable[[int], Any] | None, number: int) -> None:
     set_num_threads(1)
+    if (info := get_worker_info()) is not None:
+        manual_seed(info.seed)  # so that `initial_seed` gives it
     if worker_init_fn is not None:
         worker_init_fn(number)
 
