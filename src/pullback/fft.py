@@ -1,4 +1,4 @@
-"""Fourier transforms, with the names and arguments of `numpy.fft`."""
+"""Fourier transforms, with the names and arguments of `numpy.fft` and `scipy.fft`."""
 
 from pullback.ops import fft as _fft
 from pullback.ops.fft import *  # noqa: F403

@@ -3,7 +3,7 @@
 Those vectors have no derivative. Their rules give NaN, and a zero cotangent wins over it so that
 the other vectors stay usable. But a zero may be an accident: in `(v * log(w)) @ v.T` at the
 identity it is `log(1)`, and the term that it hides is a finite 0 / 0. No number at the rule tells
-the two apart, so this module follows which elements the result is built from, whatever their values.
+the two apart, so this module follows which elements the result is made from, whatever they hold.
 """
 
 import functools
@@ -27,10 +27,10 @@ from pullback.ops.shape.reshaping import broadcast_to, expand_dims, transpose
 
 _MESSAGE = (
     "This derivative depends on the vectors of a repeated eigenvalue or singular value (or of a "
-    "singular value of 0), and those have no derivative. For a function of a symmetric matrix, such "
-    "as (v * f(w)) @ v.T, write pb.linalg.eigh_function(f, a), which is exact at ties; sum(f(w)) is "
-    "its trace. In place of svd(a), apply it to a.T @ a. In place of eig, there are sqrtm, logm "
-    "and expm."
+    "singular value of 0), and those have no derivative. For a function of a symmetric matrix, "
+    "such as (v * f(w)) @ v.T, write pb.linalg.eigh_function(f, a), which is exact at ties; "
+    "sum(f(w)) is its trace. In place of svd(a), apply it to a.T @ a. In place of eig, there are "
+    "sqrtm, logm and expm."
 )
 
 # A mask says which elements reach the result: a boolean tensor, or True for all of them.
@@ -54,8 +54,9 @@ def tie_check(nodes: Sequence[Node], ends: Iterable[Node | None]) -> Callable[[A
     if not vectors:
         return _nothing
 
-    def check(derivatives: Iterable[Tensor]) -> None:
-        signs = [*values, *(reductions.any(isnan(x)) for x in derivatives)]
+    def check(derivatives: dict[Node, Tensor]) -> None:
+        in_order = sorted(derivatives, key=operator.attrgetter("order"))  # so that captures repeat
+        signs = [*values, *(reductions.any(isnan(derivatives[node])) for node in in_order)]
         refuse(_either(vectors) & _either(signs), _MESSAGE, GradientError)
 
     return check

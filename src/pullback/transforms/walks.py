@@ -74,7 +74,7 @@ def pull_back(
                 walk.pass_on(node, g)
             elif walk.pull(node, primitive, g) and free and not primitive.linear:
                 node.args, node.out, node.parents = None, None, ()
-    check(found.values())
+    check(found)
     return found
 
 
@@ -201,7 +201,7 @@ def push_forward(
                 if last_user[parent] is node and parent not in wanted:
                     tangents.pop(parent, None)
     found = {node: tangents[node] for node in wanted if node and tangents.get(node) is not None}
-    tie_check(nodes, wanted)(found.values())
+    tie_check(nodes, wanted)(found)
     return found if on_tensors else {node: wrap(np.asarray(t)) for node, t in found.items()}
 
 

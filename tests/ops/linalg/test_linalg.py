@@ -110,14 +110,6 @@ def test_a_simple_vector_beside_repeated_ones(top):
     assert_allclose(along(f, direction)(a), expected, rtol=1e-6)
 
 
-def test_what_has_no_derivative_at_a_tie_is_nan_and_not_a_wrong_number():
-    a = ROTATION * [2, 2, 5] @ ROTATION.T
-    assert np.isnan(pb.grad(lambda a: linalg.eigh(a)[1][0, 0])(a)).any()
-    assert np.isnan(pb.grad(lambda a: linalg.svd(a).U[0, 2])(a)).any()
-    for values in (linalg.eigvalsh, linalg.svdvals):
-        assert np.isnan(pb.hessian(lambda a, f=values: pb.sum(f(a) ** 2))(a)).any()
-
-
 @pytest.mark.parametrize("shape", [(5, 3), (3, 5), (4, 4)])
 @pytest.mark.parametrize("cutoff", [None, 1e-8])
 def test_deficient_rank(shape, cutoff):
@@ -227,5 +219,6 @@ def test_a_zero_gradient_does_not_hide_a_tie_from_the_second_derivative(values, 
     def f(a):
         return pb.sum(values(a) ** 2)
 
-    assert np.isnan(pb.grad(lambda a: pb.sum(pb.grad(f)(a)))(a)).any()
-    assert np.isnan(along(pb.grad(f), np.ones_like(a))(a)).any()
+    for second in (pb.grad(lambda a: pb.sum(pb.grad(f)(a))), along(pb.grad(f), np.ones_like(a))):
+        with pytest.raises(pb.GradientError, match="eigh_function"):
+            second(a)

@@ -17,7 +17,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import broadcast_shapes
 from pullback.ops.creation.filled import iota, zeros
 from pullback.ops.elementwise.arithmetic import where
-from pullback.ops.operands import inexact
+from pullback.ops.operands import inexact, promoted
 from pullback.ops.rules import conjugate, same_spec
 
 
@@ -49,6 +49,15 @@ def stacked(operands: Sequence[Any], *shape: int, real: bool = False) -> Spec:
     lead = broadcast_shapes(*[x.shape[:-2] for x in operands], name="A stack of matrices")
     dtype = operands[0].dtype
     return Spec((*lead, *shape), np.finfo(dtype).dtype if real else dtype)
+
+
+def with_equal_ranks(*operands: Any) -> list[Tensor]:
+    """Stacks of matrices in one dtype and with equally many axes, as a primitive takes them."""
+    stacks = promoted(operands)
+    rank = max(x.ndim for x in stacks)
+    stacks = [x if x.ndim == rank else x[(None,) * (rank - x.ndim)] for x in stacks]
+    stacked(stacks)  # raises if they do not broadcast
+    return stacks
 
 
 def adjoint(x: Any) -> Any:
@@ -86,30 +95,43 @@ def total(*terms: Any) -> Any:
     return sum(present[1:], present[0]) if present else None
 
 
-def rounding_level(values: Any) -> Any:
-    """How far rounding may have moved these eigenvalues or singular values."""
+def rounding_level(values: Any, spare: int = 0) -> Any:
+    """How far rounding may have moved these eigenvalues or singular values.
+
+    `spare` allows for more roundings, such as those that made the matrix.
+    """
     size = values.shape[-1]
     largest = np.max(abs(values), axis=-1, keepdims=True) if size else abs(values)
-    return largest * (size * float(np.finfo(values.dtype).eps))
+    return largest * ((size + spare) * float(np.finfo(values.dtype).eps))
 
 
 def inverse_gaps(values: Any) -> Any:
     """`1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal.
 
-    Two values that agree to rounding give NaN: their vectors have no derivative, and any number
-    would be a wrong one. Multiply by `chain`, so that vectors that are not used do no harm.
+    Two values that are tied give NaN: their vectors have no derivative, and any number would be a
+    wrong one. Multiply by `chain`, so that vectors that are not used do no harm.
     """
-    gaps = values[..., None, :] - values[..., None]
-    apart = abs(gaps) > rounding_level(values)[..., None]
+    gaps, apart = values[..., None, :] - values[..., None], ~_are_close(values)
     inverses = where(apart, 1 / where(apart, gaps, 1), np.nan)
     return where(on_diagonal(values.shape[-1]), 0, inverses)
 
 
+def _are_close(values: Any) -> Any:
+    """Whether rounding may account for the gap of each pair, or would spoil a quotient by it."""
+    own = abs(values) * float(np.finfo(values.dtype).eps) ** (2 / 3)
+    level = np.maximum(own, rounding_level(values, spare=16))
+    gaps = abs(values[..., None, :] - values[..., None])
+    return (gaps <= level[..., None]) | (gaps <= level[..., None, :])
+
+
+def tied(values: Any, at_zero: bool = False) -> Any:
+    """Which values are repeated. With `at_zero`, a value of 0 counts too."""
+    found = np.any(_are_close(values) & ~on_diagonal(values.shape[-1]), axis=-1)
+    return found | (abs(values) <= rounding_level(values, spare=16)) if at_zero else found
+
+
 def _poisoned(change: Any, values: Any, at_zero: bool) -> Any:
-    sizes = values[..., 0, :]
-    tied = np.any(np.isnan(inverse_gaps(sizes)), axis=-1)
-    tied = tied | (abs(sizes) <= rounding_level(sizes)) if at_zero else tied
-    return change + where(tied[..., None, :], np.nan, zeros((), change.dtype))
+    return change + where(tied(values, at_zero), np.nan, zeros((), change.dtype))
 
 
 _guard_p = matrix_primitive(

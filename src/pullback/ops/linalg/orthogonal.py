@@ -19,11 +19,12 @@ from pullback.ops.linalg.matrices import (
     matrix_primitive,
     rounding_level,
     stacked,
+    tied,
     total,
 )
 from pullback.ops.linalg.solving import triangular_p
 from pullback.ops.registry import public
-from pullback.ops.rules import or_zeros
+from pullback.ops.rules import TIES, Ties, or_zeros
 
 __all__ = ["qr", "svd", "svdvals"]
 
@@ -105,6 +106,22 @@ _svdvals_p = matrix_primitive(
     ),
     routine="svdvals",
 )
+
+
+def _svd_ties(u: Tensor, s: Tensor, vh: Tensor) -> list[Tensor]:
+    """The extra vectors of a full decomposition belong to the value 0."""
+    k, is_square = s.shape[-1], u.shape[-2] == vh.shape[-1]
+    values = tied(s, at_zero=not is_square or u.dtype.kind == "c")
+    is_deficient = np.any(s <= rounding_level(s, spare=16), axis=-1, keepdims=True)
+    left, right = (
+        np.concatenate([values, np.broadcast_to(is_deficient, (*s.shape[:-1], n - k))], axis=-1)
+        for n in (u.shape[-1], vh.shape[-2])
+    )
+    return [left[..., None, :], values, right[..., None]]  # pyright: ignore[reportReturnType]
+
+
+TIES[svd_p] = Ties(1, _svd_ties)
+TIES[_svdvals_p] = Ties(0, lambda s: [tied(s, at_zero=True)])
 
 
 @public

@@ -50,6 +50,7 @@ _row_order_p = matrix_primitive(
     "row_order",
     _row_order,
     spec=lambda pivots, rows: Spec((*pivots.shape[:-1], rows), np.dtype(np.int64)),
+    routine="row_order",
 )
 
 
@@ -90,7 +91,7 @@ def _factor_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any]:
 
 
 _factor_p = matrix_primitive(
-    "lu_factor", _factor, spec=_factor_spec, vjp=_factor_vjp, multiple=True
+    "lu_factor", _factor, spec=_factor_spec, vjp=_factor_vjp, multiple=True, routine="lu_factor"
 )
 
 

@@ -19,6 +19,7 @@ from pullback.ops.linalg.matrices import (
     matrix_primitive,
     stacked,
     total,
+    with_equal_ranks,
 )
 from pullback.ops.operands import promoted
 from pullback.ops.registry import public
@@ -111,10 +112,7 @@ def solve_with(name: str, primitive: Primitive, a: Tensor, b: Any, **params: Any
             f"{name} cannot solve {a.shape} for {given.shape}: b needs {a.shape[-1]} rows. "
             "For a stack of vectors, write b[..., None]."
         )
-    if a.ndim != b.ndim:
-        a, b = (x[(None,) * (max(a.ndim, b.ndim) - x.ndim)] for x in (a, b))
-    stacked((a, b))  # raises if the stacks do not broadcast
-    x = primitive(a, b, **params)
+    x = primitive(*with_equal_ranks(a, b), **params)
     return x[..., 0] if given.ndim == 1 else x
 
 

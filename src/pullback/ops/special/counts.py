@@ -72,6 +72,7 @@ _search_p: Primitive = Primitive(
     _search,
     spec=lambda q, guess, *others, **_: same_spec(guess),
     batch=lambda args, batched, **params: _search_p(*with_batch_axis(args, batched), **params),
+    routine="count_quantile",
     can_raise=False,
 )
 

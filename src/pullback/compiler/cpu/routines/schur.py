@@ -16,7 +16,6 @@ _BLOCK = 64  # columns of room for LAPACK's blocked algorithms
 _CLEAR = 2.0**-24  # how far from the cut an eigenvalue must be, for its branch to be eager's
 _NEARLY_SINGULAR = 2.0**-44
 _MOST_ROOTS = 64
-_NEAR, _DEGREE = 0.25, 7  # this near the identity, that Padé approximant of log is exact
 
 
 def _schur(t: Work) -> Work:
@@ -102,8 +101,8 @@ def _add_identity(t: Work, times: float) -> None:
         t[k, k] += t.number(times)
 
 
-def _is_far(t: Work) -> str:
-    """Whether the sum of magnitudes in some column of `t - identity` is above `_NEAR`."""
+def _is_far(t: Work, reach: float) -> str:
+    """Whether the sum of magnitudes in some column of `t - identity` is above `reach`."""
     code, n = t.code, t.shape[0]
     norm = Work.holding(code.constant(0, DOUBLE))
     for j in code.turns(n):
@@ -111,26 +110,26 @@ def _is_far(t: Work) -> str:
         for i in code.span(0, j):
             total[()] += size(t[i, j])
         norm[()] = norm[()].call("maxnum", total[()])
-    return code.any(norm[()] > _NEAR)
+    return code.any(norm[()] > reach)
 
 
 def logm(code: Code, a: Operand, out: Operand) -> None:
-    nodes, weights = np.polynomial.legendre.leggauss(_DEGREE)
-    rule = np.stack([(nodes + 1) / 2, weights / 2])
+    from pullback.ops.linalg.schur import LOG_REACH, LOG_RULE  # that family loads on first use
+
+    count = LOG_RULE.shape[1]
     for matrix, result in items(code, (a, 2), (out, 2)):
         (t, z), scale = _triangular(matrix), Work.holding(code.constant(1, DOUBLE))
         for _ in code.turns(_MOST_ROOTS):
-            with code.when(_is_far(t)):
+            with code.when(_is_far(t, LOG_REACH)):
                 _take_root(t)
                 scale[()] *= 2
         code.require(scale[()] < 2.0**_MOST_ROOTS)
         _add_identity(t, -1)
-        # log(1 + t) is the integral of solve(1 + s * t, t) over s from 0 to 1.
         total, shifted, term = (work_like(t) for _ in range(3))
         for point in points(code, t.shape):
             total[point] = t.number(0)
-        table = Operand(code, (code.table(rule),), rule.shape, (_DEGREE, 1), DOUBLE)
-        for k in code.turns(_DEGREE):
+        table = Operand(code, (code.table(LOG_RULE),), LOG_RULE.shape, (count, 1), DOUBLE)
+        for k in code.turns(count):
             for point in points(code, t.shape):
                 shifted[point], term[point] = t[point] * table[0, k], t[point]
             _add_identity(shifted, 1)

@@ -1,0 +1,5 @@
+"""Splines, with the names and arguments of `scipy.interpolate`."""
+
+from pullback.interpolate.cubic import CubicSpline
+
+__all__ = ["CubicSpline"]
