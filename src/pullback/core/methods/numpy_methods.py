@@ -51,7 +51,8 @@ class ArrayMethods(Operators, torch_methods.TorchSpellings):
     def conj(self) -> Tensor:
         return ops.conj(self)
 
-    def copy(self) -> Tensor:
+    def copy(self, order: str = "C") -> Tensor:
+        """A tensor has no memory layout, so every `order` gives the same."""
         return ops.copy(self)
 
     def conjugate(self) -> Tensor:

@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from pullback.core.errors import CaptureError, GradientError, user_line
+from pullback.core.known import known_numbers
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.ops.numpy_api.subpackages import subpackage
@@ -18,15 +19,19 @@ _OTHER_DEFAULTS = {
 }
 
 _NUMPY_ADVICE = (
-    "Write np.stack for np.array, np.zeros(n, like=x) for an array that you assign into, or "
-    "`import pullback as np`, whose array, zeros and eye hold tensors."
+    "Pass the function through pb.adapt, which needs no edits. Or write np.stack for np.array, and "
+    "np.zeros(n, like=x) for an array that you assign into."
 )
 _INDEX_ADVICE = "To index a NumPy array with it, write pb.asarray(a)[i]."
 
 
 def is_tracked(x: Any) -> bool:
     """Whether `x` is a tensor whose numbers are not all that there is to it."""
-    return isinstance(x, Tensor) and (mode.capture is not None or (x.requires_grad and mode.grad))
+    if not isinstance(x, Tensor):
+        return False
+    return (x.requires_grad and mode.grad) or (
+        mode.capture is not None and known_numbers(x) is None
+    )
 
 
 def conversion_error(tensor: Tensor) -> Exception:
@@ -67,17 +72,18 @@ def _scipy_advice() -> str | None:
     for package, name in reversed(calls):
         ours = subpackage(package)
         if functools.reduce(lambda x, part: getattr(x, part, None), name.split("."), ours):
-            advice = f"scipy.{package}.{name} does that; write pb.{package}.{name} instead."
+            advice = (
+                f"scipy.{package}.{name} does that. Pass your function through pb.adapt, or write "
+                f"pb.{package}.{name} instead."
+            )
             return advice + _OTHER_DEFAULTS.get(f"{package}.{name}", "")
     if any(package == "sparse" for package, _ in _scipy_calls()):
-        return (
-            "A sparse matrix does that. Use its .toarray(), or wrap the product in a pb.Function."
-        )
+        return "scipy.sparse does that. Pass your function through pb.adapt, or use pb.sparse."
     if not calls:
         return None
     return (
-        f"scipy.{'.'.join(calls[-1])} does that. Compose it from pb.special, pb.linalg and "
-        "pb.stats, or wrap it in a pb.Function."
+        f"scipy.{'.'.join(calls[-1])} does that. Pass your function through pb.adapt, or compose "
+        "it from pb.special, pb.linalg and pb.stats, or wrap it in a pb.Function."
     )
 
 
@@ -100,5 +106,6 @@ def writing_error() -> Exception:
     """The error for a ufunc that is to write a tracked result into an ndarray."""
     return (GradientError if mode.capture is None else CaptureError)(
         f"A tensor is written into a NumPy array at {user_line()}, which cannot hold it. Write "
-        "a = a + t for a += t, or make the array with np.zeros(n, like=x)."
+        "a = a + t for a += t, or make the array with np.zeros(n, like=x) or inside a function that "
+        "has been through pb.adapt."
     )

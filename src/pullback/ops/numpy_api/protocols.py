@@ -1,6 +1,7 @@
 """NumPy's protocols: `np.sum(tensor)` and `ndarray * tensor` call our functions."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -36,6 +37,8 @@ _DISCRETE = {
     "linalg.matrix_rank", "may_share_memory", "min_scalar_type", "ravel_multi_index",
     "shares_memory",
 }  # fmt: skip
+
+_MAKE_BLANKS = (np.empty_like, np.full_like, np.ones_like, np.zeros_like)
 
 # What reads only the shape of its first argument, and so works inside a capture too.
 _OF_SHAPE = (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
@@ -110,11 +113,27 @@ def call_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if not kwargs:
         return ours(*args)
     options = {name: value for name, value in kwargs.items() if not _is_default(name, value)}
+    for name in _leading_names(function)[len(args) :]:  # ours may name them otherwise
+        if name not in options:
+            break
+        args = (*args, options.pop(name))
+    if function in (np.copy, np.array, np.asarray, np.asanyarray) or function in _MAKE_BLANKS:
+        options.pop("order", None)  # it concerns memory alone
     out = options.pop("out", None)
     result = ours(*args, **options)
     if out is not None and np.shape(out) != result.shape:
         raise ShapeError(f"A result of shape {result.shape} cannot go into {np.shape(out)}.")
     return ufuncs.store(result, out)
+
+
+@functools.cache
+def _leading_names(function: Any) -> list[str]:
+    """The names of the arguments that a function of NumPy's requires."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # before NumPy 2.4, those that are written in C do not tell
+        return []
+    return [x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
 
 
 def _is_default(name: str, value: Any) -> bool:

@@ -1,0 +1,227 @@
+"""What adapted code calls in place of each thing that it names."""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable
+from inspect import getattr_static
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from pullback import ops
+from pullback.adapting import libraries, python
+from pullback.adapting.rewriting import Hooks, rewritten
+from pullback.adapting.values import demoted, holds, is_live, promoted, reaches
+from pullback.core.mode import mode
+from pullback.core.tensor import Tensor
+from pullback.ops.numpy_api.conversions import is_tracked
+from pullback.staging.discovery.authors import Author, author_of, package_of
+
+Function = Callable[..., Any]
+
+# What `adapt` has returned, with its original.
+ORIGINALS: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
+_COPIES: weakref.WeakKeyDictionary[FunctionType, FunctionType] = weakref.WeakKeyDictionary()
+
+_CALL_THEIR_ARGUMENT = (
+    map, filter, functools.reduce, itertools.accumulate, itertools.starmap, np.apply_along_axis,
+    np.fromfunction, np.piecewise,
+)  # fmt: skip
+_CACHED = type(functools.cache(len))
+
+
+def counterpart(package: str, callee: Any, *args: Any) -> Any:
+    """What code of that package calls instead, given these arguments. Often the callee itself."""
+    kind = type(callee)
+    if kind is FunctionType and callee in ORIGINALS:
+        return counterpart(package_of(callee), ORIGINALS[callee], *args)
+    if kind is functools.partial:
+        inner = counterpart(package, callee.func, *callee.args, *args, callee.keywords)
+        return callee if inner is callee.func else kind(inner, *callee.args, **callee.keywords)
+    if kind is MethodType and package_of(type(callee.__self__)) != "scipy":
+        inner = counterpart(package, callee.__func__, callee.__self__, *args)
+        return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
+    if kind is _CACHED or hasattr(kind, "py_func") or hasattr(kind, "nopython_signatures"):
+        inner = getattr(callee, "py_func", None) or callee.__wrapped__
+        return counterpart(package, inner, *args) if holds(args) else callee
+    if kind is np.vectorize:
+        return functools.partial(_vectorized, callee) if holds(args, is_tracked) else callee
+    return _of_library(callee, args) or _of_python_code(package, callee, args)
+
+
+def _of_library(callee: Any, args: tuple[Any, ...]) -> Function | None:
+    """Ours for a function of Python's, NumPy's or SciPy's."""
+    if not (callable(callee) and type(callee).__hash__):
+        return None
+    owner = getattr(callee, "__self__", None)
+    home = package_of(type(owner) if isinstance(owner, np.ndarray | np.ufunc) else callee)
+    if type(callee) is np.ufunc and getattr(np, callee.__name__, None) is not callee:
+        home = "scipy"
+    if type(callee) in (BuiltinFunctionType, FunctionType, type) and callee in python.COUNTERPARTS:
+        if holds(args) or (callee in python.OF_ITEMS and args and not np.isscalar(args[0])):
+            return python.COUNTERPARTS[callee]
+        if home == "math" and any(map(is_live, args)):
+            return functools.partial(_on_every_call, callee)
+        return None
+    calls_back = holds(args, _is_function)
+    ours = None
+    if home == "numpy":
+        ours = libraries.of_numpy(callee, args)
+    elif home == "scipy":
+        ours = libraries.of_scipy(callee, args, calls_back)
+    if calls_back and (ours or home == "pullback" or any(callee is f for f in _CALL_THEIR_ARGUMENT)):
+        return functools.partial(_with_adapted_arguments, ours or callee)
+    return ours
+
+
+def _of_python_code(package: str, callee: Any, args: tuple[Any, ...]) -> Any:
+    """The rewritten function, method, constructor or callable object, or else the callee."""
+    kind = type(callee)
+    if kind is FunctionType:
+        return _copy(callee) if _is_followed(package, callee, args) else callee
+    if kind is MethodType:
+        inner = _of_python_code(package, callee.__func__, (callee.__self__, *args))
+        return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
+    if type(method := getattr_static(kind, "__call__", None)) is FunctionType:
+        inner = counterpart(package, method, callee, *args)
+        return callee if inner is method else MethodType(inner, callee)
+    if isinstance(callee, type) and type(start := callee.__init__) is FunctionType:
+        # A dataclass's is generated, but its `__post_init__` is the user's.
+        is_users = author_of(callee) is Author.USER and author_of(start) is not Author.PULLBACK
+        inner = _copy(start) if is_users else counterpart(package, start, *args)
+        return callee if inner is start else functools.partial(_construct, callee, inner)
+    return callee
+
+
+def _is_followed(package: str, function: FunctionType, args: tuple[Any, ...]) -> bool:
+    """The user's code always is. Another package's is when its gradient is needed."""
+    who, home = author_of(function), str(function.__globals__.get("__name__")).partition(".")[0]
+    if who is Author.USER or (who is Author.LIBRARY and home == package):
+        return True
+    return (who is Author.LIBRARY or home in ("numpy", "scipy")) and reaches(args)
+
+
+def _copy(function: FunctionType) -> FunctionType:
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    code, copy = rewritten(function.__code__, package, _HOOKS), _COPIES.get(function)
+    if code is function.__code__:
+        return function
+    if copy is None or copy.__code__ is not code:
+        copy = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+        _COPIES[function] = copy
+    copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+    return copy
+
+
+def _construct(kind: Any, start: Function, /, *args: Any, **kwargs: Any) -> Any:
+    made = kind.__new__(kind, *args, **kwargs)
+    if isinstance(made, kind):
+        (start if type(made) is kind else type(made).__init__)(made, *args, **kwargs)
+    return made
+
+
+def _on_every_call(function: Function, *args: Any) -> Any:
+    """`math` on `jit`'s float arguments, which so stay run-time inputs."""
+    return next(filter(is_live, args)).tape.run("value", function, *args)
+
+
+def _is_function(x: Any) -> bool:
+    return callable(x) and not isinstance(x, type) and package_of(x) != "pullback"
+
+
+def _with_adapted_arguments(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def convert(x: Any) -> Any:
+        if type(x) in (list, tuple) and any(map(_is_function, x)):
+            return type(x)(map(convert, x))
+        return _deciding(x) if _is_function(x) and not hasattr(x, "forward") else x
+
+    return function(*map(convert, args), **{name: convert(x) for name, x in kwargs.items()})
+
+
+def _deciding(callee: Function) -> Function:
+    @functools.wraps(callee)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return call(callee, args, kwargs)
+
+    return function
+
+
+def call(callee: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Makes a call as adapted code of the callee's own package would."""
+    return counterpart(package_of(callee), callee, *args, *kwargs.values())(*args, **kwargs)
+
+
+def _vectorized(original: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
+    if original.signature or original.excluded:
+        raise NotImplementedError("Pullback cannot follow np.vectorize's signature or excluded.")
+    arrays = ops.broadcast_arrays(*args, *kwargs.values())
+    results = []
+    for index in np.ndindex(arrays[0].shape):
+        row = tuple(demoted(x[index]) for x in arrays)
+        results.append(call(original.pyfunc, row[: len(args)], dict(zip(kwargs, row[len(args) :]))))
+
+    def gather(items: Any, position: int) -> Tensor:
+        # As in NumPy, the first result decides the dtype.
+        dtype = original.otypes[position] if original.otypes else ops.asarray(items[0]).dtype
+        return ops.astype(ops.array(list(items)), dtype).reshape(arrays[0].shape)
+
+    if type(results[0]) is tuple:
+        return tuple(gather(items, i) for i, items in enumerate(zip(*results)))
+    return gather(results, 0)
+
+
+class _Answer:
+    """Takes an operand's place, and gives a result that is already known to whatever is asked."""
+
+    def __init__(self, result: Any) -> None:
+        self.result = result
+
+    def __getattribute__(self, name: str) -> Any:
+        return object.__getattribute__(self, "result")
+
+    def __getitem__(self, other: Any) -> Any:
+        return self.result
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = __getitem__
+    __matmul__ = __floordiv__ = __mod__ = __getitem__
+
+
+@functools.lru_cache(maxsize=4096)
+def _defines(kind: type, name: str) -> bool:
+    return any(name in vars(base) for base in kind.__mro__ if base.__module__ != "builtins")
+
+
+def _operator(name: str, left: Any, right: Any) -> Any:
+    """Runs the adapted method for `left + right` or `left[right]`, if a class defines one."""
+    if name == "getitem":
+        if type(left) is np.ndarray and mode.capture is not None and holds([right], is_tracked):
+            return ops.asarray(left)
+        if left is np.r_ or left is np.c_:
+            ours = ops.r_ if left is np.r_ else ops.c_
+            return _Answer(ours[right] if holds([right]) else promoted(left[right]))
+    owner, other = left, right
+    if isinstance(left, Tensor | int | float) and not isinstance(right, Tensor):
+        name, owner, other = f"r{name}", right, left
+    if isinstance(owner, Tensor) or not _defines(type(owner), f"__{name}__"):
+        return left
+    method = getattr_static(type(owner), f"__{name}__")
+    if type(method) is FunctionType and author_of(method) in (Author.USER, Author.LIBRARY):
+        inner = counterpart("", method, owner, other)
+        if inner is not method and (result := inner(owner, other)) is not NotImplemented:
+            return _Answer(result)
+    return left
+
+
+def _attribute(name: str, owner: Any) -> Any:
+    """Runs the adapted getter, if the attribute is a property."""
+    if not isinstance(owner, Tensor) and _defines(type(owner), name):
+        member = getattr_static(type(owner), name)
+        if type(member) is property and package_of(member.fget) not in ("numpy", "scipy"):
+            getter = counterpart("", member.fget, owner)
+            return owner if getter is member.fget else _Answer(getter(owner))
+    return owner
+
+
+_HOOKS = Hooks(counterpart, _operator, _attribute, lambda _, x: promoted(x), lambda _, x: demoted(x))
