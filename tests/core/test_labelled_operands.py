@@ -25,6 +25,7 @@ DATA = {
     "b": pd.Series([3.0, -1, 2], list("abc")),
     "turned": pd.Series([3.0, -1, 2], list("cab")),
     "other": pd.Series([3.0, -1, 2], list("xyz")),
+    "group": pd.Series([2, 0, 2], list("abc")),
     "gaps": pd.Series([3.0, np.nan, 2], list("abc")),
     "counted": pd.Series([3.0, -1, 2]),
     "shuffled": pd.Series([3.0, -1, 2], [2, 0, 1]),
@@ -61,6 +62,8 @@ np.diff(w * a) ** 2
 np.concatenate([w * a, w * turned])
 (w * a) @ b
 w @ df - other
+df @ w + a.dot(w)
+w[group] * a + w[b > 0].sum()
 (w * a) @ df * other
 (w * df).sum(axis=1) * a
 (w * df).T * a
@@ -219,9 +222,10 @@ def test_an_argument_with_a_unit(transform):
         f(DATA["deg"])
 
 
-def test_pandas_on_the_left_of_a_product_says_what_to_write():
-    with pytest.raises(pb.GradientError, match=r"test_labelled_operands.*to_numpy\(\) @ t"):
-        pb.grad(lambda w: np.sum(DATA["df"] @ w))(W)
+def test_pandas_on_the_left_of_a_product_passes_the_gradient_to_a_leaf():
+    w = pb.Tensor(W, requires_grad=True)
+    (DATA["df"] @ w).sum().backward()
+    assert_allclose(w.grad, TABLE.sum(0))
 
 
 def test_labels_pass_into_and_out_of_a_compiled_function():

@@ -225,7 +225,7 @@ def test_equal_keys_that_are_not_the_same_select_different_variants(wrap):
     f, ones = pb.jit(lambda x, c: x * value(c)), np.ones(2, np.int32)
     assert [f(ones, wrap(x)).dtype for x in (2, 2.0, 2)] == [np.int32, np.float64, np.int32]
     assert [np.signbit(f(X, wrap(x))[0]) for x in (0.0, -0.0)] == [False, True]
-    assert f._compilations == 4
+    assert f._compilations == 3  # the float is a run-time input
 
 
 DRAWS = {

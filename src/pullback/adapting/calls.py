@@ -71,7 +71,9 @@ def _of_library(callee: Any, args: tuple[Any, ...]) -> Function | None:
         ours = libraries.of_numpy(callee, args)
     elif home == "scipy":
         ours = libraries.of_scipy(callee, args, calls_back)
-    if calls_back and (ours or home == "pullback" or any(callee is f for f in _CALL_THEIR_ARGUMENT)):
+    if calls_back and (
+        ours or home == "pullback" or any(callee is f for f in _CALL_THEIR_ARGUMENT)
+    ):
         return functools.partial(_with_adapted_arguments, ours or callee)
     return ours
 
@@ -109,7 +111,9 @@ def _copy(function: FunctionType) -> FunctionType:
     if code is function.__code__:
         return function
     if copy is None or copy.__code__ is not code:
-        copy = FunctionType(code, function.__globals__, function.__name__, None, function.__closure__)
+        copy = FunctionType(
+            code, function.__globals__, function.__name__, None, function.__closure__
+        )
         _COPIES[function] = copy
     copy.__defaults__, copy.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     return copy
@@ -224,4 +228,6 @@ def _attribute(name: str, owner: Any) -> Any:
     return owner
 
 
-_HOOKS = Hooks(counterpart, _operator, _attribute, lambda _, x: promoted(x), lambda _, x: demoted(x))
+_HOOKS = Hooks(
+    counterpart, _operator, _attribute, lambda _, x: promoted(x), lambda _, x: demoted(x)
+)

@@ -63,7 +63,9 @@ def of_numpy(callee: Any, args: tuple[Any, ...]) -> Function | None:
         return functools.partial(_ufunc_method, owner, name) if holds(args) else None
     is_given = holds(args) or (callee in _OF_A_LIST and holds(args, is_live))
     if callee in _OTHER_NAMES:
-        return _OTHER_NAMES[callee] if is_given or callee in (np.fromiter, np.fromfunction) else None
+        return (
+            _OTHER_NAMES[callee] if is_given or callee in (np.fromiter, np.fromfunction) else None
+        )
     if not hasattr(callee, "__name__") or protocols.counterpart(callee) is None:
         return None
     if is_given:

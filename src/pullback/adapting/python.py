@@ -135,7 +135,7 @@ def _of_values(original: Any) -> Callable[..., Any]:
     """For a function with no derivative. It raises where the numbers are not known."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        given = tree.tree_map(lambda x: x.numpy()[()] if isinstance(x, Tensor) else x, args)
+        given = tree.map_leaves(lambda x: x.numpy()[()] if isinstance(x, Tensor) else x, args)
         return original(*given, **kwargs)
 
     return function

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, cast
 
+from pullback.core import pandas_products
+
 if TYPE_CHECKING:
     from pullback.core.capture import Capture
     from pullback.core.primitive import Primitive
@@ -25,6 +27,7 @@ class Scope:
 
     def __init__(self) -> None:
         self.used_outside_tensor = False
+        pandas_products.wrap_if_loaded()
 
 
 # Stands for the scope of a tensor that came from parameters but has no history to show for it, as

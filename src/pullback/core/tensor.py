@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from pullback.core import seam, tape, writers
+from pullback.core import pandas_products, seam, tape, writers
 from pullback.core.dispatch import Symbol
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line, warn_user
 from pullback.core.foreign import answer_to_sparse, bare
@@ -130,6 +130,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
             raise GradientError("Only a leaf can stop requiring a gradient. Write t.detach().")
         if wanted and kind_of(self.dtype) not in "fc":
             raise GradientError(f"A tensor of {self.dtype} has no gradient. Cast it to a float.")
+        pandas_products.wrap_if_loaded()
         self._stand_alone()
         self._rebind(value_of(self), tape.leaf(self) if wanted else None)
         self._mark_if_frozen()

@@ -1,36 +1,60 @@
-"""Trees: nested lists, tuples, named tuples and dicts, with None as the empty tree."""
+"""Trees: nested lists, tuples, named tuples and dicts, with None as the empty tree.
+
+A dataclass is a tree where it holds parameters, and an object where it is only passed on. So it is
+a leaf unless the caller opens it.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-# None for a leaf, else (type, dict keys or None, children's structures). It is hashable.
-Structure = tuple[type, tuple[Any, ...] | None, tuple["Structure", ...]] | None
+from pullback.core.records import Record, record_of
+
+# None for a leaf, else (type or `Record`, dict keys or None, children's structures).
+Structure = tuple[Any, tuple[Any, ...] | None, tuple["Structure", ...]] | None
 
 MAX_DEPTH = 100
 _EMPTY: Structure = (type(None), None, ())
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
-    """The leaves in order, and the structure that `unflatten` needs to rebuild the tree."""
+Choice = Callable[[Any], bool] | None
+
+
+def flatten(tree: Any, opens: Choice = None) -> tuple[list[Any], Structure]:
+    """The leaves in order, and the structure that `unflatten` needs to rebuild the tree.
+
+    `opens` chooses the dataclasses that are no leaves.
+    """
     leaves: list[Any] = []
-    return leaves, _flatten(tree, leaves, 0)
+    return leaves, _flatten(tree, leaves, 0, opens)
 
 
-def _flatten(tree: Any, leaves: list[Any], depth: int) -> Structure:
-    kind = type(tree)
+def flatten_all(tree: Any) -> tuple[list[Any], Structure]:
+    """`flatten`, with every dataclass opened."""
+    leaves: list[Any] = []
+    return leaves, _flatten(tree, leaves, 0, _always)
+
+
+def _always(_: Any) -> bool:
+    return True
+
+
+def _flatten(tree: Any, leaves: list[Any], depth: int, opens: Choice) -> Structure:
+    kind: Any = type(tree)
     if tree is None:
         return _EMPTY
     if kind is dict or kind is OrderedDict:
         keys, children = tuple(tree), tree.values()
     elif kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
         keys, children = None, tree
+    elif opens and (kind := record_of(tree)) and opens(tree):
+        keys, children = None, [getattr(tree, name) for name in kind.names]
     else:
         leaves.append(tree)
         return None
     if depth == MAX_DEPTH:
         raise ValueError(f"A tree nests more than {MAX_DEPTH} levels deep, or contains itself.")
-    return kind, keys, tuple([_flatten(child, leaves, depth + 1) for child in children])
+    return kind, keys, tuple([_flatten(child, leaves, depth + 1, opens) for child in children])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -59,13 +83,15 @@ def flatten_like(structure: Structure, tree: Any, what: str = "The tree") -> lis
         children = [tree[key] for key in keys]
     elif kind is type(None):
         children = [] if tree is None else None
+    elif type(kind) is Record:
+        children = [getattr(tree, name) for name in kind.names] if type(tree) is kind.kind else None
     elif keys is None and isinstance(tree, list | tuple) and len(tree) == len(parts):
         children = tree
     else:
         children = None
     if children is None:
         raise ValueError(
-            f"{what} has the structure {describe(flatten(tree)[1])} "
+            f"{what} has the structure {describe(flatten_all(tree)[1])} "
             f"where {describe(structure)} is needed."
         )
     return [leaf for pair in zip(parts, children) for leaf in flatten_like(*pair, what)]
@@ -77,12 +103,30 @@ def describe(structure: Structure) -> str:
 
 
 def tree_map(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
-    """Applies `f` to the matching leaves of nested lists, tuples and dicts.
+    """Applies `f` to the matching leaves of nested lists, tuples, dicts and dataclasses.
+
+    A function that fails on a dataclass's fields with an `AttributeError` or a `TypeError`, as
+    `lambda config: config.rate` does, is given that dataclass whole.
 
     Example:
         >>> tree_map(lambda a, b: a + b, {"w": [1, 2]}, {"w": [10, 20]})
         {'w': [11, 22]}
     """
+
+    def of_leaves(first: Any, *others: Any) -> Any:
+        if (record := record_of(first)) is None or any(type(x) is not type(first) for x in others):
+            return f(first, *others)
+        fields = [[getattr(x, name) for name in record.names] for x in (first, *others)]
+        try:
+            return record(*tree_map(f, *fields)) if record.names else f(first, *others)
+        except (AttributeError, TypeError):
+            return f(first, *others)
+
+    return map_leaves(of_leaves, tree, *rest)
+
+
+def map_leaves(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
+    """`tree_map`, for which a dataclass is a leaf."""
     leaves, structure = flatten(tree)
     others = [flatten_like(structure, other, "A tree given to tree_map") for other in rest]
     return unflatten(structure, [f(*row) for row in zip(leaves, *others)])

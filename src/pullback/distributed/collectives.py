@@ -214,7 +214,7 @@ def broadcast(x: Any, src: int = 0) -> Any:
 def all_gather(x: Any) -> Any:
     """Every rank's `x`, stacked in order on a new first axis. `x` may be a tree."""
     wait_for_steps("all_gather")
-    return tree.tree_map(lambda leaf: _weighted(all_gather_p, as_tensor(leaf)), x)
+    return tree.map_leaves(lambda leaf: _weighted(all_gather_p, as_tensor(leaf)), x)
 
 
 def barrier() -> None:

@@ -250,7 +250,7 @@ def _combined(result: Any, counts: bool) -> Any:
             return new
         return np.array(new) if isinstance(x, np.ndarray) else type(x)(new.item())
 
-    return tree.tree_map(combine, result)
+    return tree.map_leaves(combine, result)
 
 
 def _check_equal(params: list[Tensor]) -> None:

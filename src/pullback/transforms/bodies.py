@@ -24,9 +24,11 @@ def is_array(x: Any) -> bool:
     return isinstance(x, Tensor | np.ndarray)
 
 
-def on_arrays(f: Callable[..., Any], args: Any, kwargs: Any) -> tuple[Any, list[Tensor]]:
+def on_arrays(
+    f: Callable[..., Any], args: Any, kwargs: Any, opens: tree.Choice = None
+) -> tuple[Any, list[Tensor]]:
     """`f` as a function of the arrays among its arguments, and handles on those arrays."""
-    leaves, structure = tree.flatten((args, kwargs))
+    leaves, structure = tree.flatten((args, kwargs), opens)
     flags = [is_array(leaf) for leaf in leaves]
 
     def of_arrays(*arrays: Tensor) -> Any:

@@ -20,7 +20,7 @@ class Boundary:
         self._outer = mode.scope
         self._scope = mode.scope or Scope()
         self._inside = setting(scope=self._scope)
-        self._given_tensor = any(isinstance(x, Tensor) for x in tree.flatten(arguments)[0])
+        self._given_tensor = any(isinstance(x, Tensor) for x in tree.flatten_all(arguments)[0])
 
     def __enter__(self) -> "Boundary":
         self._inside.__enter__()
@@ -46,7 +46,12 @@ class Boundary:
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
     """Applies the function to the tensors in a tree, and leaves its other leaves alone."""
-    return tree.tree_map(lambda x: function(x) if isinstance(x, Tensor) else x, value)
+    leaves, structure = tree.flatten(value, _holds_tensor)
+    return tree.unflatten(structure, [function(x) if isinstance(x, Tensor) else x for x in leaves])
+
+
+def _holds_tensor(value: Any) -> bool:
+    return any(isinstance(x, Tensor) for x in tree.flatten_all(value)[0])
 
 
 def is_numeric(x: Any) -> bool:

@@ -31,7 +31,7 @@ class Linearization:
     def __init__(
         self, f: Callable[..., Any], primals: Sequence[Any], has_aux: bool = False
     ) -> None:
-        leaves, self.input_structure = tree.flatten(tuple(primals))
+        leaves, self.input_structure = tree.flatten_all(tuple(primals))
         start = next_order()
         with enable_grad():
             self.inputs = [_differentiable(leaf) for leaf in leaves]
@@ -44,9 +44,9 @@ class Linearization:
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise TypeError("With has_aux=True the function must return a pair (value, aux).")
             result, aux = result if has_aux else (result, None)
-            leaves, self.output_structure = tree.flatten(result)
+            leaves, self.output_structure = tree.flatten_all(result)
             self.outputs = handles(leaves)
-        extras = [x._node for x in tree.flatten(aux)[0] if isinstance(x, Tensor)]
+        extras = [x._node for x in tree.flatten_all(aux)[0] if isinstance(x, Tensor)]
         roots = [y._node for y in self.outputs]
         run = history([*roots, *extras], start)
         self.nodes = downstream(run, [*self.sources, *(node for node in run if node.args is None)])
@@ -107,7 +107,8 @@ def _differentiable(leaf: Any) -> Tensor:
     if not is_numeric(leaf):
         raise TypeError(
             f"Cannot differentiate with respect to a {type(leaf).__name__}. Pass numbers and "
-            "arrays, alone or in lists, tuples and dicts; for a module, see pb.functional_call."
+            "arrays, alone or in lists, tuples, dicts and dataclasses, whose derived values must "
+            "be properties. For a module, see pb.functional_call."
         )
     x = as_tensor(leaf)
     return handles([x if kind_of(x.dtype) in "fc" else as_tensor(x, np.float64)])[0]

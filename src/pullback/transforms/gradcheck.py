@@ -40,7 +40,7 @@ def gradcheck(
         >>> gradcheck(lambda x, y: np.sin(x) * y, (np.ones(3), 2.0))
         True
     """
-    leaves, structure = tree.flatten(tuple(args) if isinstance(args, tuple | list) else (args,))
+    leaves, structure = tree.flatten_all(tuple(args) if isinstance(args, tuple | list) else (args,))
     checked = [isinstance(x, Tensor) and x.requires_grad for x in leaves]
     if not any(checked):
         checked = [is_numeric(x) and kind_of(as_tensor(x).dtype) in "fc" for x in leaves]
@@ -50,7 +50,9 @@ def gradcheck(
     points = [x.astype(np.result_type(x, np.float64)) for x in points]
 
     def flat(*chosen: Tensor) -> list[Tensor]:
-        results = tree.flatten(f(*tree.unflatten(structure, spread(chosen, checked, leaves))))[0]
+        results = tree.flatten_all(f(*tree.unflatten(structure, spread(chosen, checked, leaves))))[
+            0
+        ]
         return [as_tensor(y) for y in results]
 
     with Boundary(args):

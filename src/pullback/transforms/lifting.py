@@ -63,12 +63,12 @@ def reduce(f: Callable[[Any, Any], Any], xs: Any, init: Any) -> Any:
         return functools.reduce(f, xs, init)
     with Boundary((xs, init)) as boundary:
         xs = as_tensor(xs)
-        init = tree.tree_map(lambda x: as_tensor(x).copy() if is_array(x) else x, init)
+        init = tree.map_leaves(lambda x: as_tensor(x).copy() if is_array(x) else x, init)
         if mode.capture is None or len(xs) < 2:
             result = functools.reduce(f, xs.copy(), init)
         else:  # the first step may change the shape and dtype of `init`
             result, _ = scan(lambda total, x: (f(total, x), None), f(init, xs[0].copy()), xs[1:])
-        result = tree.tree_map(as_tensor, result)
+        result = tree.map_leaves(as_tensor, result)
     return boundary.export(result)
 
 
@@ -82,7 +82,7 @@ def _lifted(f: Callable[..., Any], *arrays: Any) -> Any:
         elif 0 in shape:
             result = flat[0]
         else:
-            result = tree.tree_map(_stacked, *(f(*row) for row in zip(*flat)))
+            result = tree.map_leaves(_stacked, *(f(*row) for row in zip(*flat)))
         result = map_tensors(lambda y: reshape_p(y, shape=shape + y.shape[1:]), result)
     return boundary.export(result)
 
@@ -103,7 +103,7 @@ def ravel_tree(value: Any) -> tuple[Any, Callable[[Any], Any]]:
         >>> unravel(2 * vector)
         {'w': array([[2., 2.]]), 'b': array(6.)}
     """
-    leaves, structure = tree.flatten(value)
+    leaves, structure = tree.flatten_all(value)
     with Boundary(value) as boundary:
         tensors = [as_tensor(leaf) for leaf in leaves]
         vector = concatenate([reshape_p(x, shape=(x.size,)) for x in tensors] or [np.zeros(0)])

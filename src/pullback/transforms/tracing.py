@@ -41,7 +41,7 @@ def trace(
         ]
         args = [wrap(var, parent and alias(parent)) for var, parent in zip(inputs, parents)]
         result = f(*(map(labelled_like, sources, args) if sources else args))
-        leaves, structure = tree.flatten(result)
+        leaves, structure = tree.flatten_all(result)
         capture.graph.outputs = [capture.read(as_tensor(leaf)) for leaf in leaves]
     return capture, structure
 

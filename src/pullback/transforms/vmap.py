@@ -45,8 +45,9 @@ def vmap(
     @functools.wraps(f, updated=())
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with Boundary((args, kwargs)) as boundary:
-            axes = _input_axes(in_axes, args, kwargs)
-            of_arrays, arrays = on_arrays(f, args, kwargs)
+            opens = _mapped_dataclasses(in_axes, args)
+            axes = _input_axes(in_axes, args, kwargs, opens)
+            of_arrays, arrays = on_arrays(f, args, kwargs, opens)
             arrays = [x if i is None else _moved(x, i, 0) for x, i in zip(arrays, axes)]
             batched = [axis is not None for axis in axes]
             size = _common_size(select(arrays, batched), axis_size)
@@ -101,9 +102,28 @@ def _states(bodies: Bodies, arrays: list[Tensor], batched: Flags, size: int) -> 
     )
 
 
-def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int | None]:
+def _mapped_dataclasses(axes: Any, value: Any) -> Callable[[Any], bool]:
+    """Chooses those that have an axis. The others reach the function as they are."""
+    mapped: set[int] = set()
+
+    def visit(axes: Any, value: Any) -> None:
+        if isinstance(axes, int | np.integer):
+            tree.flatten(value, lambda x: mapped.add(id(x)) or True)
+        elif axes is not None and (structure := tree.flatten_all(value)[1]) is not None:
+            mapped.add(id(value))
+            top = (*structure[:2], (None,) * len(structure[2]))
+            for pair in zip(*(tree.flatten_like(top, x, "in_axes") for x in (axes, value))):
+                visit(*pair)
+
+    visit(axes, value)
+    return lambda x: id(x) in mapped
+
+
+def _input_axes(
+    in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any], opens: tree.Choice
+) -> list[int | None]:
     """The mapped axis of each array among the arguments."""
-    leaves, structure = tree.flatten(args)
+    leaves, structure = tree.flatten(args, opens)
     axes = spread_axes(in_axes, structure, "in_axes")
     for leaf, axis in zip(leaves, axes):
         if axis is not None and not (is_array(leaf) and -leaf.ndim <= axis < leaf.ndim):
@@ -112,15 +132,16 @@ def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
                 f"vmap cannot map over axis {axis} of {got}. Pass an array (a list counts as "
                 "several arguments), or give None in in_axes for what all examples share."
             )
-    named = [0 if x.ndim else None for x in tree.flatten(kwargs)[0] if is_array(x)]
+    named = [0 if x.ndim else None for x in tree.flatten(kwargs, opens)[0] if is_array(x)]
     return select(axes, map(is_array, leaves)) + named
 
 
 def spread_axes(axes: Any, structure: tree.Structure, what: str) -> list[int | None]:
     """An axis for each leaf, from a tree of axes that may stop short of the leaves."""
     if axes is None or isinstance(axes, int | np.integer):
-        count = len(tree.flatten(tree.unflatten(structure, iter(int, None)))[0])
-        return [None if axes is None else operator.index(axes)] * count
+        if structure is None:
+            return [None if axes is None else operator.index(axes)]
+        return [axis for part in structure[2] for axis in spread_axes(axes, part, what)]
     if structure is None:
         raise ValueError(f"{what} has {axes!r} where an integer or None is needed.")
     kind, keys, parts = structure

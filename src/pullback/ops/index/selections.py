@@ -44,6 +44,10 @@ def _as_part(part: Any) -> Any:
         return part
     if isinstance(part, np.integer | Unknown | int) and not isinstance(part, float | bool):
         return as_int(part)
+    if hasattr(part, "__array__") and not isinstance(
+        part, Tensor | np.ndarray | np.generic | float
+    ):
+        part = np.asarray(part)  # such as a column of a table, which picks by position
     if isinstance(part, np.ndarray | bool | np.bool_) and np.asarray(part).dtype == np.bool_:
         return np.asarray(part)
     if isinstance(part, list | tuple) and all(not isinstance(x, Tensor) for x in part):

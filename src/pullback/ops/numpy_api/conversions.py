@@ -94,7 +94,7 @@ def _container_advice() -> str | None:
         if name.startswith(("pandas.", "xarray.", "numpy.ma.")):
             return (
                 "pandas, xarray and masked arrays do that with what they are given. Take their "
-                "numbers out first, as in df.to_numpy() @ t or masked.filled(0) * t."
+                "numbers out first, as in df.to_numpy() or masked.filled(0) * t."
             )
         if name.partition(".")[0] not in ("pullback", "numpy"):
             return None

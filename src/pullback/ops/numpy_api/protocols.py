@@ -133,7 +133,9 @@ def _leading_names(function: Any) -> list[str]:
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # before NumPy 2.4, those that are written in C do not tell
         return []
-    return [x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD]
+    return [
+        x.name for x in parameters if x.default is x.empty and x.kind <= x.POSITIONAL_OR_KEYWORD
+    ]
 
 
 def _is_default(name: str, value: Any) -> bool:
@@ -162,14 +164,14 @@ def _on_values(function: Any, method: str, args: Any, kwargs: dict[str, Any]) ->
 
     if method == "at" and isinstance(args[0], Tensor):  # NumPy's would ignore the read-only flag
         target = np.array(args[0])
-        function.at(target, *tree.tree_map(unwrap, args[1:]))
+        function.at(target, *tree.map_leaves(unwrap, args[1:]))
         args[0][...] = target
         return None
     outs = kwargs.get("out")
     if any(isinstance(x, Tensor) for x in tree.flatten(outs)[0]):
-        kwargs = {**kwargs, "out": tree.tree_map(np.array, outs)}
+        kwargs = {**kwargs, "out": tree.map_leaves(np.array, outs)}
     else:
         outs = None
-    args, kwargs = tree.tree_map(unwrap, (args, kwargs))
+    args, kwargs = tree.map_leaves(unwrap, (args, kwargs))
     result = getattr(function, method)(*args, **kwargs)
     return ufuncs.store(result, outs)

@@ -76,6 +76,7 @@ def call(follower: Follower, op: frames.Instruction) -> None:
         return _look_up(follower, op, callee, args)
     if name in _ONLY_TYPES and package in ("builtins", "functools", "weakref", "numpy"):
         follower.watcher.needs_plain_floats |= callee is type and type(first) is LiveFloat
+        follower.watcher.typed.update([id(first)] if name in ("isinstance", "type") else [])
         return follower.reads.class_of(first)
     is_tuple = isinstance(callee, type) and issubclass(callee, tuple) and callee is not tuple
     if is_tuple or (name in _ONLY_ITEMS and package != "numpy"):

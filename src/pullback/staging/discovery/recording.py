@@ -20,10 +20,11 @@ from pullback.core.labelled.labels import Labels
 from pullback.core.labelled.tensors import LabelledTensor, labelled_like
 from pullback.core.live import LiveFloat
 from pullback.core.mode import Scope, mode, setting
+from pullback.core.records import Unbuilt, record_of
 from pullback.core.tensor import Tensor, as_tensor, filled_grad, value_of, wrap
 from pullback.core.views import View
 from pullback.ops.elementwise.identity import as_array
-from pullback.staging.discovery.arguments import Containers
+from pullback.staging.discovery.arguments import Containers, Dataclasses, holds_parameters
 from pullback.staging.discovery.effects import Effects
 from pullback.staging.discovery.places import Place
 from pullback.staging.discovery.watcher import Watcher
@@ -89,7 +90,29 @@ class Recording:
         counters: Collection[Any] = (),
     ) -> None:
         self._function, self.counters = function, counters
-        self.leaves, self.structure = tree.flatten((args, kwargs))
+        if not self._capture_with_open_dataclasses((args, kwargs)):
+            self.leaves, self.structure = tree.flatten((args, kwargs))
+            self._capture_as_needed()
+        self._warn()
+
+    def _capture_with_open_dataclasses(self, arguments: Any) -> bool:
+        """Takes those of numbers for trees, unless the call treats one as an object."""
+        opened: list[Any] = []
+        self.leaves, self.structure = tree.flatten(
+            arguments, lambda x: holds_parameters(x) and not opened.append(x)
+        )
+        if not opened:
+            return False
+        try:
+            self._capture_as_needed()
+            if self._are_copies_enough and self.reads.outside.keys().isdisjoint(map(id, opened)):
+                return True
+        except Exception:  # it may branch on an array that it finds there
+            pass
+        self.effects.take_back_side_effects()
+        return False
+
+    def _capture_as_needed(self) -> None:
         self._has_live_numbers, self._has_stand_ins = True, True
         try:
             self._capture()
@@ -107,7 +130,6 @@ class Recording:
             self.effects.take_back_side_effects()
             with held_prints():
                 self._capture()
-        self._warn()
 
     def _capture(self) -> None:
         watcher = self.watcher = Watcher(self.counters if self._has_live_numbers else ())
@@ -126,8 +148,12 @@ class Recording:
                     args, kwargs = tree.unflatten(self.structure, given)
                     arrays = {id(given[i]) for i, x in self.inputs.items() if type(x) is Var}
                     copies = Containers((*args, *kwargs.values()), arrays)
+                    records = Dataclasses((args, kwargs), self.structure)
                     try:
                         result = watcher.run(self._function, args, kwargs, objects)
+                        self._are_copies_enough = records.are_untouched(
+                            self.reads.fixed, watcher.typed
+                        )
                         result = self._keep(self._checked(result))
                     finally:
                         self.host_tape.undo()
@@ -230,14 +256,17 @@ class Recording:
         return as_array(tensor) if isinstance(value, np.ndarray) else tensor
 
     def _checked(self, result: Any) -> Any:
-        for leaf in tree.flatten(result)[0]:
+        for leaf in tree.flatten(result, self._is_new_dataclass)[0]:
             is_new = not (isinstance(leaf, Tensor) or id(leaf) in self.reads.outside)
             if is_new and id(leaf) not in self._originals and self._holds_a_new_tensor(leaf):
                 raise CaptureError(
                     f"The compiled call at {user_line()} returns tensors inside a "
-                    f"{type(leaf).__name__}. Return a tuple, a named tuple, a list or a dict."
+                    f"{type(leaf).__name__}. Return a tuple, a list, a dict or a dataclass."
                 )
         return result
+
+    def _is_new_dataclass(self, value: Any) -> bool:
+        return id(value) not in self.reads.outside and id(value) not in self._originals
 
     def _holds_a_new_tensor(self, value: Any) -> bool:
         pending, seen = [value], {}
@@ -254,6 +283,8 @@ class Recording:
         """Reads a tree's values while the capture is still open."""
 
         def keep(leaf: Any) -> Any:
+            if (record := record_of(leaf)) and self._is_new_dataclass(leaf):
+                return Unbuilt(record, self._keep(tuple(getattr(leaf, x) for x in record.names)))
             if isinstance(leaf, np.ndarray) and is_array_argument(leaf):
                 return Output(value_of(as_tensor(leaf)), None, np.ndarray)
             if isinstance(leaf, Tensor) and id(leaf) not in self._outputs:
@@ -263,7 +294,7 @@ class Recording:
                 self._outputs[id(leaf)] = leaf, output
             return leaf
 
-        return tree.tree_map(keep, value)
+        return tree.map_leaves(keep, value)
 
     def _resolve(self, value: Any) -> Any:
         def resolve(leaf: Any) -> Any:
@@ -271,7 +302,7 @@ class Recording:
                 return leaf
             return self._original(leaf) if _is_outside(leaf) else self._outputs[id(leaf)][1]
 
-        return tree.tree_map(resolve, value)
+        return tree.map_leaves(resolve, value)
 
     def _original(self, value: Any) -> Any:
         return self._originals.get(id(value), value) if isinstance(value, Tensor) else value
@@ -311,10 +342,10 @@ def call_eagerly(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         return leaf
 
     if mode.capture is not None:
-        args, kwargs = tree.tree_map(enter, (args, kwargs))
+        args, kwargs = tree.map_leaves(enter, (args, kwargs))
         return function(*args, **kwargs)
     with Boundary((args, kwargs)) as boundary:
-        args, kwargs = tree.tree_map(enter, (args, kwargs))
+        args, kwargs = tree.map_leaves(enter, (args, kwargs))
         result = function(*args, **kwargs)
     return boundary.export(result)
 

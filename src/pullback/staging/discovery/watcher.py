@@ -44,6 +44,7 @@ class Watcher:
         self.refusal: CaptureError | None = None
         self.has_watched = self.has_output = self.reads_the_world = self.needs_plain_floats = False
         self.interruption: Callable[[], None] | None = None
+        self.typed: set[int] = set()  # the `id` of each value whose type the call asked for
         self.made: set[CodeType] = set()  # of the functions that the call defines
         self.running: list[Follower] = []
         self.in_doubt = Handover(self.reads, is_read=False)

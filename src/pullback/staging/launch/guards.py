@@ -17,6 +17,7 @@ from pullback.core.ir import Var
 from pullback.core.labelled.tensors import LabelledTensor
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
+from pullback.core.records import Record, record_of
 from pullback.core.tensor import DIALECTS, Tensor, filled_grad, is_variable
 from pullback.core.views import View
 from pullback.staging.discovery.places import (
@@ -116,14 +117,26 @@ class Guards:
             self._tree(f"kwargs[{source.constant(key)}]", part, f"argument {key}", leaves)
 
     def _tree(
-        self, found: str, structure: tree.Structure, label: str, leaves: Iterator[tuple[int, Any]]
+        self,
+        found: str,
+        structure: tree.Structure,
+        label: str,
+        leaves: Iterator[tuple[int, Any]],
+        is_listed: bool = True,
     ) -> None:
         source = self._source
         name = source.local(found)
         if structure is None:
             return self._argument(name, *next(leaves), label)
         kind, keys, parts = structure
-        if kind is list or keys is not None:
+        if type(kind) is Record:
+            differs = f"{source.name(record_of)}({name}) != {source.constant(kind)}"
+            source.miss_if(differs, f"the class or a setting of {label} changed")
+            for field, part in zip(kind.names, parts):
+                held = f"getattr({name}, {source.constant(field)})"
+                self._tree(held, part, f"{label}.{field}", leaves, is_listed=False)
+            return None
+        if is_listed and (kind is list or keys is not None):
             self.containers.append(name)
         differs = f"type({name}) is not {source.name(kind)}"
         if keys is not None:
@@ -132,7 +145,8 @@ class Guards:
             differs += f" or len({name}) != {len(parts)}"
         source.miss_if(differs, f"the structure of {label} changed")
         for key, part in zip(range(len(parts)) if keys is None else keys, parts):
-            self._tree(f"{name}[{source.constant(key)}]", part, f"{label}[{key!r}]", leaves)
+            held = f"{name}[{source.constant(key)}]"
+            self._tree(held, part, f"{label}[{key!r}]", leaves, is_listed)
 
     def _argument(self, name: str, position: int, value: Any, label: str) -> None:
         source, declared = self._source, self._call.inputs.get(position)

@@ -27,6 +27,7 @@ from pullback.core.interpreter.references import UNSHARED
 from pullback.core.ir import Graph, Var
 from pullback.core.live import LiveFloat
 from pullback.core.mode import mode
+from pullback.core.records import Unbuilt
 from pullback.core.tensor import DIALECTS, Tensor
 from pullback.core.views import View
 from pullback.staging.audit import Audit
@@ -379,6 +380,8 @@ class _Builder:
         kind, keys, parts = structure
         if kind is type(None):
             return "None"
+        if kind is Unbuilt:
+            return f"{next(leaves)}(*{self._nest(parts[1], leaves)})"
         children = as_tuple([self._nest(part, leaves) for part in parts])
         if kind is tuple:
             return children

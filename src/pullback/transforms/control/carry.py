@@ -41,7 +41,7 @@ def trace_loop(
     Returns the capture, the leaves of the initial carry, and the structure of `y`. The
     options are those of `trace`.
     """
-    leaves, structure = tree.flatten(init)
+    leaves, structure = tree.flatten_all(init)
     free = [is_python_number(x) for x in leaves]
     carry = [labelled_like(x, as_tensor(x)) for x in leaves]
     dtypes, rows = [x.dtype for x in carry], [Spec(x.shape[1:], x.dtype) for x in xs]

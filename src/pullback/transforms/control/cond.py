@@ -37,7 +37,7 @@ def cond(
         if_true, _ = on_arrays(true_fun, operands, {})
         predicate = as_predicate(pred, "cond")
         if mode.capture is None:
-            leaves, structure = tree.flatten((if_true if predicate else if_false)(*arrays))
+            leaves, structure = tree.flatten_all((if_true if predicate else if_false)(*arrays))
             results = handles(leaves)
         else:
             results, structure = captured_choice(
@@ -74,7 +74,7 @@ def captured_choice(
 
     def flat(branch: Callable[..., Any], *args: Tensor) -> list[Tensor]:
         result = branch(*args)
-        structures.append(tree.flatten(result)[1])
+        structures.append(tree.flatten_all(result)[1])
         which = "The second" if len(structures) == 2 else "A later"
         leaves = tree.flatten_like(structures[0], result, f"{which} branch's result in {name}")
         numbers.append([x.__class__() if is_python_number(x) else None for x in leaves])

@@ -45,7 +45,7 @@ def scan(
         (array(6.), array([0., 1., 3.]))
     """
     with Boundary((init, xs)) as boundary:
-        leaves, structure = tree.flatten(xs)
+        leaves, structure = tree.flatten_all(xs)
         arrays = [labelled_like(x, as_tensor(x)) for x in leaves]
         length = _length(arrays, length)
 
@@ -74,7 +74,7 @@ def scan(
             reverse=bool(reverse),
         )
         carry, ys = split(bodies.finish(results), len(carry))
-    final = tree.unflatten(tree.flatten(init)[1], carry)
+    final = tree.unflatten(tree.flatten_all(init)[1], carry)
     return boundary.export((final, tree.unflatten(y_structure, ys)))
 
 

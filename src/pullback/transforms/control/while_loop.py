@@ -52,11 +52,11 @@ def while_loop(
     with Boundary(init_val) as boundary:
         run = _in_python if mode.capture is None else _captured
         results = run(cond_fun, body_fun, init_val, max_steps)
-    return boundary.export(tree.unflatten(tree.flatten(init_val)[1], results))
+    return boundary.export(tree.unflatten(tree.flatten_all(init_val)[1], results))
 
 
 def _in_python(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
-    leaves, structure = tree.flatten(init)
+    leaves, structure = tree.flatten_all(init)
 
     def own() -> Any:
         """Writes to it reach neither the caller's arrays nor another leaf."""
@@ -74,7 +74,7 @@ def _in_python(test: Any, body: Any, init: Any, max_steps: int | None) -> list[T
 
 
 def _captured(test: Any, body: Any, init: Any, max_steps: int | None) -> list[Tensor]:
-    structure = tree.flatten(init)[1]
+    structure = tree.flatten_all(init)[1]
     with warning_of_draws("while_loop", body):
         stepping, carry, _ = trace_loop(
             "while_loop", lambda value: (body(value), None), init, may_not_run=True
