@@ -29,6 +29,7 @@ _CALL_THEIR_ARGUMENT = (
     map, filter, functools.reduce, itertools.accumulate, itertools.starmap, np.apply_along_axis,
     np.fromfunction, np.piecewise,
 )  # fmt: skip
+_NUMERICAL = ("colorsys", "matplotlib", "numpy", "scipy", "statistics")
 _CACHED = type(functools.cache(len))
 
 
@@ -83,6 +84,8 @@ def _of_python_code(package: str, callee: Any, args: tuple[Any, ...]) -> Any:
     kind = type(callee)
     if kind is FunctionType:
         return _copy(callee) if _is_followed(package, callee, args) else callee
+    if type(inner := getattr(callee, "_implementation", None)) is FunctionType:  # NumPy's
+        return _copy(inner) if holds(args, is_tracked) else callee
     if kind is MethodType:
         inner = _of_python_code(package, callee.__func__, (callee.__self__, *args))
         return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
@@ -102,7 +105,7 @@ def _is_followed(package: str, function: FunctionType, args: tuple[Any, ...]) ->
     who, home = author_of(function), str(function.__globals__.get("__name__")).partition(".")[0]
     if who is Author.USER or (who is Author.LIBRARY and home == package):
         return True
-    return (who is Author.LIBRARY or home in ("numpy", "scipy")) and reaches(args)
+    return (who is Author.LIBRARY or home in _NUMERICAL) and reaches(args)
 
 
 def _copy(function: FunctionType) -> FunctionType:

@@ -1,5 +1,6 @@
 """What stands for a function of NumPy's or SciPy's in adapted code."""
 
+import enum
 import functools
 import importlib
 import inspect
@@ -36,6 +37,11 @@ def _from_function(function: Function, shape: Any, *, dtype: Any = float, **kwar
     return function(*np.indices(shape, dtype=dtype), **kwargs)
 
 
+def _place(arr: Any, mask: Any, vals: Any) -> None:
+    mask = np.asarray(mask, bool).reshape(arr.shape)
+    arr[mask] = ops.resize(vals, int(mask.sum()))
+
+
 def _as_array(a: Any, dtype: Any = None, *hints: Any, **more: Any) -> Tensor:
     return ops.asarray(a, dtype)
 
@@ -43,6 +49,7 @@ def _as_array(a: Any, dtype: Any = None, *hints: Any, **more: Any) -> Tensor:
 # NumPy's functions that differ from one of ours only in memory layout, or not at all.
 _OTHER_NAMES: dict[Any, Function] = {
     **dict.fromkeys((np.asarray_chkfinite, np.asfortranarray, np.require), _as_array),
+    np.place: _place,
     np.fromfunction: _from_function,
     np.fromiter: lambda items, dtype, count=-1: ops.array(
         [*items][: None if count < 0 else count], dtype
@@ -77,6 +84,8 @@ def of_numpy(callee: Any, args: tuple[Any, ...]) -> Function | None:
 def _ours(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(function, np.ufunc):
         return function(*map(_joined, args), **kwargs)
+    if isinstance(mode := kwargs.get("copy"), enum.Enum):  # NumPy's private spelling, as in SciPy
+        kwargs["copy"] = {"ALWAYS": True, "NEVER": False}.get(mode.name)
     return protocols.call_function(function, args, kwargs)
 
 

@@ -106,6 +106,6 @@ def writing_error() -> Exception:
     """The error for a ufunc that is to write a tracked result into an ndarray."""
     return (GradientError if mode.capture is None else CaptureError)(
         f"A tensor is written into a NumPy array at {user_line()}, which cannot hold it. Write "
-        "a = a + t for a += t, or make the array with np.zeros(n, like=x) or inside a function that "
-        "has been through pb.adapt."
+        "a = a + t for a += t, or make the array with np.zeros(n, like=x) or inside a function "
+        "that has been through pb.adapt."
     )

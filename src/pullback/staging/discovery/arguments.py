@@ -1,4 +1,4 @@
-"""What a call did to the lists, dicts and dataclasses among its arguments, of which it got copies."""
+"""What a call did to the lists, dicts and dataclasses among its arguments, which are copies."""
 
 from collections.abc import Collection, Iterator
 from types import FunctionType
