@@ -103,9 +103,8 @@ def _of_python_code(package: str, callee: Any, args: tuple[Any, ...]) -> Any:
 def _is_followed(package: str, function: FunctionType, args: tuple[Any, ...]) -> bool:
     """The user's code always is. Another package's is when its gradient is needed."""
     who, home = author_of(function), str(function.__globals__.get("__name__")).partition(".")[0]
-    if who is Author.USER or (who is Author.LIBRARY and home == package):
-        return True
-    return (who is Author.LIBRARY or home in _NUMERICAL) and reaches(args)
+    is_library = who is Author.LIBRARY or home in _NUMERICAL
+    return who is Author.USER or (is_library and (home == package or reaches(args)))
 
 
 def _copy(function: FunctionType) -> FunctionType:
