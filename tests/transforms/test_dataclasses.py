@@ -129,3 +129,11 @@ def test_a_derived_field_is_refused():
 def test_one_whose_array_is_asked_its_type_is_an_object():
     f = pb.jit(lambda s, x: x * s.position if isinstance(s.position, np.ndarray) else x)
     assert f(State(X, 0.0), X).tolist() == [25, 49]
+
+
+def test_objects_that_refer_to_each_other_are_passed_on():
+    model = Model([], 2.0)
+    model.lines += [model, model]
+    f = pb.grad(lambda x, m: (x * m.scale, m), has_aux=True)
+    for slope, same in (f(1.0, model), pb.jit(f)(1.0, model)):
+        assert slope == 2 and same is model

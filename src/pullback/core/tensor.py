@@ -308,8 +308,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def _python_number(self, kind: str) -> Any:
         advice = (
-            "Pass the function through pb.adapt. Or write np.exp for math.exp, np.zeros(n, like=x) "
-            "for an array that you assign tensors into, and np.stack for np.array."
+            "Write np.exp for math.exp, np.zeros(n, like=x) for an array that you assign tensors "
+            "into, and np.stack for np.array. Or pass the function through pb.adapt."
         )
         value = self._numbers(f"{kind}()", advice)
         if self._node is not None and mode.grad:

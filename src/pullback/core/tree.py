@@ -35,6 +35,12 @@ def flatten_all(tree: Any) -> tuple[list[Any], Structure]:
     return leaves, _flatten(tree, leaves, 0, _always)
 
 
+def each_once(chosen: Callable[[Any], bool] = lambda _: True) -> Callable[[Any], bool]:
+    """A choice that is safe among objects that refer to each other."""
+    seen: set[int] = set()
+    return lambda x: id(x) not in seen and not seen.add(id(x)) and chosen(x)
+
+
 def _always(_: Any) -> bool:
     return True
 
@@ -47,7 +53,7 @@ def _flatten(tree: Any, leaves: list[Any], depth: int, opens: Choice) -> Structu
         keys, children = tuple(tree), tree.values()
     elif kind is list or kind is tuple or (isinstance(tree, tuple) and hasattr(kind, "_fields")):
         keys, children = None, tree
-    elif opens and (kind := record_of(tree)) and opens(tree):
+    elif opens and (kind := record_of(tree)) and 2 * depth < MAX_DEPTH and opens(tree):
         keys, children = None, [getattr(tree, name) for name in kind.names]
     else:
         leaves.append(tree)

@@ -20,7 +20,7 @@ class Boundary:
         self._outer = mode.scope
         self._scope = mode.scope or Scope()
         self._inside = setting(scope=self._scope)
-        self._given_tensor = any(isinstance(x, Tensor) for x in tree.flatten_all(arguments)[0])
+        self._given_tensor = _holds_tensor(arguments)
 
     def __enter__(self) -> "Boundary":
         self._inside.__enter__()
@@ -46,12 +46,18 @@ class Boundary:
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
     """Applies the function to the tensors in a tree, and leaves its other leaves alone."""
-    leaves, structure = tree.flatten(value, _holds_tensor)
+    leaves, structure = tree.flatten(value, _is_to_rebuild)
     return tree.unflatten(structure, [function(x) if isinstance(x, Tensor) else x for x in leaves])
 
 
 def _holds_tensor(value: Any) -> bool:
-    return any(isinstance(x, Tensor) for x in tree.flatten_all(value)[0])
+    return any(isinstance(x, Tensor) for x in tree.flatten(value, tree.each_once())[0])
+
+
+def _is_to_rebuild(record: Any) -> bool:
+    """Whether a dataclass holds a tensor, and does not lead back to itself."""
+    leaves = tree.flatten(record, tree.each_once())[0]
+    return any(isinstance(x, Tensor) for x in leaves) and all(x is not record for x in leaves)
 
 
 def is_numeric(x: Any) -> bool:

@@ -46,7 +46,7 @@ class Linearization:
             result, aux = result if has_aux else (result, None)
             leaves, self.output_structure = tree.flatten_all(result)
             self.outputs = handles(leaves)
-        extras = [x._node for x in tree.flatten_all(aux)[0] if isinstance(x, Tensor)]
+        extras = [x._node for x in tree.flatten(aux, tree.each_once())[0] if isinstance(x, Tensor)]
         roots = [y._node for y in self.outputs]
         run = history([*roots, *extras], start)
         self.nodes = downstream(run, [*self.sources, *(node for node in run if node.args is None)])

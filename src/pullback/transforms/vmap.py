@@ -108,8 +108,8 @@ def _mapped_dataclasses(axes: Any, value: Any) -> Callable[[Any], bool]:
 
     def visit(axes: Any, value: Any) -> None:
         if isinstance(axes, int | np.integer):
-            tree.flatten(value, lambda x: mapped.add(id(x)) or True)
-        elif axes is not None and (structure := tree.flatten_all(value)[1]) is not None:
+            tree.flatten(value, tree.each_once(lambda x: not mapped.add(id(x))))
+        elif axes is not None and (structure := tree.flatten(value, lambda x: x is value)[1]):
             mapped.add(id(value))
             top = (*structure[:2], (None,) * len(structure[2]))
             for pair in zip(*(tree.flatten_like(top, x, "in_axes") for x in (axes, value))):

@@ -75,6 +75,8 @@ class _Describer:
             return ["equation", *[each(getattr(x, name)) for name in _FIELDS]]
         if kind is float or kind is complex:  # NaNs have signs
             return [kind.__name__, struct.pack("dd", x.real, x.imag)]
+        if getattr(kind, "is_only_for_derivatives", False):  # so no program depends on it
+            return ["rule"]
         if kind is slice:
             return ["slice", each(x.start), each(x.stop), each(x.step)]
         if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key

@@ -19,8 +19,8 @@ _OTHER_DEFAULTS = {
 }
 
 _NUMPY_ADVICE = (
-    "Pass the function through pb.adapt, which needs no edits. Or write np.stack for np.array, and "
-    "np.zeros(n, like=x) for an array that you assign into."
+    "Write np.stack for np.array, and np.zeros(n, like=x) for an array that you assign into. Or "
+    "edit nothing, and pass the function through pb.adapt."
 )
 _INDEX_ADVICE = "To index a NumPy array with it, write pb.asarray(a)[i]."
 

@@ -50,7 +50,7 @@ def _differences(now: Any, before: Any) -> Iterator[tuple[Any, Any, Any]]:
 def holds_parameters(value: Any) -> bool:
     """Whether a dataclass is numbers and simple settings, with a run-time input among them."""
     records: list[Any] = []
-    leaves = tree.flatten(value, lambda x: not records.append(record_of(x)))[0]
+    leaves = tree.flatten(value, tree.each_once(lambda x: not records.append(record_of(x))))[0]
     settings = [held for record in records for *_, held in record.settings]
     inputs = [x for x in leaves if isinstance(x, float | np.inexact | np.ndarray | Tensor)]
     are_simple = all(is_atom(x) or type(x) is FunctionType for x in settings)
