@@ -37,6 +37,11 @@ class Buffer:
     step: int = 0  # and moves on by this many elements on each turn of its loop
     born: int = 0  # how many steps its block had when it was made
     rewritten: bool = False  # its elements are written more than once, so writers keep their order
+    steady: bool = False  # it is a weight that seldom changes, or follows from such weights alone
+
+    @property
+    def is_steady(self) -> bool:
+        return self.steady or self.constant is not None
 
     @property
     def is_temporary(self) -> bool:
@@ -64,7 +69,7 @@ _LEAVES = frozenset({"load", "const", "zero", "index", "product"})
 
 def op_cost(op: str) -> int:
     """In additions."""
-    return 0 if op in _LEAVES else PRIMITIVES[op].cost
+    return 0 if op in _LEAVES else 2 if op == "pair" else PRIMITIVES[op].cost
 
 
 class Expr:
@@ -72,7 +77,8 @@ class Expr:
 
     The leaves are "load" and "index" (`attr` is an `Access`; a load may have one argument, which
     is added to its offset), "const" (`attr` is a Python number), "zero" (padding, which adds
-    nothing) and "product" (see `Product`). Any other op is the name of an elementwise primitive.
+    nothing) and "product" (see `Product`). A "pair" is the bits of two bfloat16 in a float32, the
+    first in its lower half. Any other op is the name of an elementwise primitive.
     """
 
     __slots__ = ("args", "attr", "cost", "dtype", "op", "source")
@@ -208,7 +214,8 @@ class Product(NamedTuple):
 
     The strides of `a` and `b` cover the kernel's axes and then `depth`. Only `a` moves along axis
     `m`, and only `b`, with stride 1, along axis `n`. A tile has `rows` by `columns` points, and the
-    next one lies `a_panel` or `b_panel` elements on, so either operand may be packed.
+    next one lies `a_panel` or `b_panel` elements on, so either operand may be packed. With
+    `pairs`, each element is a "pair", and the products of both its numbers are added.
     """
 
     a: Access
@@ -220,6 +227,7 @@ class Product(NamedTuple):
     columns: int
     a_panel: int
     b_panel: int
+    pairs: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -373,6 +381,22 @@ def block_size(total: int, most: int) -> int:
     return next(
         (total // n for n in range(fewest, 2 * fewest + 1) if total % n == 0), total // fewest
     )
+
+
+class Preparation(NamedTuple):
+    """A block's first steps, which need to run only when one of some arguments has changed.
+
+    The block takes further arguments: a flag that asks for those steps, and what they leave.
+
+    Attributes:
+        steps: How many they are.
+        sources: The positions of the arguments that they read.
+        kept: The size in bytes of each array that they leave.
+    """
+
+    steps: int = 0
+    sources: tuple[int, ...] = ()
+    kept: tuple[int, ...] = ()
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """The compiler's stages in order, and the program that comes out of them."""
 
-from collections.abc import Callable, Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from pullback.compiler.cpu.progress import Progress
 from pullback.compiler.cpu.routines.table import has_routine
 from pullback.compiler.cpu.schedule import Schedule
 from pullback.compiler.cpu.timing import time_leaves
+from pullback.compiler.keeping import Arrays, Shelf
 from pullback.compiler.kernels.fuse import fuse
 from pullback.compiler.kernels.memory import plan_memory, resolve_commits
+from pullback.compiler.kernels.preparing import set_apart
 from pullback.compiler.loop_ir import (
     Block,
     Control,
@@ -23,6 +26,7 @@ from pullback.compiler.loop_ir import (
     HostCall,
     Kernel,
     MemoryPlan,
+    Preparation,
     Step,
     leaf_steps,
     walk,
@@ -35,13 +39,13 @@ from pullback.core.errors import Line
 from pullback.core.interpreter.collector import without_collection
 from pullback.core.ir import Equation, Graph
 
-__all__ = ["KernelReport", "Program", "graph_key", "plan"]
+__all__ = ["KernelReport", "Program", "Shelf", "graph_key", "plan"]
 
 
 class KernelReport(NamedTuple):
     """One step of a program, for people to read."""
 
-    kind: str  # "loop", "reduce", "matmul", "routine", "control", an effect's, or "numpy"
+    kind: str  # "loop", "reduce", "matmul", "routine", "control", "once", "numpy" or an effect's
     shape: tuple[int, ...]
     ops: tuple[str, ...]  # the primitives that were fused into it
     line: Line | None
@@ -50,15 +54,18 @@ class KernelReport(NamedTuple):
     depth: int = 0  # how many loops and branches enclose it
 
 
-def plan(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> tuple[Graph, Block, Schedule]:
+def plan(
+    graph: Graph, in_place: Mapping[int, int], cpu: Cpu, steady: Sequence[int] = ()
+) -> tuple[Graph, Block, Schedule]:
     """Every stage up to LLVM: the simplified graph before tiling, its steps, and their schedule."""
     graph = simplify(graph)
     graph = sparsify(graph if (new := restructure_loops(graph)) is graph else simplify(new))
-    block = lower(tile_rows(graph, cpu), in_place, cpu)
+    block = lower(tile_rows(graph, cpu), in_place, cpu, frozenset(steady))
     fuse(block, cpu)
     resolve_commits(block, cpu, frozenset(in_place.values()))
     arguments = len(graph.inputs) + len(graph.outputs) - len(in_place)
-    return graph, block, Schedule(block, plan_memory(block, cpu), arguments)
+    first = set_apart(block, arguments) if steady else Preparation()
+    return graph, block, Schedule(block, plan_memory(block, cpu), arguments, first)
 
 
 class _Stages(NamedTuple):
@@ -71,10 +78,10 @@ class _Stages(NamedTuple):
     image: Image
 
 
-def _compile(graph: Graph, in_place: Mapping[int, int]) -> _Stages:
+def _compile(graph: Graph, in_place: Mapping[int, int], steady: Sequence[int]) -> _Stages:
     progress = Progress()
     with progress.shown(), without_collection():
-        graph, block, schedule = plan(graph, in_place, host())
+        graph, block, schedule = plan(graph, in_place, host(), steady)
         return _Stages(
             graph, block, schedule.plan, schedule.starts, schedule.link(host(), progress)
         )
@@ -88,6 +95,9 @@ class Program:
         in_place: Maps an output's position to the position of an input of the same shape and
             dtype, whose buffer receives it. That input may be unused. Such buffers are written
             only after the last operation that can raise.
+        steady: The positions of inputs that seldom change, and never while somebody holds them.
+            What is made of them alone, such as packed weights, is kept from call to call.
+        shelf: Where that is kept. Programs that share one keep only the latest's.
 
     Attributes:
         arena_bytes: The memory for temporaries.
@@ -98,18 +108,26 @@ class Program:
             one program at once.
     """
 
-    def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        in_place: Mapping[int, int] | None = None,
+        steady: Sequence[int] = (),
+        shelf: Shelf | None = None,
+    ) -> None:
         in_place = dict(in_place or {})
         self._fresh = [y for i, y in enumerate(graph.outputs) if i not in in_place]
-        self._made: _Stages | Callable[[], _Stages] = lambda: _compile(graph, in_place)
-        image = self._image(graph, in_place)
+        self._made: _Stages | Callable[[], _Stages] = lambda: _compile(graph, in_place, steady)
+        image = self._image(graph, in_place, steady)
         self.arena_bytes = image.sizes.arena_bytes + image.sizes.scratch_bytes
-        self.run = Executable(image).run
+        self.run: Callable[[Arrays], None] = Executable(image).run
+        if image.preparation.steps:
+            self.run = functools.partial((shelf or Shelf()).run, self.run, image.preparation)
 
-    def _image(self, graph: Graph, in_place: Mapping[int, int]) -> Image:
+    def _image(self, graph: Graph, in_place: Mapping[int, int], steady: Sequence[int]) -> Image:
         cache = open_cache()
         with without_collection():
-            key = cache and program_key(graph, in_place, host())
+            key = cache and program_key(graph, in_place, host(), steady)
         if not (cache and key):
             return self._stages.image
         if (data := cache.read(key)) and (image := Image.from_bytes(data, host())):
@@ -153,12 +171,16 @@ class Program:
             _report(step, places, loop)._replace(seconds=times.get(step), depth=depth)
             for step, depth, loop in _all_steps(block.steps)
         ]
+        once = self._stages.image.preparation.steps
+        reports[:once] = [x._replace(kind="once") for x in reports[:once]]
         return [x for x in reports if inside or not x.depth or x.kind == "numpy"]
 
     def _times(self, inputs: tuple[np.ndarray, ...]) -> dict[Step, float]:
         arrays = (*map(np.array, inputs), *(np.empty(y.shape, y.dtype) for y in self._fresh))
         _, block, memory, starts, image = self._stages
         steps = block.steps
+        if kept := image.preparation.kept:
+            arrays = (*arrays, np.array(True), *(np.zeros(size, np.uint8) for size in kept))
         controls = [x for x, _, _ in _all_steps(steps) if isinstance(x, Control)]
         times = time_leaves(block, memory, host(), arrays) if controls else {}
         for control in reversed(controls):

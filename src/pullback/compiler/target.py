@@ -34,6 +34,11 @@ class Target(Protocol):
     @property
     def caches(self) -> Caches: ...
 
+    @property
+    def multiplies_pairs(self) -> bool:
+        """Whether a product's tile can take two bfloat16 in each lane."""
+        ...
+
     def computes(self, dtype: np.dtype) -> bool:
         """Whether it has arithmetic in this dtype. Elements of any dtype can be moved.
 

@@ -81,3 +81,24 @@ def test_no_library_is_called(half, cpu):
     kernels = [signature(step, False)[0] for step in program.plan(graph, {}, cpu)[1].steps]
     words = cpu.assembly(module_source(kernels, cpu)[0]).split()
     assert kernels and not {"callq", "bl", "blr"} & set(words)
+
+
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(13, 34, 70), (9, 33, 20), (40, 3000, 17), (1, 64, 50)]
+)
+def test_products_of_small_whole_numbers_are_exact(half, rows, depth, columns):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-3, 4, (2, rows, depth)), rng.integers(-3, 4, (depth, columns))
+    found = compiled_natively(
+        lambda a, b, c: (a @ b, a @ c.T), a.astype(half), b.astype(half), b.T.copy().astype(half)
+    )
+    for product in found:
+        assert_same(product, (a @ b).astype(np.float32).astype(half))
+
+
+def test_a_processor_with_products_of_pairs_uses_them(half):
+    cpu = x86("znver4", "+avx512f,+avx512vl,+avx512dq,+avx512bw,+avx512bf16")
+    graph = trace(lambda x: x @ x, [np.ones((32, 32), half)])[0].graph
+    kernels = [signature(step, False)[0] for step in program.plan(graph, {}, cpu)[1].steps]
+    assembly = cpu.assembly(module_source(kernels, cpu)[0])
+    assert ("vdpbf16ps" in assembly) == (half != np.float16)

@@ -11,6 +11,7 @@ import numpy as np
 from pullback.compiler.cpu.builder import Function, Number, Vector
 from pullback.compiler.cpu.cores import usable_cores
 from pullback.compiler.cpu.elementwise import cast, emit
+from pullback.compiler.cpu.halves import pair
 from pullback.compiler.loop_ir import INDEX, Access, Buffer, Kernel, Product, op_cost, walk
 from pullback.core.ir import Shape
 
@@ -204,6 +205,8 @@ class Point:
             return code.splat(self._offset(attr), INDEX) + steps
         if op == "cast":
             return cast(args[0], dtype)
+        if op == "pair":
+            return pair(*args)
         if op == "check_index":
             size = args[1] if attr[0] is None else code.constant(attr[0], INDEX)
             return self._checked(args[0], size, attr[1])

@@ -6,7 +6,7 @@ import hashlib
 import os
 import struct
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,23 @@ class _NoDigest(Exception):
     """Something cannot be told apart by its contents, as a user's function cannot."""
 
 
-def program_key(graph: Graph, in_place: Mapping[int, int], cpu: Cpu) -> str | None:
+def program_key(
+    graph: Graph, in_place: Mapping[int, int], cpu: Cpu, steady: Sequence[int] = ()
+) -> str | None:
     """Equal keys mean equal programs, in any process. None if there is no such key."""
     try:
         compiler = _compiler()
     except (_NoDigest, OSError):
         return None
-    return (key := graph_key(graph, in_place)) and key_of(compiler, cpu, cpu.cores, cpu.caches, key)
+    return (key := graph_key(graph, in_place, steady)) and key_of(
+        compiler, cpu, cpu.cores, cpu.caches, key
+    )
 
 
-def graph_key(graph: Graph, in_place: Mapping[int, int]) -> str | None:
+def graph_key(graph: Graph, in_place: Mapping[int, int], steady: Sequence[int] = ()) -> str | None:
     """The same within one process."""
     try:
-        return key_of(list(in_place.items()), _Describer().describe(graph))
+        return key_of(list(in_place.items()), list(steady), _Describer().describe(graph))
     except (_NoDigest, ValueError):  # the latter is for an integer too long to print
         return None
 

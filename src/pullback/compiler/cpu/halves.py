@@ -52,6 +52,19 @@ def narrow(x: Vector, dtype: np.dtype) -> Vector:
     return (bits | (top & 0x8000)).convert("trunc", dtype)
 
 
+def pair(low: Vector, high: Vector) -> Vector:
+    """The bits of two bfloat16 in each lane of float32."""
+    return _float(low.convert("zext", _BITS) | (high.convert("zext", _BITS) << 16))
+
+
+def pairs_times_plus(x: Vector, y: Vector, total: Vector) -> Vector:
+    """`total` plus both products in each of 16 lanes, by one instruction of AVX-512 BF16."""
+    code, kind = x.code, "<32 x bfloat>"
+    args = [str(total), *(f"{kind} {code.emit(f'bitcast {z} to {kind}')}" for z in (x, y))]
+    name = "llvm.x86.avx512bf16.dpbf16ps.512"
+    return Vector(code, code.call(total.type, name, [total.type, kind, kind], args), SINGLE)
+
+
 def _rounded(bits: Vector, dropped: int) -> Vector:
     """Without the lowest bits. A carry out of the fraction raises the exponent, as it should."""
     return (bits + ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)) >> dropped

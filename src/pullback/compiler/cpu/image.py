@@ -12,6 +12,7 @@ import numpy as np
 from pullback.compiler.cpu import machine_code, runtime
 from pullback.compiler.cpu.codegen import CompiledKernel, ObjectCode, load_kernels
 from pullback.compiler.cpu.processor import Cpu
+from pullback.compiler.loop_ir import Preparation
 
 WORDS, TURN, FIRST_KERNEL = range(3)  # what a pointer may point into; the constants come last
 
@@ -39,6 +40,7 @@ class Image:
     kernels: list[CompiledKernel]
     constants: list[np.ndarray]
     python: list[object]
+    preparation: Preparation
 
     def linked(self) -> np.ndarray:
         """The words that the runtime can follow, for as long as the image lives."""
@@ -57,6 +59,7 @@ class Image:
         parts += [code.data for code in codes]
         header = {
             "sizes": self.sizes,
+            "preparation": self.preparation,
             "kernels": [(code.name, code.chunks, code.symbols) for code in codes],
             "lengths": list(map(len, parts)),
         }
@@ -74,6 +77,7 @@ class Image:
         runtime.runtime()  # small loops call its functions by name
         if not machine_code.are_defined({symbol for code in codes for symbol in code.symbols}):
             return None
+        steps, sources, kept = header["preparation"]
         return Image(
             Sizes(*header["sizes"]),
             np.frombuffer(words, np.int64),
@@ -81,4 +85,5 @@ class Image:
             load_kernels(codes, cpu),
             [np.frombuffer(part, np.uint8).copy() for part in parts[:count]],  # aligned
             [],
+            Preparation(steps, tuple(sources), tuple(kept)),
         )

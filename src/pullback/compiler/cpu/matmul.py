@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from pullback.compiler.cpu.body import Bounds, Point, Signature, part, share
 from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
+from pullback.compiler.cpu.halves import pairs_times_plus
 from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.subnormals import FloatingMode
 from pullback.compiler.loop_ir import op_cost
@@ -118,6 +119,7 @@ class _Tiles:
     def _multiply(self, a: str, b: str, height: int, counts: list[int]) -> Tile:
         code, product, dtype, lanes = self.code, self.product, self.dtype, self.lanes
         sums = [[Variable(code.constant(0, dtype)) for _ in counts] for _ in range(height)]
+        times_plus = pairs_times_plus if product.pairs else Vector.times_plus
         row_stride = product.a.strides[product.m]
         *loops, (last, last_size) = enumerate(product.depth, len(self.kernel.shape))
         unrolled = last_size if loops and last_size <= 5 else 1  # such as a row of a window
@@ -137,7 +139,7 @@ class _Tiles:
                     offset = i * row_stride + k * product.a.strides[last]
                     element = code.load(code.element(a, dtype, offset), dtype, 0, lanes)
                     for total, vector in zip(row, across):
-                        total.set(element.times_plus(vector, total.get()))
+                        total.set(times_plus(element, vector, total.get()))
         return [[total.get() for total in row] for row in sums]
 
     def _step(self, pointer: str, index: Number, stride: int) -> str:

@@ -42,6 +42,10 @@ class Cpu:
     def caches(self) -> Caches:
         return _CACHES
 
+    @property
+    def multiplies_pairs(self) -> bool:
+        return self.vector_bytes == 64 and "+avx512bf16" in self.features.split(",")
+
     def computes(self, dtype: np.dtype) -> bool:
         return has_arithmetic(dtype) and dtype.char not in "eEFD"  # halves and complex numbers
 

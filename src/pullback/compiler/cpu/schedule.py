@@ -25,6 +25,7 @@ from pullback.compiler.loop_ir import (
     HostCall,
     Kernel,
     MemoryPlan,
+    Preparation,
     Step,
 )
 from pullback.core.errors import ShapeError
@@ -38,6 +39,7 @@ _MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_FIRST_ADDRESS))
 Address = tuple[int, int]  # a slot, and an offset in bytes
 
 _THREADED_COST = 1_000_000  # of a whole program: less is over before other threads could help
+_NO_PREPARATION = Preparation()
 
 
 class _InConstant(int):
@@ -54,8 +56,11 @@ class Schedule:
         kernels: The signature of each kernel, and of each small loop.
     """
 
-    def __init__(self, block: Block, plan: MemoryPlan, arguments: int) -> None:
-        self.plan, self._arguments = plan, arguments
+    def __init__(
+        self, block: Block, plan: MemoryPlan, arguments: int, first: Preparation = _NO_PREPARATION
+    ) -> None:
+        flag, arguments = arguments, arguments + len(first.kept) + bool(first.steps)
+        self.plan, self._arguments, self._first = plan, arguments, first
         self.arena_slot, self.scratch_slot, self.slots = arguments + 1, arguments + 2, arguments + 3
         self.kernels: list[Source] = []
         self.starts = [0]
@@ -67,13 +72,17 @@ class Schedule:
         self._python: list[object] = []  # what the words point to by its address in this process
         self._in_parallel, self._depth = False, 0
         cost = 0.0
-        for step in block.steps:
+        skip = self._jump(JUMP_UNLESS, flag + 1, 0) if first.steps else 0
+        for count, step in enumerate(block.steps, 1):
             cost += self._step(step)
+            if count == first.steps:
+                self._land(skip)
             self.starts.append(len(self._words))
         if cost < _THREADED_COST:
             self.kernels = [
                 x._replace(threaded=False) if isinstance(x, Signature) else x for x in self.kernels
             ]
+        self.starts[: first.steps] = [self.starts[first.steps]] * first.steps  # they take no time
         self._words += [STOP, 0, 0, 0]
 
     def link(self, cpu: Cpu, progress: Progress) -> Image:
@@ -109,6 +118,7 @@ class Schedule:
             list(natives.values()),
             [array for _, array in constants.values()],
             self._python,
+            self._first,
         )
 
     def _address(self, buffer: Buffer, elements: int = 0) -> Address:

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,10 +36,14 @@ _MAX_PIECES = 32
 _NEVER_GIVE_UP = ("sparse_block",)  # routines that do not hand a step back to NumPy
 
 
-def lower(graph: Graph, in_place: Mapping[int, int], target: Target) -> Block:
+def lower(
+    graph: Graph, in_place: Mapping[int, int], target: Target, steady: Collection[int] = ()
+) -> Block:
     """The steps for a graph. Its arguments are the inputs, then the outputs not in place."""
     storage = Storage(target)
-    buffers = [Buffer(x.size, x.dtype, argument=i) for i, x in enumerate(graph.inputs)]
+    buffers = [
+        Buffer(x.size, x.dtype, argument=i, steady=i in steady) for i, x in enumerate(graph.inputs)
+    ]
     args = [_all_of(buffer, x) for buffer, x in zip(buffers, graph.inputs)]
     position = len(buffers)
     for i, result in enumerate(_lower_graph(storage, graph, args)):

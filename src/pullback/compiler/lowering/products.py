@@ -25,6 +25,7 @@ from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.lazy import Lazy, Piece
 from pullback.compiler.lowering.storage import Storage
 from pullback.compiler.target import Target
+from pullback.core.halves import SINGLE
 from pullback.core.ir import Equation, Shape
 
 _MIN_WORK = 256  # multiplications; less is not worth a tile
@@ -62,10 +63,24 @@ class _Choice(NamedTuple):
     n: int
     rows: int
     columns: int
+    pairs: bool = False
+
+
+def paired(x: Lazy, axis: int) -> Lazy:
+    """bfloat16 with each two neighbours along an axis in one element, for a product of `pairs`."""
+    whole = [range(size) for size in x.shape]
+    parts = [lazy.take(x, (*whole[:axis], whole[axis][i::2], *whole[axis + 1 :])) for i in (0, 1)]
+    return lazy.combine(parts, SINGLE, lambda *halves: Expr("pair", SINGLE, halves))
 
 
 def tiled_product(
-    storage: Storage, source: Equation, a: Lazy, b: Lazy, rank: int, reduce: Callable[..., Lazy]
+    storage: Storage,
+    source: Equation,
+    a: Lazy,
+    b: Lazy,
+    rank: int,
+    reduce: Callable[..., Lazy],
+    pairs: bool = False,
 ) -> Lazy | None:
     """The sum of `a * b` over all but the first `rank` axes, or None if tiles do not suit it."""
     assert a.access is not None and b.access is not None
@@ -76,7 +91,7 @@ def tiled_product(
         if (unfolded := _unfolded(storage, x, other, rank, choice.cycles)) is not None:
             problem, choice = unfolded
             break
-    problem = problem.swapped() if choice.swap else problem
+    problem, choice = problem.swapped() if choice.swap else problem, choice._replace(pairs=pairs)
     if problem.kept[choice.n].b != 1:  # `b` will be packed, in whatever order suits `a`
         problem.summed.sort(key=lambda x: -abs(x.a))
     return lazy.reshape(_blocked(storage, source, problem, choice, reduce), a.shape[:rank])
@@ -141,9 +156,9 @@ def _choices(storage: Storage, problem: _Problem, swap: bool) -> list[_Choice]:
                 continue
             rows, columns, step = storage.target.tile(row.size, column.size, dtype)
             cycles = points / (row.size * column.size) * step * (depth + 4)
-            if problem.b.buffer.depth == storage.depth:  # otherwise it is packed before the loop
+            if not storage.is_ready(problem.b.buffer):
                 cycles += b_size * (_COPYING if column.b == 1 else _TRANSPOSING)
-            if problem.a.buffer.depth == storage.depth and _is_spread(
+            if not storage.is_ready(problem.a.buffer) and _is_spread(
                 storage.target, [x.a for x in problem.summed], problem.summed, rows, dtype
             ):
                 cycles += a_size * _COPYING * 2  # in pieces of less than a vector
@@ -255,7 +270,7 @@ def _emit(
         return _is_spread(storage.target, access.strides[len(kept) :], summed, width, dtype)
 
     b_reuse = math.prod(x.size for x in kept if not x.b)
-    is_hoisted = b.buffer.depth < storage.depth
+    is_hoisted = storage.is_ready(b.buffer)
     if kept[n].b != 1 or (
         is_spread(b, choice.columns) and (is_hoisted or b_reuse >= 4 * choice.rows)
     ):
@@ -274,7 +289,9 @@ def _emit(
     a = a._replace(strides=a.strides[:rank] + tuple(x.a for x in summed))
     b = b._replace(strides=b.strides[:rank] + tuple(x.b for x in summed))
     depth = tuple(x.size for x in summed)
-    product = Product(a, b, depth, m, n, choice.rows, choice.columns, a_panel, b_panel)
+    product = Product(
+        a, b, depth, m, n, choice.rows, choice.columns, a_panel, b_panel, choice.pairs
+    )
     storage.emit(Kernel(shape, [Store(out, value)], product))
     return lazy.stored(shape, out)
 

@@ -21,9 +21,10 @@ from pullback.compiler.loop_ir import (
 )
 from pullback.compiler.lowering import lazy
 from pullback.compiler.lowering.lazy import Lazy
-from pullback.compiler.lowering.products import tiled_product
+from pullback.compiler.lowering.products import paired, tiled_product
 from pullback.compiler.lowering.storage import Storage, layout
 from pullback.compiler.target import operand_dtypes
+from pullback.core.halves import is_bfloat16
 from pullback.core.ir import Equation, Shape
 from pullback.ops.axes import inverse_permutation
 from pullback.ops.shape.slices import Index, Window, along
@@ -118,16 +119,27 @@ def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequ
     sizes = dict(zip(left + right, a.shape + b.shape))
     shape = tuple(sizes[label] for label in space)
 
-    def spread(x: Lazy, own: str) -> Lazy:
+    def spread(x: Lazy, own: str, sizes: dict[str, int] = sizes) -> Lazy:
         x = lazy.transpose(storage.stored(x), [own.index(label) for label in space if label in own])
-        return lazy.broadcast(
-            lazy.reshape(x, tuple(sizes[i] if i in own else 1 for i in space)), shape
-        )
+        x = lazy.reshape(x, tuple(sizes[i] if i in own else 1 for i in space))
+        return lazy.broadcast(x, tuple(sizes[i] for i in space))
 
     def wide(x: Lazy) -> Lazy:
         return lazy.combine([x], dtype, lambda expr: lazy.cast(expr, dtype, equation))
 
     dtype = equation.outputs[0].dtype  # an operand may hold halves instead
+    even = [label for label in space[len(kept) :] if label in right and sizes[label] % 2 == 0]
+    is_paired = is_bfloat16(a.dtype) and a.dtype == b.dtype and storage.target.multiplies_pairs
+    if math.prod(shape) and is_paired and even:
+        halved = {**sizes, even[-1]: sizes[even[-1]] // 2}
+        tiled = [
+            spread(paired(x, own.index(even[-1])), own, halved)
+            for x, own in ((a, left), (b, right))
+        ]
+        product = tiled_product(storage, equation, tiled[0], tiled[1], len(kept), reduce, True)
+        if product is not None:
+            return lazy.transpose(product, back)
+    a, b = (a, wide(b)) if a.size > b.size else (wide(a), b)  # the larger is read as it lies
     if math.prod(shape) and dtype.kind == "f":
         # Tiles read a widened copy. If none suits, nothing reads the copy, and fusion drops it.
         tiled = spread(wide(a), left), spread(wide(b), right)

@@ -25,6 +25,8 @@ from pullback.compiler.lowering.lazy import Lazy
 from pullback.compiler.target import Target
 from pullback.core.ir import Shape
 
+_SMALL = 1 << 12  # bytes
+
 
 class Storage:
     """The program under construction."""
@@ -115,8 +117,20 @@ class Storage:
             if key in known:
                 return known[key]
         access = self._known[depth][key] = Access(self._buffer(size, x.dtype, depth), 0, strides)
+        access.buffer.steady = _is_worth_keeping(exprs, size * x.dtype.itemsize)
         self.write(x, access, depth=depth)
         return access
+
+    def is_ready(self, buffer: Buffer) -> bool:
+        """Whether a copy of it would be made only once: before this loop, or for many calls."""
+        return buffer.depth < self.depth or buffer.steady
+
+
+def _is_worth_keeping(exprs: Sequence[Expr], size: int) -> bool:
+    """Whether these read only steady buffers, and give no more than a padded copy of those."""
+    read = {e.attr.buffer for e in exprs if e.op == "load"}
+    is_steady = any(x.steady for x in read) and all(x.is_steady for x in read)
+    return is_steady and size <= 1.5 * sum(x.size * x.dtype.itemsize for x in read) + _SMALL
 
 
 def depth_of(exprs: Sequence[Expr]) -> int:

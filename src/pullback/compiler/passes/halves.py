@@ -39,15 +39,12 @@ def add_widened(builder: GraphBuilder, equation: Equation) -> list[Var]:
         return x if x.dtype == dtype else builder.emit(cast_p, x, dtype=dtype)
 
     inputs = equation.inputs
-    if equation.primitive is contract_p:  # which reads its larger operand as it lies
-        a, b = inputs
-        inputs = [a, cast(b, SINGLE)] if a.size > b.size else [cast(a, SINGLE), b]
-    elif equation.primitive.elementwise and is_half(common := _common_dtype(equation)):
+    if equation.primitive.elementwise and is_half(common := _common_dtype(equation)):
         first = equation.primitive.name == "where"  # the condition is no number
         inputs = inputs[:first] + [
             cast(x, SINGLE) if type(x) is Var else _rounded(x, common) for x in inputs[first:]
         ]
-    else:
+    elif equation.primitive is not contract_p:  # which widens its operands itself
         inputs = [cast(x, widened(x.dtype)) if type(x) is Var else x for x in inputs]
     outputs = [Var(y.shape, widened(y.dtype), None, y.line) for y in equation.outputs]
     results = builder.add(replace(equation, inputs=inputs, outputs=outputs))

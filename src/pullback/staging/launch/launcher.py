@@ -41,7 +41,7 @@ from pullback.staging.launch.sparse_gradients import Recipe, recipes
 from pullback.staging.launch.varying import Compilation
 from pullback.staging.mutex import Mutex
 
-Compile = Callable[[Graph, dict[int, int]], tuple[Compilation, Callable[..., None]]]
+Compile = Callable[[Graph, dict[int, int], list[int]], tuple[Compilation, Callable[..., None]]]
 
 
 class Variant(NamedTuple):
@@ -113,7 +113,7 @@ class _Builder:
         )
         self.has_run = bytearray(1)  # the native code sets it, along with the state
         in_place = self._arrange()
-        self.compilation, self.run = compile(self.graph, in_place)
+        self.compilation, self.run = compile(self.graph, in_place, self._steady())
         self.guards = Guards(
             self.source, call, set(self.overwritten.values()), forget, mutex, expects_replacements
         )
@@ -164,6 +164,18 @@ class _Builder:
             graph.outputs.append(true := Var((), self.flag.dtype))
             graph.constants[true] = np.array(True)
         return in_place
+
+    def _steady(self) -> list[int]:
+        """The inputs that are likely the same on the next call: weights that it does not train."""
+        call = self.call
+        replaced = [x for place, _ in call.rebound for x in tree.flatten(place.before)[0]]
+        passing = {id(x) for x in (*call.leaves, *call.written, *replaced)}
+        return [
+            i
+            for i, var in enumerate(self.graph.inputs)
+            if isinstance(x := call.closed.get(var), Tensor)
+            and not (id(x) in passing or isinstance(x, View) or var in call.differentiable)
+        ]
 
     def write(self, audit: Audit) -> Callable[..., Any]:
         source = self.source

@@ -9,7 +9,7 @@ import numpy as np
 
 from pullback.compiler.passes.pad import Guide
 from pullback.compiler.passes.padding import Padding, outline, with_zeros
-from pullback.compiler.program import Program, graph_key
+from pullback.compiler.program import Program, Shelf, graph_key
 from pullback.core.ir import Graph, Shape, Var
 
 _EXACT = 2  # shapes that get their own programs anyway, such as a batch and an epoch's last
@@ -92,24 +92,26 @@ class Programs:
 
     def __init__(self) -> None:
         self._families: dict[Any, _Family] = {}
+        self._shelf = Shelf()
         self._padded: WeakValueDictionary[str, Compilation] = WeakValueDictionary()
 
     def get(
-        self, graph: Graph, in_place: Mapping[int, int], exact: bool = False
+        self, graph: Graph, in_place: Mapping[int, int], steady: list[int], exact: bool = False
     ) -> tuple[Compilation, Callable[..., None]]:
         """A compilation that serves the graph, and the function that runs it."""
         shapes = tuple(x.shape for x in graph.inputs)
         family = self._families.setdefault(outline(graph), _Family(Guide(graph)))
         for oldest in list(self._families)[:-_MAX_FAMILIES]:
             del self._families[oldest]
-        found = None if exact else self._shared(graph, in_place, family, shapes)
+        found = None if exact else self._shared(graph, in_place, steady, family, shapes)
         family.shapes.add(shapes)
         if found is None:
-            return (made := Compilation(Program(graph, in_place), graph)), made.program.run
+            program = Program(graph, in_place, steady, self._shelf)
+            return Compilation(program, graph), program.run
         return found
 
     def _shared(
-        self, graph: Graph, in_place: Mapping[int, int], family: _Family, shapes: Any
+        self, graph: Graph, in_place: Any, steady: list[int], family: _Family, shapes: Any
     ) -> tuple[Compilation, PaddedRun] | None:
         is_crowded = family.is_crowded_at(shapes)
         if not (is_crowded or self._padded) or shapes == tuple(
@@ -120,10 +122,12 @@ class Programs:
             return None
         if any(padding.graph.inputs[i].shape != shapes[i] for i in in_place.values()):
             return None  # state is written where it lies
-        if (key := graph_key(padding.graph, in_place)) is None:
+        steady = [i for i in steady if padding.graph.inputs[i].shape == shapes[i]]
+        if (key := graph_key(padding.graph, in_place, steady)) is None:
             return None
         if (found := self._padded.get(key)) is not None:
             found.uses += 1
         elif is_crowded:
-            found = self._padded[key] = Compilation(Program(padding.graph, in_place), padding.graph)
+            program = Program(padding.graph, in_place, steady, self._shelf)
+            found = self._padded[key] = Compilation(program, padding.graph)
         return found and (found, PaddedRun(found.program, padding, graph, in_place))
