@@ -9,8 +9,9 @@ equations, cut as `row_axes` allows. All make new equations with `builder`.
 With `integer_powers` it separates a power from the check of its exponent, and with `halves` it
 moves arithmetic on float16 and bfloat16 into float32.
 
-`pad` runs before all these, for a function whose shapes vary. It rounds sizes up by
-`padding_rules`, which are made of the moves in `padding`.
+`pad` is for a function whose shapes vary, and makes the graph that the stages start from. It
+restructures loops first, and rounds sizes up by `padding_rules` and `padding_control`, which are
+made of the moves in `padding`.
 
 Of the compiler it may import only `target`.
 """

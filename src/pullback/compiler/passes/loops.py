@@ -33,13 +33,13 @@ def sparsify(graph: Graph, is_inner: bool = False) -> Graph:
     """The simplified graph with sparse writes, and those inside it too."""
     graph = with_totals_passed_in(graph) if is_inner else graph
     equations = [
-        _with_subgraphs(eq, [sparsify(g, True) for g in eq.subgraphs]) if eq.is_control else eq
+        with_subgraphs(eq, [sparsify(g, True) for g in eq.subgraphs]) if eq.is_control else eq
         for eq in graph.equations
     ]
     return with_sparse_writes(replace(graph, equations=equations))
 
 
-def _with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> Equation:
+def with_subgraphs(equation: Equation, graphs: list[Graph], **params: int) -> Equation:
     """The equation with these in the place of its `subgraphs`."""
     names = [name for name, value in equation.params.items() if type(value) is Graph]
     new = dict(zip(names, graphs)) if names else {"branches": tuple(graphs)}
@@ -76,7 +76,7 @@ def _merge_once(graph: Graph) -> tuple[Graph, bool]:
                 break
         else:
             earlier.append(len(equations))
-            equations.append(_with_subgraphs(equation, [_merged(g) for g in equation.subgraphs]))
+            equations.append(with_subgraphs(equation, [_merged(g) for g in equation.subgraphs]))
     outputs = [same.get(y, y) for y in graph.outputs]
     return Graph(graph.inputs, graph.constants, equations, outputs), bool(same)
 
@@ -109,7 +109,7 @@ def _union(first: Equation, second: Equation, same: dict[Var, Var]) -> Equation 
             same[y] = known[column]
     kept = [y not in same for y in outputs]
     graphs = [g.pruned(select(g.outputs, kept)) for g in graphs]
-    return replace(_with_subgraphs(first, graphs), outputs=select(outputs, kept))
+    return replace(with_subgraphs(first, graphs), outputs=select(outputs, kept))
 
 
 # Dropping results that nobody reads, and operands that nothing uses
@@ -146,7 +146,7 @@ def _trim(equation: Equation, wanted: list[bool]) -> Equation:
     used = used_inputs(graphs)
     used[n_consts : n_consts + n_carry] = carry
     counts = {"n_consts": sum(used[:n_consts]), "n_carry": sum(carry)}
-    equation = _with_subgraphs(
+    equation = with_subgraphs(
         equation,
         [replace(g, inputs=select(g.inputs, used)) for g in graphs],
         **{key: count for key, count in counts.items() if key in params},
@@ -174,7 +174,7 @@ def _moved(graph: Graph, in_loop: bool) -> Graph:
         inside = name != "cond" and not _is_one_step(equation)
         is_planned = equation.params.get("parallel")  # by its author, who wants its turns whole
         graphs = [_moved(g, in_loop or inside) for g in equation.subgraphs]
-        equation = _with_subgraphs(equation, [_trimmed(g, g.outputs) for g in graphs])
+        equation = with_subgraphs(equation, [_trimmed(g, g.outputs) for g in graphs])
         if name == "while":
             builder.equations.append(_hoisted_from_while(equation, builder))
         elif is_planned:
@@ -184,7 +184,7 @@ def _moved(graph: Graph, in_loop: bool) -> Graph:
         elif name == "scan" and inside:
             params = equation.params
             body = split_products(params["body"], params["n_consts"], params["n_carry"])
-            ScanMover(_with_subgraphs(equation, [body]), builder).run()
+            ScanMover(with_subgraphs(equation, [body]), builder).run()
         elif name == "scan" and in_loop:  # the forward pass is in another loop anyway
             _unroll(equation, builder)
         else:
@@ -213,5 +213,5 @@ def _hoisted_from_while(loop: Equation, builder: GraphBuilder) -> Equation:
     pairs = [hoist_invariants(g, consts, builder, runs=False) for g in loop.subgraphs]
     extra = [x for _, hoisted in pairs for x in hoisted]
     graphs = [replace(g, inputs=extra + g.inputs) for g, _ in pairs]
-    loop = _with_subgraphs(loop, graphs, n_consts=len(extra) + len(consts))
+    loop = with_subgraphs(loop, graphs, n_consts=len(extra) + len(consts))
     return replace(loop, inputs=extra + loop.inputs)

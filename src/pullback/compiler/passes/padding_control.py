@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pullback.compiler.passes.builder import GraphBuilder
+from pullback.compiler.passes.loops import with_subgraphs
 from pullback.compiler.passes.padding import CannotPad, Padding, Sizes
 from pullback.compiler.passes.padding_rules import Call
 from pullback.core.ir import Equation, Graph, Var
@@ -20,8 +21,8 @@ def _cond(call: Call, args: list[Var], parts: list[Padding]) -> list[Var]:
 
 def _while(call: Call, args: list[Var], parts: list[Padding]) -> list[Var]:
     params, (extras, graphs) = call.equation.params, _with_extras_first(call, parts)
-    named = dict(zip([name for name in params if name != "n_consts"], graphs))
-    return call.again(*extras, *args, n_consts=len(extras) + params["n_consts"], **named)
+    new = with_subgraphs(call.equation, graphs, n_consts=len(extras) + params["n_consts"])
+    return call.again(*extras, *args, **new.params)
 
 
 def _scan(call: Call, args: list[Var], parts: list[Padding]) -> list[Var]:
