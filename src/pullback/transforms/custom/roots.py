@@ -113,7 +113,8 @@ def _blame(graph: Graph, inputs: Tensors, cotangents: Tensors, needs: Flags) -> 
 class Root(Rule):
     """The rule of a call whose results `x` satisfy `residual(*operands, *x) = 0`.
 
-    The last operands are `x` as it was found. `inverse` solves with the derivative in `x`, at the point `(*operands, *x)`.
+    The last operands are `x` as it was found. `inverse` solves with the derivative in `x`, at the
+    point `(*operands, *x)`.
     """
 
     residual: Lazy
