@@ -128,6 +128,13 @@ def test_dtypes_are_kept():
     assert (pb.sparse.spdiags([[1, 2]], [0], 2, 2) @ np.array([3, 4])).tolist() == [3, 8]
 
 
+def test_indices_may_be_whole_floats():
+    expected = made(sp, "coo_array", DATA).toarray()
+    assert_array_equal(made(pb.sparse, "coo_array", DATA, 1.0 * ROW).toarray(), expected)
+    with pytest.raises(TypeError, match="whole numbers"):
+        made(pb.sparse, "coo_array", DATA, ROW / 2)
+
+
 def test_empty_matrices():
     A = pb.sparse.csr_array((3, 4))
     assert_array_equal(pb.grad(lambda x: np.sum(A @ x))(X), np.zeros(4))

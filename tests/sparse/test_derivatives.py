@@ -36,6 +36,14 @@ def step(y, x):
     return y - (y**3 + y - x) / (3 * y**2 + 1)
 
 
+@pb.custom_jvp
+def rounded(x):
+    return np.round(x)
+
+
+rounded.defjvp(lambda primals, tangents: (rounded(*primals), np.roll(*tangents, 1)))
+
+
 class Reverse(pb.Function):
     @staticmethod
     def forward(ctx, x):
@@ -64,6 +72,8 @@ FUNCTIONS = {
     "sparse values": (lambda x: pb.sparse.diags_array(x) @ x[::-1], None),
     "banded": (lambda x: np.eye(N, k=1) @ x + np.convolve(x, [1.0, 0.0, 2.0], "same"), None),
     "stacks": (lambda x: np.linalg.inv(x.reshape(3, 2, 2)) @ x[:2], None),
+    "determinants": (pb.grad(lambda x: np.sum(np.linalg.det(x.reshape(3, 2, 2)) ** 2)), None),
+    "custom rule": (rounded, None),
     "running": (lambda x: np.cumsum(x.reshape(2, 6), axis=1), None),
     "composite": (lambda x: pb.nn.functional.softmax(x.reshape(4, 3), dim=1), None),
     "detached": (lambda x: x * pb.stop_gradient(x.sum()) + np.floor(x[0]), None),
@@ -141,6 +151,16 @@ def test_no_row_has_a_colour_twice(density):
     pattern = sp.random_array((90, 120), density=density, rng=0, format="csr")
     row, column = pattern.tocoo().coords
     assert len(set(zip(row, colouring.colours(pattern)[column]))) == pattern.nnz
+
+
+def test_no_grad_around_it_changes_nothing():
+    with pb.no_grad():
+        assert_allclose(pb.sparse.jacobian(np.sin)(POINTS[0]).diagonal(), np.cos(POINTS[0]))
+
+
+def test_a_huge_dense_jacobian_is_refused():
+    with pytest.raises(MemoryError, match="not sparse"):
+        pb.sparse.jacobian(lambda x: x - x.mean())(np.ones(20_000))
 
 
 def test_a_function_that_ignores_its_argument():

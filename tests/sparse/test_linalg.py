@@ -112,13 +112,18 @@ def test_cg_takes_scipys_steps(maxiter):
     assert_allclose([x, *ours], [y, *theirs])
 
 
+def test_cg_is_as_wide_as_what_its_operator_closes_over():
+    x, _ = linalg.cg(linalg.LinearOperator((N, N), lambda v: K * v), B.astype("f4"), rtol=1e-13)
+    assert_allclose(x, B.astype("f4") / K, rtol=1e-12)
+
+
 def test_cg_that_fails_has_no_gradient():
     def f(k):
         x, info = linalg.cg(stiffness(k), np.eye(N)[0], maxiter=1)
         return x[0], np.where(info == 0, x[0], k[0])
 
-    assert np.isnan(pb.grad(lambda k: f(k)[0])(K)[0])
-    assert np.isnan(pb.jvp(f, (K,), (K,))[1][0])
+    assert np.isnan(pb.grad(lambda k: f(k)[0])(K)).all()
+    assert np.isnan(pb.jvp(f, (K,), (np.eye(N)[-1],))[1][0])  # one step has not got that far
     assert_allclose(pb.grad(lambda k: f(k)[1])(K), np.eye(N)[0])
 
 

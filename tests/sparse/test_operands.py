@@ -37,6 +37,11 @@ def test_a_product_is_a_tensor_without_a_gradient_too():
     assert_allclose(pb.matmul(A, x), product)
 
 
+def test_a_static_graph_multiplies_by_one():
+    rows, A = pb.graph.placeholder(shape=(None, 5)), matrix()
+    assert_allclose(pb.graph.Session().run(rows @ A, {rows: np.eye(5)}), A.toarray())
+
+
 def test_refilling_the_matrix_does_not_reach_the_backward_pass():
     A, x = matrix(), pb.Tensor(np.ones(4), requires_grad=True)
     expected, y = A.sum(axis=0), (A @ x).sum()

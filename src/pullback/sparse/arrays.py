@@ -242,7 +242,7 @@ class Sparse:
             return self.power(n)
         if operator.index(n) < 0 or self.shape[0] != self.shape[1]:
             raise ValueError("** needs a square matrix and a power that is not negative.")
-        identity = self._like(from_scipy(scipy.sparse.eye_array(self.shape[0], dtype=self.dtype)))
+        identity = self._like(from_scipy(scipy.sparse.eye_array(self.shape[0]).astype(self.dtype)))
         return functools.reduce(operator.matmul, [self] * n, identity)
 
     # Rearranging and adding up

@@ -72,7 +72,7 @@ def diags(
 def spdiags(data: Any, diags: Any, m: Any = None, n: Any = None, format: Format = None) -> Sparse:
     """A matrix whose diagonals are the rows of `data`, each element in its own column."""
     data = as_tensor(data)
-    numbers = scipy.sparse.spdiags(*entries.numbered([data.shape]), diags, m, n)
+    numbers = scipy.sparse.spdiags(entries.numbered([data.shape])[0], diags, m, n)
     return _made(entries.from_numbers(numbers, [data]), format, None, True)
 
 

@@ -80,7 +80,7 @@ def times_dense(a: Entries, x: Any) -> Tensor:
     values, x = promoted([a.values, ops.moveaxis(x, axis, 0)], widened(dtype))
     columns, layout = x.reshape(width, math.prod(x.shape[1:])), a.pattern.layout
     if layout == "coo" or not (values.size and x.size) or dtype.kind == "b":
-        out = by_coordinates(values, columns, *a.coordinates(), "rows", height)
+        out = by_coordinates(values, columns, a.coordinates(), "rows", height)
     else:
         gives, size = ("rows", width) if layout == "csr" else ("columns", height)
         out = product_p(values, columns, *tensors(*a.pattern.arrays), gives=gives, width=size)

@@ -11,12 +11,11 @@ import numpy as np
 import scipy.sparse
 
 from pullback.core.errors import CaptureError, ShapeError, user_line
-from pullback.core.ir import Var
-from pullback.core.mode import mode, suspended
+from pullback.core.known import follow_constants, known_numbers
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.ops.index.gathers import check_index_p
 from pullback.sparse.products import rows_of
-from pullback.transforms.tracing import interpreter
 
 Indices = Any  # an ndarray that never changes, or a tensor whose numbers come at run time
 
@@ -81,7 +80,7 @@ class Pattern:
         """Each entry's place in the flattened dense matrix."""
         if not self.count:
             return np.zeros(0, np.int64)
-        return np.ravel_multi_index(self.coordinates(), self.shape)
+        return np.asarray(np.ravel_multi_index(self.coordinates(), self.shape))
 
     def compressed(self, layout: str) -> tuple[Pattern, np.ndarray]:
         """The sorted pattern without repeats, and the place that each entry has in it."""
@@ -169,10 +168,11 @@ def _own_indices(given: Any) -> Indices:
         raise ShapeError(
             f"The indices of a sparse matrix have one axis, not shape {indices.shape}."
         )
-    if indices.dtype.kind not in "iu" and indices.size:
-        raise TypeError(f"The indices of a sparse matrix are integers, not {indices.dtype}.")
     dtype = np.int32 if indices.dtype == np.int32 else np.int64
     numbers = given if isinstance(given, np.ndarray) else _fixed_numbers(indices)
+    is_whole = numbers is not None and indices.dtype.kind == "f" and np.all(numbers % 1 == 0)
+    if not (indices.dtype.kind in "iu" or is_whole):
+        raise TypeError(f"The indices of a sparse matrix are whole numbers, not {indices.dtype}.")
     return indices.astype(dtype) if numbers is None else np.array(numbers, dtype)
 
 
@@ -180,15 +180,8 @@ def _fixed_numbers(x: Any) -> np.ndarray | None:
     """A tensor's numbers, unless they may differ from one run of the open capture to the next."""
     if mode.capture is None:
         return x.numpy()
-    if type(var := x._value) is not Var or var.graph is None:
-        return None
-    graph = var.graph.pruned([var], effects=False)
-    made = {*graph.constants, *(y for equation in graph.equations for y in equation.outputs)}
-    is_formula = all(eq.primitive.lowering and not eq.subgraphs for eq in graph.equations)
-    if not (is_formula and made >= {var, *(x for eq in graph.equations for x in eq.operands)}):
-        return None
-    with suspended():
-        return interpreter(graph)()[0]
+    follow_constants()
+    return known_numbers(x)
 
 
 def meeting(left: Pattern, right: Pattern) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ two, so it is its own derivative rule: "rows" is `A @ x`, "columns" is `A.T @ y`
 `y @ x.T` at the stored places. It takes compressed rows. Coordinates need only existing ops.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -42,8 +43,9 @@ def rows_of(indptr: Tensor, count: int) -> Tensor:
     return check_index_p(rows, size=ends.size, wrap=False)
 
 
-def by_coordinates(a: Any, b: Any, row: Any, column: Any, gives: Side, size: int) -> Tensor:
+def by_coordinates(a: Any, b: Any, places: Sequence[Any], gives: Side, size: int) -> Tensor:
     """The product that `gives` an array of `size` rows, from the two others in their order."""
+    row, column = places
     if gives == "entries":
         return ops.sum(gather_p(a, row) * gather_p(b, column), axis=1)
     source, target = (column, row) if gives == "rows" else (row, column)
@@ -82,11 +84,11 @@ def _jvp(tangents: Any, out: Any, args: Any, **params: Any) -> Any:
     return sum(terms[1:], terms[0])
 
 
-def composed(a: Any, b: Any, indices: Any, indptr: Any, gives: Side, width: int) -> Tensor:
+def _composed(a: Any, b: Any, indices: Any, indptr: Any, gives: Side, width: int) -> Tensor:
     """The primitive in ordinary ops."""
     size = _spec(a, b, indices, indptr, gives, width).shape[0]
     column = check_index_p(indices, size=width, wrap=False)
-    return by_coordinates(a, b, rows_of(indptr, indices.size), column, gives, size)
+    return by_coordinates(a, b, (rows_of(indptr, indices.size), column), gives, size)
 
 
 def _batch(args: Any, batched: Any, gives: Side, width: int) -> Tensor:
@@ -97,7 +99,8 @@ def _batch(args: Any, batched: Any, gives: Side, width: int) -> Tensor:
         out = product_p(a, columns, *pattern, gives=gives, width=width)
         return ops.moveaxis(out.reshape(len(out), count, depth), 1, 0)
     specs = [Spec(x.shape[flag:], x.dtype) for x, flag in zip(args, batched)]
-    return run_batched(build(lambda *xs: composed(*xs, gives, width), specs), args, batched)[0][0]
+    graph = build(lambda *xs: _composed(*xs, gives=gives, width=width), specs)
+    return run_batched(graph, args, batched)[0][0]
 
 
 def _count_blocks(entries: int, depth: int, gives: Side, width: int) -> int:

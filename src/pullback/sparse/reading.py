@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from pullback.core import tree
 from pullback.core.capture import memory_of
 from pullback.core.errors import ShapeError, user_line
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.tensor import as_tensor
 from pullback.ops.numpy_api.conversions import is_tracked
 from pullback.sparse.entries import Entries
 from pullback.sparse.pattern import Pattern, checked_pattern, checked_shape, pattern_of
@@ -55,8 +56,7 @@ def from_argument(given: Any, layout: str, shape: Any) -> Entries:
     if scipy.sparse.issparse(given):
         return from_scipy(given)
     if not isinstance(given, tuple):
-        dense = given if isinstance(given, np.ndarray) else as_tensor(given)
-        if is_tracked(dense) and (isinstance(given, Tensor) or dense.requires_grad):
+        if any(map(is_tracked, tree.flatten(given)[0])):
             raise TypeError(
                 f"The sparse matrix at {user_line()} would leave out the zeros of a dense tensor, "
                 "and their gradients with them. Say which entries it has, as in "

@@ -61,7 +61,7 @@ def dependence(graph: Graph, known: dict[Var, np.ndarray]) -> Dependence:
     facts = [Fact(None, known[x], frozenset([x]), True) if x in known else Fact() for x in others]
     walk = _Walk(known)
     with suspended(grad=False), np.errstate(all="ignore"):
-        identity = scipy.sparse.eye_array(tangent.size, dtype=np.bool_, format="csr")
+        identity = scipy.sparse.eye_array(tangent.size, format="csr").astype(np.bool_)
         (result,) = walk.through(graph, [*facts, Fact(identity)], is_outermost=True)
     pattern = result.reach
     if pattern is None:
@@ -91,7 +91,8 @@ class _Operands(NamedTuple):
         if fact.numbers is None or (nonzeros := fact.numbers != 0).all():
             return None
         if fact.is_origin:
-            self.walk.nonzeros.update(dict.fromkeys(fact.origins, nonzeros))
+            (var,) = fact.origins
+            self.walk.nonzeros[var] = nonzeros
         else:
             self.walk.use(fact)
         return nonzeros
@@ -151,7 +152,7 @@ class _Walk:
         if primitive.decompose is not None:
             own = [fact for fact, x in zip(args, equation.inputs) if type(x) is Var]
             return self.through(decomposed(equation), own)
-        return [Fact(_union([links.everywhere(x, y.size) for _, x in reached])) for y in outputs]
+        return [Fact(_union([links.unlisted(equation, *x, y) for x in reached])) for y in outputs]
 
     def _cond(self, _: Equation, args: list[Fact], branches: Sequence[Graph]) -> list[Fact]:
         results = zip(*(self.through(branch, args[1:]) for branch in branches))

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse
 
-from pullback.core.ir import Equation, Shape
+from pullback.core.ir import Equation, Shape, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.sparse.products import SIDES
 
@@ -20,6 +20,11 @@ from pullback.sparse.products import SIDES
 Reach = Any
 
 MOST_ENTRIES = 200_000_000
+
+_ON_STACKS = frozenset(f"linalg.{name}" for name in (
+    "cholesky", "cofactors", "det", "eig", "eigenbasis", "eigh", "eigvalsh", "expm", "inv", "qr",
+    "slogdet", "solve", "solve_or_nan", "solve_triangular", "svd", "svdvals",
+))  # fmt: skip
 
 
 class TooDense(Exception):
@@ -69,7 +74,6 @@ def merged(reach: Reach, shape: Shape, axes: Sequence[int]) -> tuple[Reach, np.n
 
 
 def everywhere(reach: Reach, size: int) -> Reach:
-    """What is safe for any op: each element reaches all."""
     return picked(merged(reach, (reach.shape[0],), [0])[0], np.zeros(size, np.int64))
 
 
@@ -183,10 +187,13 @@ def _contract(equation: Equation, place: int, reach: Reach, operands: Operands) 
     return picked(linked(reach, sources, lines, lines.size), order)
 
 
-def _each_matrix(equation: Equation, place: int, reach: Reach, _: Operands) -> Reach:
-    """The matrices of a stack do not mix."""
-    x, out = equation.inputs[place], equation.outputs[0]
+def unlisted(equation: Equation, place: int, reach: Reach, out: Var) -> Reach:
+    """For an op with no rule, each element reaches all. But the matrices of a stack do not mix."""
+    if equation.primitive.name not in _ON_STACKS:
+        return everywhere(reach, out.size)
+    x = equation.inputs[place]
     matrices, numbers = merged(reach, x.shape, [x.ndim - 2, x.ndim - 1])
+    numbers = numbers.reshape(x.shape[:-2] + (1,) * (out.ndim - x.ndim + 2))
     return picked(matrices, np.broadcast_to(numbers, out.shape))
 
 
@@ -218,7 +225,6 @@ _RULES: dict[str, Rule] = {
         _gather: "gather",
         _scatter: "scatter scatter_add scatter_extreme",
         _contract: "contract",
-        _each_matrix: "linalg.solve linalg.solve_triangular linalg.inv linalg.cholesky linalg.expm",
         _sparse_product: "sparse.product",
         lambda equation, place, reach, _: reach: "reshape",
     }.items()

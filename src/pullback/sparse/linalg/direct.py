@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
@@ -74,7 +74,7 @@ class Factorizer:
     in time stepping, share one set of factors for as long as any of them is alive.
     """
 
-    _latest: Callable[[], _Factors | None] = staticmethod(lambda: None)
+    _latest: ClassVar[weakref.ref[_Factors] | None] = None
 
     def __init__(self, ordering: str | None) -> None:
         self.ordering = "COLAMD" if ordering is None else ordering
@@ -82,11 +82,8 @@ class Factorizer:
             raise ValueError(f"permc_spec is one of {', '.join(_ORDERINGS)}, not {ordering!r}.")
         self._own: _Factors | None = None
 
-    def __repr__(self) -> str:
-        return self.ordering
-
     def factors(self, arrays: tuple[np.ndarray, ...], size: int) -> _Factors:
-        known = (self._own, Factorizer._latest())
+        known = (self._own, Factorizer._latest and Factorizer._latest())
         found = next((x for x in known if x and x.are_of(arrays, size, self.ordering)), None)
         if found is None:
             self._own = known = None  # their memory is free for the new ones
@@ -115,14 +112,14 @@ def _vjp(g: Any, x: Any, args: Any, needs: Any, adjoint: bool, **params: Any) ->
     if not needs[0]:
         return None, by_b
     left, right = (x, by_b) if adjoint else (by_b, x)
-    return -by_coordinates(left, conjugate(right), *pattern, "entries", len(data)), by_b
+    return -by_coordinates(left, conjugate(right), pattern, "entries", len(data)), by_b
 
 
 def _jvp(tangents: Any, x: Any, args: Any, adjoint: bool, **params: Any) -> Any:
     (d_data, change, *_), (data, _, *pattern) = tangents, args
     if d_data is not None:
         d_data, gives = (conjugate(d_data), "columns") if adjoint else (d_data, "rows")
-        product = by_coordinates(d_data, x, *pattern, gives, len(x))
+        product = by_coordinates(d_data, x, pattern, gives, len(x))
         change = -product if change is None else change - product
     return solve_p.on(data, change, *pattern, adjoint=adjoint, **params)
 

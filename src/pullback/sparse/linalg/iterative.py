@@ -106,8 +106,8 @@ def _solve(*args: Tensor, **params: Any) -> list[Tensor]:
     return _iterate(*consts, b, start, ops.maximum(atol, rtol * _norm(b)), **params)
 
 
-def _again(rhs: Any, args: Any, info: Any, product: Graph, guide: Graph, maxiter: int) -> Tensor:
-    """The solve for a derivative. It is NaN if this one or the first has failed."""
+def _again(rhs: Any, args: Any, product: Graph, guide: Graph, maxiter: int) -> Tensor:
+    """The solve for a derivative. It is NaN if it fails."""
     *consts, b, _, rtol, atol = map(as_tensor, args)
     rhs, eps = as_tensor(rhs), np.finfo(b.dtype).eps
     # `atol` is in the units of `b`, and a derivative has others.
@@ -124,7 +124,11 @@ def _again(rhs: Any, args: Any, info: Any, product: Graph, guide: Graph, maxiter
         maxiter=max(maxiter, _STEPS_FOR_EACH_ROW * rhs.size),
         callback=None,
     )
-    has_failed = ((failure != 0) | (as_tensor(info) != 0)) & ops.any(rhs != 0)
+    return _spoiled(x, failure != 0)
+
+
+def _spoiled(x: Tensor, has_failed: Any) -> Tensor:
+    """NaN throughout after a failure. As a product, it spoils further derivatives too."""
     return x * ops.where(has_failed, np.nan, ops.ones((), x.dtype))
 
 
@@ -141,11 +145,13 @@ def _vjp(
     g: Any, out: Any, args: Any, needs: Any, product: Graph, callback: Any, **params: Any
 ) -> list[Any]:
     (x, info), count = out, len(args) - 4
-    by_b = _again(g[0], args, info, _adjoint(product), **params)
-    active = [*needs[:count], False]
-    by_consts = linearized_graph(product, [*map(as_tensor, (*args[:count], x))], active).pull(
-        [-by_b]
-    )
+    by_b = _again(g[0], args, _adjoint(product), **params)
+    operands = [*map(as_tensor, (*args[:count], x))]
+    by_consts = linearized_graph(product, operands, [*needs[:count], False]).pull([-by_b])
+    has_failed = (as_tensor(info) != 0) & ops.any(
+        g[0] != 0
+    )  # a solution that is unused does no harm
+    *by_consts, by_b = (_spoiled(gradient, has_failed) for gradient in (*by_consts, by_b))
     return [*spread(by_consts, needs[:count]), by_b, None, None, None]
 
 
@@ -159,7 +165,9 @@ def _jvp(
             select(d_consts, active)
         )
         change = -moved if change is None else change - moved
-    return [None if change is None else _again(change, args, info, product, **params), None]
+    if change is None:
+        return [None, None]
+    return [_spoiled(_again(change, args, product, **params), as_tensor(info) != 0), None]
 
 
 def _batch(args: Any, batched: Any, **params: Any) -> list[Tensor]:
