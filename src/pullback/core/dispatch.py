@@ -54,6 +54,8 @@ def dispatched(
             return symbol.record_call(hooked, args, kwargs)
         if kwargs and translate is not None and not keywords.isdisjoint(kwargs):
             return translate(function, args, kwargs)
+        if mode.casting is not None:
+            return mode.casting.call(function, args, kwargs)
         if mode.observer is not None:
             return mode.observer.call(function, args, kwargs)
         return function(*args, **kwargs)

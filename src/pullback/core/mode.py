@@ -63,6 +63,14 @@ class Sharing(Protocol):
         """Their mean, in which each rank counts by its weight."""
 
 
+class Casting(Protocol):
+    """An `autocast` region, which chooses the dtypes that some functions compute in."""
+
+    def call(self, function: Callable[..., R], args: Any, kwargs: dict[str, Any]) -> R:
+        """Makes a call of a public function."""
+        ...
+
+
 class _Mode(threading.local):
     def __init__(self) -> None:
         self.grad = True
@@ -70,6 +78,7 @@ class _Mode(threading.local):
         self.scope: Scope | None = None
         self.observer: Observer | None = None
         self.sharing: Sharing | None = None
+        self.casting: Casting | None = None
         self.differentiating = False  # a derivative rule is running
 
 

@@ -72,12 +72,15 @@ globals().update({f"{name}_": _in_place.writing(globals()[name]) for name in _me
 _SUBMODULES = (
     "accelerator", "amp", "autograd", "backends", "compiler", "cpu", "cuda", "distributed",
     "distributions", "fft", "func", "jit", "linalg", "mps", "multiprocessing", "nn", "onnx", "optim",
-    "random", "serialization", "special", "testing", "utils", "version",
+    "random", "serialization", "special", "testing", "utils", "version", "xpu",
 )  # fmt: skip
 # What else loads on first use, and the module that holds it.
 _LAZY = {
     **dict.fromkeys(("load", "save"), "serialization"),
-    **dict.fromkeys(("GradScaler", "autocast", "is_autocast_enabled"), "amp"),
+    **dict.fromkeys((
+        "GradScaler", "autocast", "get_autocast_cpu_dtype", "get_autocast_dtype",
+        "get_autocast_gpu_dtype", "is_autocast_cpu_enabled", "is_autocast_enabled",
+    ), "amp"),
     **dict.fromkeys((
         "avg_pool1d", "bilinear", "celu", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
         "conv_transpose2d", "conv_transpose3d", "cosine_similarity", "group_norm", "hardshrink",

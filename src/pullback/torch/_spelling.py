@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from pullback.core.mode import mode
 from pullback.core.tensor import DIALECTS
 from pullback.core.tensor import Tensor as Plain
 from pullback.torch._tensor import Absent, dialect, fresh
@@ -40,7 +41,8 @@ def spelling(function: Callable[..., Any]) -> Callable[..., Any]:
             out = kwargs.pop("out", None)
             if not _SYNONYMS.keys().isdisjoint(kwargs):
                 kwargs = _renamed(function, kwargs)
-        result = quiet(*args, **kwargs)
+        casting = mode.casting if out is None else None
+        result = quiet(*args, **kwargs) if casting is None else casting.call(quiet, args, kwargs)
         if out is not None:
             return store_out(out, result)
         return result if type(result) in DIALECTS else marked(result, (*args, *kwargs.values()))

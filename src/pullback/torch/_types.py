@@ -179,7 +179,7 @@ class device(str):
 
     @property
     def type(self) -> str:
-        return self.partition(":")[0]
+        return str(self).partition(":")[0]
 
     @property
     def index(self) -> int | None:  # pyright: ignore[reportIncompatibleMethodOverride]

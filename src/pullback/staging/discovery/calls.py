@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pullback.core.foreign import is_sparse
 from pullback.core.interpreter import frames
 from pullback.core.live import LiveFloat
 from pullback.staging.discovery.authors import WATCHED, Author, author_of, package_of
@@ -88,6 +89,7 @@ def call(follower: Follower, op: frames.Instruction) -> None:
     watcher.reads_the_world |= follower.is_users and (package == "time" or name.startswith(_READS))
     shared = (np.random.random.__self__,) if package == "scipy" else ()
     is_ours = package in ("numpy", "_operator") or type(callee) is np.ufunc
+    is_ours |= name == "dot" and is_sparse(type(first))  # which is only `@`
     return follower.hand_over([callee, *args], shared, opens_objects=True, takes_operands=is_ours)
 
 

@@ -15,9 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pullback.core import tree
 from pullback.core.capture import memory_of
 from pullback.core.draws import Draws
 from pullback.core.errors import CaptureError
+from pullback.core.foreign import is_sparse
 from pullback.core.interpreter import frames
 from pullback.core.interpreter.frames import Instruction
 from pullback.core.tensor import Tensor
@@ -212,6 +214,8 @@ class Follower:
         elif issubclass(kind, np.ndarray) and author_of(kind) not in WATCHED:
             if name not in _LAYOUT and not callable(class_member(kind, name)):
                 self.hand_over([owner], takes_operands=False)
+        elif name == "T" and is_sparse(kind) and author_of(kind) is Author.UNWATCHED:
+            self.transpose_sparse(owner)
         else:
             self.load(place := reads.attribute(owner, name))
             is_stored = name == "__dict__" or (place is not None and place.before is not MISSING)
@@ -249,7 +253,7 @@ class Follower:
 
     def load_item(self, holder: Any, key: Any) -> None:
         kind = type(holder)
-        if issubclass(kind, COLLECTIONS):
+        if issubclass(kind, COLLECTIONS) and not is_sparse(kind):
             self.load(None if self.reads.label(holder) is None else self._entry(holder, key))
             if type(key) not in _LEAVES:
                 self.hand_over([key])
@@ -361,6 +365,17 @@ class Follower:
 
         if id(memory_of(array)) in self.reads.arrays:
             self.after.append(after)
+
+    def transpose_sparse(self, matrix: Any) -> None:
+        """Like `take_view`: the numbers of the arrays that the result shares are no keys."""
+        handover = Handover(self.reads)
+        handover.add([matrix])
+
+        def after(has_result: bool) -> None:
+            parts = tree.flatten(vars(self.result()))[0] if has_result else []
+            handover.finish(id(memory_of(x)) for x in parts if isinstance(x, np.ndarray))
+
+        self.after.append(after)
 
     def hand_over(self, values: list[Any], generators: tuple[Any, ...] = (), **how: Any) -> None:
         """Code that is not watched gets these values, and whatever watched code returns to it."""

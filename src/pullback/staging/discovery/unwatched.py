@@ -14,6 +14,7 @@ import numpy as np
 
 from pullback.core.capture import memory_of
 from pullback.core.draws import generator_of
+from pullback.core.foreign import is_sparse
 from pullback.core.tensor import Tensor
 from pullback.staging.discovery.authors import IS_C, WATCHED, Author, author_of, package_of
 from pullback.staging.discovery.places import COLLECTIONS, is_atom, items_of
@@ -72,7 +73,7 @@ class Handover:
                 self.arrays.append(value)
                 reads.sharing(value) if self.opens_objects else None  # NumPy may write to it
             return self._reached([*value.flat] if value.dtype == object else [], label)
-        if issubclass(kind, COLLECTIONS):
+        if issubclass(kind, COLLECTIONS) and not is_sparse(kind):  # a `dok_array` is an empty dict
             reads.whole(value, self.is_read) if label is not None else None
             is_plain = not (self.opens_objects and author_of(kind) in WATCHED)
             return [*items_of(value), *([] if is_plain else self._attributes(value, label))]

@@ -83,6 +83,8 @@ class Guards:
         source.miss_if(f"mode.grad is not {source.name(mode.grad)}", "grad mode changed", True)
         sharing = f"mode.sharing is not {source.name(mode.sharing)}"
         source.miss_if(sharing, "it entered or left a data-parallel step", True)
+        casting = f"mode.casting is not {source.name(mode.casting)}"
+        source.miss_if(casting, "it entered or left autocast", True)
         inside = "is not" if mode.scope is None else "is"
         source.miss_if(
             f"mode.scope {inside} None", "it was called inside or outside a transform", True
