@@ -70,7 +70,7 @@ def seeds(quick, total):
 
 
 def test_every_routine_has_a_primitive():
-    assert pb.linalg and pb.fft and pb.sparse
+    assert pb.linalg and pb.fft and pb.sparse and pb.special and pb.signal
     assert {p.routine for p in PRIMITIVES.values()} - {None} == set(ROUTINES)
 
 
