@@ -92,7 +92,7 @@ def _diffrax(fit, method, mode):
     import diffrax
     import jax.numpy as jnp
 
-    most = 512 if method in ("Dopri5", "Kvaerno5") else 4096  # steps
+    most = 256 if method == "Dopri5" else 768  # steps, of which it takes 233, and 360 to 694
     stored = diffrax.RecursiveCheckpointAdjoint(checkpoints=most)
 
     def loss(p):

@@ -10,6 +10,7 @@ from pullback.core.ir import Graph, Spec
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.integrate.events import EventRule, Watcher
 from pullback.integrate.explicit import RungeKutta
+from pullback.integrate.jumps import jumps_between
 from pullback.integrate.radau import Radau
 from pullback.integrate.stepping import Field, Method, Piece, Walk, attempt, first_step
 from pullback.ops.index.gathers import gather_p, scatter_p
@@ -19,6 +20,7 @@ from pullback.transforms.tracing import build, replay
 
 # How a solve can end.
 FINISHED, TERMINATED, STUCK, TOO_MANY_STEPS, TOO_MANY_EVENTS, BAD_INPUT = 0, 1, -1, -2, -3, -4
+JUMPED = -5
 
 # The kinds of point. That of an event is the number of its function, from 1.
 UNREACHED, GIVEN = -1, 0
@@ -43,6 +45,7 @@ class System(NamedTuple):
             first consts, and is then each of the diagonal's blocks.
         events: From `(t, y, *consts)` to a number.
         every_step: Keep the solution after each step, and not at the given times.
+        switches: `rate` with its switches. If it is given, the solve ends where they make a jump.
     """
 
     method: str
@@ -51,6 +54,7 @@ class System(NamedTuple):
     events: tuple[Graph, ...] = ()
     rules: tuple[EventRule, ...] = ()
     every_step: bool = False
+    switches: Graph | None = None
 
     def with_jacobian(self) -> "System":
         if self.method != "Radau" or self.jac is not None:
@@ -114,20 +118,22 @@ def solve(*args: Tensor, **params: Any) -> list[Tensor]:
     size = ops.where(chooses, first_step(field, t0, y0, t1, method.order), settings.first_step)
 
     def goes_on(carry: Any) -> Tensor:
-        walk, _, found = carry
-        running = walk.goes_on(field, t1, settings.most_trials) & is_valid
+        walk, _, found, jumped = carry
+        running = walk.goes_on(field, t1, settings.most_trials) & is_valid & ~jumped
         return running & (found.cause == 0) & ~watcher.overflows(found) if watcher else running
 
     def turn(carry: Any) -> Any:
-        walk, kept, found = carry
+        walk, kept, found, jumped = carry
         walk, piece = attempt(method, field, walk, t1)
         if watcher:
             walk, found = watcher.after(walk, piece, found)
-        return walk, keeper.after(walk, piece, kept), found
+        if system.switches is not None:
+            jumped = _jumps(system.switches, consts, field, walk, piece)
+        return walk, keeper.after(walk, piece, kept), found, jumped
 
     walk = Walk.starting(t0, y0, size, method.start(field, t0, y0))
-    start = walk, keeper.start(t0, y0), watcher.start(t0, y0) if watcher else None
-    walk, kept, found = while_loop(goes_on, turn, start)
+    start = walk, keeper.start(t0, y0), watcher.start(t0, y0) if watcher else None, as_tensor(False)
+    walk, kept, found, jumped = while_loop(goes_on, turn, start)
 
     code = ops.where(walk.t == t1, FINISHED, ops.where(walk.size > 0, TOO_MANY_STEPS, STUCK))
     end_kind, events = as_tensor(GIVEN), []
@@ -135,7 +141,7 @@ def solve(*args: Tensor, **params: Any) -> list[Tensor]:
         code, end_kind = ops.where(found.cause > 0, TERMINATED, code), found.cause
         code = ops.where(watcher.overflows(found), TOO_MANY_EVENTS, code)
         events = [(found.times[:-1], found.states[:-1], watcher.kinds(found))]
-    code = ops.where(is_valid, code, BAD_INPUT)
+    code = ops.where(is_valid, ops.where(jumped, JUMPED, code), BAD_INPUT)
     kept_kinds = ops.where(ops.arange(len(times)) < kept.count, GIVEN, UNREACHED)
     end = walk.t[None], walk.y[None], ops.where(code < 0, UNREACHED, end_kind)[None]
     times, states, kinds = map(ops.concatenate, zip((*kept[:2], kept_kinds), end, *events))
@@ -147,6 +153,14 @@ def solve(*args: Tensor, **params: Any) -> list[Tensor]:
         ops.where(is_reached, kinds, UNREACHED),
         *map(as_tensor, (code, size, walk.steps, rates + chooses, jacobians, walk.trials)),
     ]
+
+
+def _jumps(switches: Graph, consts: list[Tensor], field: Field, walk: Walk, piece: Piece) -> Tensor:
+    def probe(fraction: Tensor) -> list[Tensor]:
+        return replay(switches, [piece.t + fraction * piece.h, piece.at(fraction), *consts])
+
+    # The walk has not moved if the step was rejected, and has stopped short at a terminal event.
+    return jumps_between(probe, 0.0, (walk.t - piece.t) / piece.h, field.scale(piece.y, walk.y))
 
 
 class _Kept(NamedTuple):

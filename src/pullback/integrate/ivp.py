@@ -14,7 +14,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.integrate.capturing import as_arguments
 from pullback.integrate.forward import GIVEN, TOO_MANY_EVENTS, Settings, Solved
 from pullback.integrate.problems import Problem, event_rule, posed
-from pullback.integrate.results import MESSAGES, Ends, OdeResult, OdeSolution
+from pullback.integrate.results import MESSAGES, OdeResult, OdeSolution, UnknownSteps
 from pullback.integrate.solvers import UNLIMITED
 from pullback.transforms.boundary import Boundary
 
@@ -166,7 +166,7 @@ def _result(
         inner = slice(0, max(given.stop - (last.stop - last.start), 0))
         t = ops.concatenate([problem.t0[None], solved.times[inner], solved.times[last]])
         y = ops.concatenate([problem.as_states(problem.y0[None]), states[inner], states[last]])
-    t, y = (Ends(t, 0), Ends(y.T, 1)) if wants_steps and not is_eager else (t, y.T)
+    t, y = (UnknownSteps(t, 0), UnknownSteps(y.T, 1)) if wants_steps and not is_eager else (t, y.T)
     starts = end + 1 + np.cumsum([0, *rooms])
     own = list(map(places, starts.tolist(), rooms))
     counts = solved.rates, solved.jacobians, 2 * solved.jacobians, solved.code

@@ -19,6 +19,7 @@ from pullback.integrate.adjoint import adjoint
 from pullback.integrate.capturing import nan_unless, relative_size
 from pullback.integrate.forward import (
     GIVEN,
+    JUMPED,
     UNREACHED,
     Settings,
     Solved,
@@ -26,6 +27,7 @@ from pullback.integrate.forward import (
     solve,
     solved_specs,
 )
+from pullback.integrate.jumps import depends_on, refuse_jump_p, with_switches
 from pullback.integrate.solvers import UNLIMITED, solver
 from pullback.ops.elementwise.family import chain
 from pullback.ops.rules import or_zeros
@@ -40,12 +42,12 @@ from pullback.transforms.subgraphs import (
     specs_of,
     split,
     spread,
-    tangent_flags,
 )
 from pullback.transforms.tracing import build, replay
 from pullback.transforms.vmap import vmap
 
 _SETTINGS = len(Settings._fields)
+_REMEDY = "End a solve there, with t_span or a terminal event, and give each part its own function."
 
 
 def _tensors(values: Sequence[Any]) -> list[Any]:
@@ -113,18 +115,27 @@ class _Points:
     """A solve's operands and results. A point that was not reached stands at the start.
 
     Attributes:
+        is_sound: The solve has succeeded. If it has crossed a jump that moves, that raises.
         t0: NaN after a failure, so that the solves for derivatives fail too, and at once.
         order: Sorts the points as the solve met them.
     """
 
-    def __init__(self, out: Any, args: Any, params: dict[str, Any]) -> None:
+    def __init__(self, out: Any, args: Any, moving: Flags, params: dict[str, Any]) -> None:
         self.system, self.solved = System(**params), Solved(*_tensors(out))
         settings, (t0, self.y0, t1, given, *self.consts) = split(_tensors(args), _SETTINGS)
         self.settings, self.n_given = Settings(*settings), len(given)
         self.reached = self.solved.kinds != UNREACHED
         self.times = ops.where(self.reached, self.solved.times, t0)
         self.states = ops.where(self.reached[:, None], self.solved.states, self.y0)
-        self.t0 = t0 * nan_unless(self.solved.code >= 0)
+        self.is_sound = self.solved.code >= 0
+        d_t0, d_y0, _, _, *d_consts = moving[_SETTINGS:]
+        state_moves = d_t0 or d_y0 or any(_read_by(self.system.rate, d_consts))
+        if switches := with_switches(self.system.rate, [False, state_moves, *d_consts]):
+            again = solve_p(*ops.stop_gradient(list(args)), **params | {"switches": switches})
+            self.is_sound = self.is_sound & ~refuse_jump_p(
+                Solved(*again).code == JUMPED, remedy=_REMEDY
+            )
+        self.t0 = t0 * nan_unless(self.is_sound)
         self.order: Any = slice(None)
         if self.system.events or self.system.every_step:
             self.order = ops.argsort(ops.where(t1 < t0, -self.times, self.times))
@@ -147,7 +158,7 @@ class _Points:
 
 
 def _solve_jvp(tangents: Any, out: Any, args: Any, **params: Any) -> list[Any]:
-    points = _Points(out, args, params)
+    points = _Points(out, args, present(tangents), params)
     d_t0, d_y0, d_t1, d_given, *d_consts = _tensors(tangents[_SETTINGS:])
     primals = points.t0, points.y0, points.times[points.order], *points.consts
     _, changes = _pushed(points.system, points.settings, primals, [d_t0, d_y0, None, *d_consts])
@@ -160,13 +171,13 @@ def _solve_jvp(tangents: Any, out: Any, args: Any, **params: Any) -> list[Any]:
             (change,) = run.push([None, changes, *select(d_consts, seeded)])
             shifts = ops.where(is_own, -change / slope, shifts)
         changes = changes + chain(shifts[:, None], rates)
-    factor = nan_unless(points.reached & (points.solved.code >= 0))
+    factor = nan_unless(points.reached & points.is_sound)
     moved = [None if shifts is None else shifts * factor, changes * factor[:, None]]
     return moved + [None] * (len(out) - 2)
 
 
 def _solve_vjp(g: Any, out: Any, args: Any, needs: Any, **params: Any) -> list[Any]:
-    points, (by_times, by_states) = _Points(out, args, params), _tensors(g[:2])
+    points, (by_times, by_states) = _Points(out, args, needs, params), _tensors(g[:2])
     needs_t0, needs_y0, needs_t1, needs_given, *needed = needs[_SETTINGS:]
     system, consts, reached = points.system, points.consts, points.reached
     by_times, cotangents = or_zeros(by_times, points.times), or_zeros(by_states, points.states)
@@ -199,7 +210,7 @@ def _solve_vjp(g: Any, out: Any, args: Any, needs: Any, **params: Any) -> list[A
         by_consts = list(map(_sum, by_consts, spread(terms, wanted)))
         by_t0 = _by_start(system, by_y0, points.t0, points.y0, consts) if needs_t0 else None
 
-    factor = nan_unless(is_sound & (points.solved.code >= 0))
+    factor = nan_unless(is_sound & points.is_sound)
     gradients = zip(
         [by_t0, by_y0, by_t1, by_given, *by_consts], args[_SETTINGS:], needs[_SETTINGS:]
     )
@@ -214,7 +225,7 @@ def _by_start(system: System, by_y0: Tensor, t0: Tensor, y0: Tensor, consts: Any
 
 def _solve_flow(flags: Flags, rate: Graph, events: Sequence[Graph], **_: Any) -> list[bool]:
     t0, y0, t1, given, *consts = flags[_SETTINGS:]
-    reads = [tangent_flags(graph, [False, False, *consts])[0] for graph in (rate, *events)]
+    reads = [depends_on(graph, [False, False, *consts]) for graph in (rate, *events)]
     moves = t0 or y0 or t1 or given or any(reads)
     return [moves if events else t1 or given, moves] + [False] * (len(Solved._fields) - 2)
 

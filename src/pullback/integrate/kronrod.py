@@ -50,7 +50,8 @@ def stretched(u: Any, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     x = x + sign * (ops.where(is_far_b, u / (1 - u), 0.0) - ops.where(is_far_a, (1 - u) / u, 0.0))
     slope = sign * (ops.where(is_far_b, (1 - u) ** -2, 0.0) + ops.where(is_far_a, u**-2, 0.0))
     is_far = is_far_a | is_far_b
-    return ops.where(is_far, x, a + (b - a) * u), ops.where(is_far, slope, b - a)
+    width = ops.where(is_far, 0.0, b) - ops.where(is_far, 0.0, a)
+    return ops.where(is_far, x, a + width * u), ops.where(is_far, slope, width)
 
 
 class _Intervals(NamedTuple):
@@ -77,10 +78,10 @@ class _Limit(NamedTuple):
     error: Tensor
 
 
-def integrate(*args: Tensor, integrand: Graph, limit: int) -> list[Tensor]:
+def integrate(*args: Tensor, integrand: Graph, limit: int, **_: Any) -> list[Tensor]:
     """From `(most turns, epsabs, epsrel, a, b, *consts)` to `(value, error, converged, turns)`.
 
-    The integrand goes from `(x, *consts)` to a vector, and each entry is held to the tolerances.
+    The integrand goes from `(x, *consts)` to a vector, and each entry converges or not by itself.
     """
     most, epsabs, epsrel, a, b, *consts = args
     count = integrand.outputs[0].size
@@ -89,41 +90,43 @@ def integrate(*args: Tensor, integrand: Graph, limit: int) -> list[Tensor]:
         x, slope = stretched(u, a, b)
         return replay(integrand, [x, *consts])[0] * slope
 
-    def tolerance(parts: _Intervals) -> Tensor:
-        asked = ops.maximum(epsabs, epsrel * abs(ops.sum(parts.value, axis=0)))
-        return ops.maximum(asked, 200 * EPS * ops.sum(parts.size, axis=0)) + TINY
+    def tolerance(parts: _Intervals, value: Tensor) -> Tensor:
+        rounding = 200 * EPS * ops.nan_to_num(ops.sum(parts.size, axis=0), posinf=0.0)
+        return ops.maximum(ops.maximum(epsabs, epsrel * abs(value)), rounding) + TINY
 
     def best(parts: _Intervals, limit: _Limit) -> tuple[Tensor, Tensor]:
         value, error = ops.sum(parts.value, axis=0), ops.sum(parts.error, axis=0)
-        return ops.where(limit.error < error, limit.value, value), ops.minimum(limit.error, error)
+        is_better = (limit.error < np.inf) & ~(error <= limit.error)
+        return ops.where(is_better, limit.value, value), ops.where(is_better, limit.error, error)
 
     def turn(carry: Any) -> Any:
         parts, extrapolated, worst, turns, _, _ = carry
         parts = _halved(f, parts, worst, turns)
-        allowed = tolerance(parts)
+        allowed = tolerance(parts, total := ops.sum(parts.value, axis=0))
         rest = ops.sum(ops.where(_waits(parts, extrapolated)[:, None], 0.0, parts.error), axis=0)
         extrapolated = cond(
             ops.all(rest <= allowed / 2),
-            lambda: _extended(extrapolated, ops.sum(parts.value, axis=0), rest),
+            lambda: _extended(extrapolated, total, rest),
             lambda: extrapolated,
         )
         value, error = best(parts, extrapolated)
         urgency = ops.where(
             _waits(parts, extrapolated), 0.0, ops.max(parts.error / allowed, axis=1)
         )
-        is_finite = ops.all(ops.isfinite(value))
-        converged = ops.all(error <= allowed) & is_finite
+        converged = (error <= tolerance(parts, value)) & ops.isfinite(value)
+        is_finite = ops.all(ops.isfinite(total))
         return parts, extrapolated, ops.argmax(urgency), turns + 1, converged, is_finite
 
     def goes_on(carry: Any) -> Tensor:
         *_, turns, converged, is_finite = carry
-        return ~converged & is_finite & (turns < ops.minimum(most, limit - 1))
+        return ~ops.all(converged) & is_finite & (turns < ops.minimum(most, limit - 1))
 
     empty = [ops.zeros((limit, count))] * 3
     parts = _Intervals(ops.zeros(limit), as_tensor(np.eye(1, limit)[0]), *empty)
     table = ops.full((3, _COLUMNS + 1, count), np.nan)
     extrapolated = _Limit(as_tensor(0.5), table, ops.zeros(count), ops.full((count,), np.inf))
-    start = parts, extrapolated, as_tensor(0), as_tensor(0), a == b, as_tensor(True)
+    is_empty = ops.broadcast_to(a == b, (count,))
+    start = parts, extrapolated, as_tensor(0), as_tensor(0), is_empty, as_tensor(True)
     parts, extrapolated, _, turns, converged, _ = while_loop(goes_on, turn, start)
     return [*best(parts, extrapolated), converged, turns]
 

@@ -24,24 +24,28 @@ from pullback.integrate.capturing import (
     nan_unless,
     relative_size,
 )
+from pullback.integrate.jumps import depends_on, jumps_between, refuse_jump_p, with_switches
 from pullback.integrate.kronrod import NODES, integrate, stretched
 from pullback.integrate.solvers import UNLIMITED, solver
 from pullback.integrate.stepping import EPS
 from pullback.ops.elementwise.family import chain
 from pullback.ops.rules import or_zeros
 from pullback.transforms.boundary import Boundary
+from pullback.transforms.control.while_loop import while_loop
 from pullback.transforms.subgraphs import (
     Flags,
-    linearized,
+    linearized_graph,
     present,
     select,
+    split,
     spread,
-    tangent_flags,
 )
 from pullback.transforms.tracing import build, replay
 from pullback.transforms.vmap import vmap
 
 _LIMIT = 200  # intervals
+_CELLS = 128  # in which to look for a jump
+_REMEDY = "Pass the place in quad's points."
 _FAILURE = (
     "quad has not reached its tolerances, so the integral has no derivatives. It may diverge or be "
     "NaN. If not, pass its jumps and singularities as points, or raise limit."
@@ -92,29 +96,30 @@ def quad(
 
     def integrand(x: Tensor) -> Tensor:
         if (y := as_tensor(func(x, *args))).size != 1:
-            raise ShapeError(f"quad integrates one number, not shape {y.shape}. Use pb.vmap(...).")
+            raise ShapeError(f"quad integrates one number, not shape {y.shape}. Use pb.vmap.")
         if y.dtype.kind == "c" and not complex_func:
             raise TypeError("The integrand is complex. Pass complex_func=True.")
         return as_reals([as_tensor(y, like.dtype)])
 
     with Boundary((a, b, args, points)) as boundary:
+        given = a, b
         a, b, epsabs, epsrel = (_real_number(x) for x in (a, b, epsabs, epsrel))
         (graph,), consts = captured("quad", [integrand], [stretched(0.5, a, b)[0]])
+        twins = tuple(_place_among(consts, x) if points is None else None for x in given)
 
         def between(a: Tensor, b: Tensor, epsabs: Tensor) -> list[Tensor]:
-            return quad_p(UNLIMITED, epsabs, epsrel, a, b, *consts, integrand=graph, limit=limit)
+            operands = UNLIMITED, epsabs, epsrel, a, b, *consts
+            value, error, ok, turns = quad_p(*operands, integrand=graph, limit=limit, twins=twins)
+            return [value, error, ops.sum(~ok), turns, turns + 1]
 
         if points is None:
-            value, error, converged, turns = between(a, b, epsabs)
-            last = turns + 1
+            totals = between(a, b, epsabs)
         else:
             edges = _edges(a, b, as_tensor(points, np.float64).reshape(-1))
-            shared = epsabs / (len(edges) - 1)
-            parts = vmap(between, in_axes=(0, 0, None))(edges[:-1], edges[1:], shared)
-            value, error, failures, turns = (
-                ops.sum(x, axis=0) for x in (*parts[:2], ~parts[2], parts[3])
-            )
-            converged, last = failures == 0, turns + len(edges) - 1
+            parts = vmap(between, (0, 0, None))(edges[:-1], edges[1:], epsabs / (len(edges) - 1))
+            totals = [ops.sum(x, axis=0) for x in parts]
+        value, error, failures, turns, last = totals
+        converged = failures == 0
         if mode.capture is None and not full_output and not converged:
             warnings.warn(_FAILURE, scipy.integrate.IntegrationWarning, stacklevel=2)
         result = [from_reals(x, [like])[0] for x in (value, error)]
@@ -128,6 +133,14 @@ def _real_number(value: Any) -> Tensor:
             f"quad takes real limits and tolerances, not {x.dtype} of shape {x.shape}."
         )
     return as_tensor(x, np.float64).reshape(())
+
+
+def _place_among(consts: Sequence[Tensor], limit: Any) -> int | None:
+    """Which of the consts is this very limit, as `r` is in an integral of `f(x, r)` up to `r`."""
+    if not isinstance(limit, Tensor) or limit.shape:
+        return None
+    same = (x._value is limit._value and x._node is limit._node for x in consts)
+    return next((i for i, flag in enumerate(same) if flag), None)
 
 
 def _edges(a: Tensor, b: Tensor, points: Tensor) -> Tensor:
@@ -145,14 +158,41 @@ class _Integral:
         drags: For each limit, whether the points move with it.
     """
 
-    def __init__(self, out: Any, args: Any, moves: Flags, integrand: Graph, limit: int) -> None:
+    def __init__(
+        self, out: Any, args: Any, moves: Flags, integrand: Graph, limit: int, **_: Any
+    ) -> None:
         _, self.epsabs, self.epsrel, a, b, *self.consts = map(as_tensor, args)
-        self.integrand, self.limit, self.moves = integrand, max(limit, _LIMIT), any(moves)
-        self.value, self.factor = as_tensor(out[0]), nan_unless(as_tensor(out[2]))
-        self.limits = ops.stack([a, b]) * self.factor  # a later derivative then fails at once too
+        self.integrand, self.limit, self.moves = integrand, max(limit, _LIMIT), any(moves[3:5])
+        self.value, self.converged = as_tensor(out[0]), as_tensor(out[2])
+        # After a failure the integrals for derivatives fail too, and at once.
+        self.limits = ops.stack([a, b]) * nan_unless(ops.any(self.converged))
         self.drags, self.edge_values = ops.zeros(2, bool), ops.zeros((2, len(self.value)))
         if self.moves:
             self._look_at_limits()
+        # A jump that stays is harmless, unless the points are dragged across it.
+        is_dragged = ops.any(self.drags & np.array(moves[3:5]))
+        by_x = [self.moves] + [False] * len(self.consts)
+        for flags, matters in ([False, *moves[5:]], True), (by_x, is_dragged):
+            if switches := with_switches(integrand, flags):
+                jumps = refuse_jump_p(self._jumps(switches) & matters, remedy=_REMEDY)
+                self.converged = self.converged & ~jumps
+
+    def _jumps(self, switches: Graph) -> Tensor:
+        (a, b), consts = ops.stop_gradient((self.limits, self.consts))
+
+        def probe(u: Tensor) -> list[Tensor]:
+            return replay(switches, [stretched(u, a, b)[0], *consts])
+
+        def look(carry: Any) -> Any:
+            cell = ops.argmax(left := carry[0])
+            jumps = jumps_between(probe, edges[cell], edges[cell + 1], 1.0)
+            return left & (ops.arange(_CELLS) != cell), jumps
+
+        edges = ops.linspace(1e-7, 1 - 1e-7, _CELLS + 1)
+        with np.errstate(all="ignore"):
+            _, outcomes = vmap(probe)(edges)
+            start = ops.any(outcomes[1:] != outcomes[:-1], axis=1), as_tensor(False)
+            return while_loop(lambda carry: ops.any(carry[0]) & ~carry[1], look, start)[1]
 
     def _look_at_limits(self) -> None:
         limits, is_finite = self.limits, ops.isfinite(self.limits)
@@ -174,17 +214,6 @@ class _Integral:
         self.drags = is_finite & ~is_regular
         self.edge_values = ops.where((is_finite & is_regular)[:, None], nearest, 0.0)
 
-    def moved(self, x: Tensor, limits: Tensor, shifts: Tensor, *consts: Tensor) -> Tensor:
-        """The integrand, after the limits have dragged the points by `shifts`."""
-        if not self.moves:
-            return replay(self.integrand, [x, *consts])[0]
-        # Beside an infinite limit, all points move as the other limit does.
-        is_bounded = ops.all(ops.isfinite(limits))
-        a, b = ops.where(is_bounded, limits, np.array([0.0, 1.0]))
-        stretch = ops.where(is_bounded, (shifts[1] - shifts[0]) / (b - a), 0.0)
-        shift = ops.where(is_bounded, shifts[0] + chain(stretch, x - a), ops.sum(shifts))
-        return replay(self.integrand, [x + shift, *consts])[0] * (1 + stretch)
-
     def of(self, f: Callable[..., Tensor], extras: Sequence[Tensor], epsabs: Tensor) -> Tensor:
         """The integral of `f(x, limits, *consts, *extras)`.
 
@@ -201,63 +230,82 @@ class _Integral:
         epsabs = ops.concatenate([ops.broadcast_to(self.epsabs, self.value.shape), epsabs])
         settings = UNLIMITED, epsabs, self.epsrel
         value, _, converged, _ = quad_p(
-            *settings, *self.limits, *operands, integrand=graph, limit=self.limit
+            *settings,
+            *self.limits,
+            *operands,
+            integrand=graph,
+            limit=self.limit,
+            twins=(None, None),
         )
-        return value[len(self.value) :] * nan_unless(converged)
+        return value[len(self.value) :] * nan_unless(converged[len(self.value) :])
+
+
+def _shares(x: Tensor, limits: Tensor) -> tuple[Tensor, Tensor]:
+    """How far each limit drags the point `x`, for each unit that it moves, and that one's slope.
+
+    Beside an infinite limit, all points move as the other limit does.
+    """
+    is_bounded = ops.all(ops.isfinite(limits))
+    a, b = ops.where(is_bounded, limits, np.array([0.0, 1.0]))
+    shares, slopes = ops.stack([b - x, x - a]) / (b - a), np.array([-1.0, 1.0]) / (b - a)
+    return ops.where(is_bounded, shares, 1.0), ops.where(is_bounded, slopes, 0.0)
 
 
 def _jvp(tangents: Any, out: Any, args: Any, **params: Any) -> list[Any]:
     d_limits, d_consts = tangents[3:5], tangents[5:]
-    whole, seeded = _Integral(out, args, present(d_limits), **params), present(d_consts)
+    whole, seeded = _Integral(out, args, present(tangents), **params), present(d_consts)
     d_limits = ops.stack([or_zeros(x, y) for x, y in zip(d_limits, args[3:5])])
     seeds = [ops.where(whole.drags, d_limits, 0.0), *map(as_tensor, select(d_consts, seeded))]
 
     def change(x: Tensor, limits: Tensor, *rest: Tensor) -> Tensor:
-        operands = [x, limits, ops.zeros(2), *rest[: len(seeded)]]
-        run = linearized(whole.moved, operands, [False, False, True, *seeded])
-        return run.push(rest[len(seeded) :])[0]
+        consts, (shifts,), d_consts = split(rest, len(seeded), 1)
+        run = linearized_graph(whole.integrand, [x, *consts], [whole.moves, *seeded])
+        if not whole.moves:
+            return run.push(d_consts)[0]
+        shift, stretch = (ops.sum(chain(shifts, y)) for y in _shares(x, limits))
+        return run.push([shift, *d_consts])[0] + chain(stretch, run.outputs[0])
 
     size = relative_size(seeds, [ops.nan_to_num(whole.limits), *select(whole.consts, seeded)])
     inside = whole.of(change, seeds, ops.broadcast_to(whole.epsabs * size, whole.value.shape))
     lower, upper = chain(d_limits[:, None], whole.edge_values)
-    return [(inside + upper - lower) * whole.factor, None, None, None]
+    return [(inside + upper - lower) * nan_unless(whole.converged), None, None, None]
 
 
 def _vjp(g: Any, out: Any, args: Any, needs: Any, **params: Any) -> list[Any]:
-    whole, needed, cotangent = (
-        _Integral(out, args, needs[3:5], **params),
-        needs[5:],
-        as_tensor(g[0]),
-    )
+    whole = _Integral(out, args, needs, **params)
+    needed, cotangent = needs[5:], as_tensor(g[0])
 
     def gradients(x: Tensor, limits: Tensor, *rest: Tensor) -> Tensor:
         *consts, drags, cotangent = rest
-        run = linearized(
-            whole.moved, [x, limits, ops.zeros(2), *consts], [False, False, True, *needed]
-        )
-        by_shifts, *by_consts = run.pull([cotangent])
-        return as_reals([ops.where(drags, by_shifts, 0.0), *by_consts])
+        run = linearized_graph(whole.integrand, [x, *consts], [whole.moves, *needed])
+        terms, by_shifts = run.pull([cotangent]), ops.zeros(2)
+        if whole.moves:
+            shares, slopes = _shares(x, limits)
+            by_shifts = terms.pop(0) * shares + ops.sum(chain(cotangent, run.outputs[0])) * slopes
+        by_limits, by_consts = list(ops.where(drags, by_shifts, 0.0)), spread(terms, needed)
+        # If a singularity moves with a limit, only the sum of these two has an integral.
+        for i, twin in enumerate(params["twins"]):
+            if twin is not None and needed[twin] and needs[3 + i]:
+                by_limits[i], by_consts[twin] = by_limits[i] + by_consts[twin], ops.zeros(())
+        return as_reals(by_limits + select(by_consts, needed))
 
     sources = [ops.nan_to_num(whole.limits), *select(whole.consts, needed)]
     epsabs = ops.max(abs(cotangent.detach()) * whole.epsabs) / magnitudes(sources)
-    inside = whole.of(gradients, [whole.drags, cotangent], epsabs) * whole.factor
+    factor = nan_unless(ops.all(whole.converged | (cotangent == 0)))
+    inside = whole.of(gradients, [whole.drags, cotangent], epsabs) * factor
     by_limits, *by_consts = from_reals(inside, sources)
     lower, upper = ops.sum(chain(cotangent, whole.edge_values), axis=1)
     return [None] * 3 + [by_limits[0] - lower, by_limits[1] + upper, *spread(by_consts, needed)]
 
 
-def _specs(*_: Any, integrand: Graph, limit: int) -> list[Spec]:
+def _specs(*args: Any, integrand: Graph, **_: Any) -> list[Spec]:
     vector = Spec(integrand.outputs[0].shape, np.dtype(np.float64))
-    return [vector, vector, Spec((), np.dtype(bool)), Spec((), np.dtype(np.int64))]
+    return [vector, vector, Spec(vector.shape, np.dtype(bool)), Spec((), np.dtype(np.int64))]
 
 
-def _flow(flags: Flags, integrand: Graph, limit: int) -> list[bool]:
-    return [
-        any(flags[3:5]) or tangent_flags(integrand, [False, *flags[5:]])[0],
-        False,
-        False,
-        False,
-    ]
+def _flow(flags: Flags, integrand: Graph, **_: Any) -> list[bool]:
+    moves = any(flags[3:5]) or depends_on(integrand, [False, *flags[5:]])
+    return [moves, False, False, False]
 
 
 quad_p = solver("quad", integrate, spec=_specs, jvp=_jvp, vjp=_vjp, flow=_flow)

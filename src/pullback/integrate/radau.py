@@ -102,6 +102,8 @@ class Radau:
         new = y + z[2]
         errors = ops.concatenate(errors, axis=1) * _CHECK_WEIGHTS[: len(checks), None]
         error = ops.max(field.mean_square(errors / field.scale(y, new)))
+        if not field.is_dense:  # the estimate is of order 3, but the end of the step of order 5
+            error = error * ops.minimum(100 * field.rtol ** (2 / 3), 1.0)
         error = ops.where(converged, error, np.inf)
 
         held, terms = error < 1, _mixed(_TERMS, z)

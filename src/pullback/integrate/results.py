@@ -59,15 +59,15 @@ class OdeResult(NamedTuple):
         return MESSAGES[int(code.numpy().min())]
 
 
-class Ends:
+class UnknownSteps:
     """Stands for `.t` or `.y` where the number of steps is unknown. It has only their ends."""
 
     def __init__(self, ends: Tensor, axis: int) -> None:
         self._ends, self._axis = ends, axis
 
     @property
-    def T(self) -> "Ends":
-        return Ends(self._ends.T, self._ends.ndim - 1 - self._axis)
+    def T(self) -> "UnknownSteps":
+        return UnknownSteps(self._ends.T, self._ends.ndim - 1 - self._axis)
 
     def __getitem__(self, index: Any) -> Any:
         parts = list(index) if isinstance(index, tuple) else [index]
@@ -81,7 +81,7 @@ class Ends:
             return picked
         if not (isinstance(step, slice) and step == slice(None)):
             self._refuse()
-        return Ends(picked, self._axis and picked.ndim - 1)
+        return UnknownSteps(picked, self._axis and picked.ndim - 1)
 
     def __iter__(self) -> Any:
         return (self[i] for i in range(len(self)))

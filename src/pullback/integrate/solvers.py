@@ -20,7 +20,7 @@ from pullback.transforms.tracing import build, decomposed, interpreter
 
 UNLIMITED = 2**62  # turns
 
-_INTERPRETED = 200_000  # equations, which take NumPy about as long as compiling would
+_INTERPRETED = 100_000  # equations, which take NumPy about as long as compiling would
 
 
 def solver(name: str, loop: Callable[..., list[Tensor]], **rules: Any) -> GraphPrimitive:
