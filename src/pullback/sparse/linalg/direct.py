@@ -25,7 +25,7 @@ from pullback.sparse.pattern import tensors
 from pullback.sparse.products import by_coordinates
 
 _ORDERINGS = ("NATURAL", "MMD_ATA", "MMD_AT_PLUS_A", "COLAMD")
-_LEAST_ACCURACY = 0.1  # the relative error beyond which a matrix counts as singular
+_LEAST_ACCURACY = 0.01  # the relative error beyond which a matrix counts as singular
 _SINGULAR = (
     "Check the boundary conditions, and that no row or column is empty or repeats the others."
 )
@@ -100,8 +100,8 @@ def _evaluate(
     factors = factorizer.factors((data, *pattern), len(b))
     if factors.is_doubtful:
         warn_user(
-            f"The sparse matrix is singular to the precision of {b.dtype}, so the solution and "
-            f"its derivatives may have no correct digit. {_SINGULAR}"
+            f"The sparse matrix is singular to the precision of {b.dtype}, or nearly. The "
+            f"solution and its derivatives may have few correct digits or none. {_SINGULAR}"
         )
     return factors.lu.solve(b, trans="H" if adjoint else "N")
 
