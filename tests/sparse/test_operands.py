@@ -75,6 +75,17 @@ def test_never_stale(format, is_argument, monkeypatch):
     assert format not in ("csr", "coo") or f._compilations == 1
 
 
+@pytest.mark.parametrize("format", ["csr", "dok"])
+def test_never_stale_through_the_transpose_and_dot(format, monkeypatch):
+    monkeypatch.setenv("PULLBACK_CHECK", "0")
+    A, x = matrix(format), np.arange(4.0)
+    f = pb.jit(lambda x: A.T @ A.dot(x))
+    for turn in range(3):
+        assert_allclose(f(x), A.T @ (A @ x))
+        change(A, turn)
+    assert format == "dok" or f._compilations == 1
+
+
 def test_never_stale_where_the_pattern_is_worked_on(monkeypatch):
     monkeypatch.setenv("PULLBACK_CHECK", "0")
     A, x = matrix(), np.arange(4.0)

@@ -8,7 +8,6 @@ import scipy.sparse
 from pullback.core import tree
 from pullback.core.capture import memory_of
 from pullback.core.errors import ShapeError, user_line
-from pullback.core.mode import mode
 from pullback.core.tensor import as_tensor
 from pullback.ops.numpy_api.conversions import is_tracked
 from pullback.sparse.entries import Entries
@@ -20,8 +19,6 @@ LAYOUTS = ("coo", "csr", "csc")
 def from_scipy(matrix: Any) -> Entries:
     """Under `jit` the values are inputs and the indices are keys."""
     checked_shape(matrix.shape)
-    if matrix.format == "dok" and mode.capture is not None:
-        mode.capture.watch(matrix)  # it passes for an empty dict, and keeps its entries elsewhere
     if matrix.format not in LAYOUTS:
         matrix = matrix.tocsr(copy=True)
     arrays = matrix.coords if matrix.format == "coo" else (matrix.indices, matrix.indptr)
