@@ -20,10 +20,11 @@ from rich.progress import Progress, TimeElapsedColumn
 from benchmarks import measure, report
 from benchmarks.cases import CASES, LIBRARIES, TABLES
 from benchmarks.results import Results
+from benchmarks.solvers import SOLVERS
 from benchmarks.waiting import MEASURES
 from benchmarks.worker import Job
 
-GROUPS = {**TABLES, "waiting": list(MEASURES)}
+GROUPS = {**TABLES, "solvers": list(SOLVERS), "waiting": list(MEASURES)}
 
 
 def positive(text):
@@ -47,8 +48,8 @@ def parse(argv):
     args.names = [row for name in args.names for row in GROUPS.get(name, [name])]
     if unknown := [name for name in args.names if name not in everything]:
         parser.error(f"no workload {unknown[0]!r}; there are {', '.join(everything)}")
-    if args.scale > 1 and any(name in MEASURES for name in args.names):
-        parser.error("the measures of `waiting` have fixed sizes, and take no --scale")
+    if args.scale > 1 and any(name in MEASURES or name in SOLVERS for name in args.names):
+        parser.error("the rows of `waiting` and `solvers` have fixed sizes, and take no --scale")
     if not args.names:
         scaled = [k for k in [*TABLES["main"], *TABLES["scientific"]] if CASES[k].target]
         args.names = everything if args.scale == 1 else scaled
@@ -90,6 +91,9 @@ def run(args, results, console):
                 results.data["imports"] = measure.import_seconds(["numpy", "pullback"], 9)
             elif name == "growth":
                 run_growth(args, results, announce)
+            elif name in SOLVERS:
+                jobs = {side: Job(name, side) for side in ("pullback", *SOLVERS[name].sides)}
+                results.data["solvers"][name] = compare(jobs)
             elif name in MEASURES:
                 jobs = {k: j for k, j in MEASURES[name].jobs.items() if j.library in args.libraries}
                 if jobs:
@@ -125,6 +129,8 @@ def tables(args, results):
         yield report.step_table(results)
         if results.names(table="scientific"):
             yield report.scientific_table(results)
+        if results.data["solvers"]:
+            yield report.solver_table(results)
         if results.names(table="networks"):
             yield report.network_table(results)
         if results.waiting():
@@ -139,6 +145,8 @@ def failed(name, scale, results):
     if name == "growth":
         records = [r for modes in results.data["growth"].values() for r in modes.values()]
         return any("error" in record for record in records)
+    if name in SOLVERS:
+        return name in results.data["solvers"] and results.solver_fails(name)
     if name in MEASURES:
         ours = results.waiting().get(name, {}).get("ours", {})
         return "error" in ours or results.waiting_disagrees(name)

@@ -30,7 +30,8 @@ def compare(jobs, rounds, seconds, announce=lambda library: None):
                 if "error" in records[key]:
                     continue
                 announce(jobs[key].library)
-                limit = timeout or CASES[jobs[key].name].timeout * jobs[key].scale
+                case = CASES.get(jobs[key].name)
+                limit = timeout or (case.timeout if case else 300) * jobs[key].scale
                 try:
                     yield key, workers[key].ask(limit, request, *arguments)
                 except worker.WorkerError as error:
@@ -97,7 +98,7 @@ def machine():
         model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
         processor, cores = model[1] if model else processor, len(os.sched_getaffinity(0))
     versions = {"Python": platform.python_version()}
-    for package in ("pullback", "numpy", "llvmlite", "torch", "jax", "onnxruntime"):
+    for package in ("pullback", "numpy", "llvmlite", "torch", "jax", "diffrax", "onnxruntime"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
     peaks = {dtype: matmul_peak(dtype) for dtype in ("float32", "float64")}

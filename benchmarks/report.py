@@ -3,6 +3,7 @@
 import math
 
 from benchmarks.cases import CASES, LIBRARIES, PEERS
+from benchmarks.solvers import SOLVERS
 from benchmarks.waiting import MEASURES
 
 COLUMNS = ("pullback", *PEERS)
@@ -110,6 +111,27 @@ def waiting_table(results):
         for row in MEASURES[name].rows
     ]
     return _table(["Measure", "Pullback", "Beside", "Target", "Met"], rows)
+
+
+def solver_table(results):
+    rows = []
+    for name in filter(results.data["solvers"].__contains__, SOLVERS):
+        solver, (ours, side, theirs) = SOLVERS[name], results.solver_sides(name)
+        ratio = theirs.get("seconds", math.nan) / ours.get("seconds", math.nan)
+        times = [_field(record, "seconds", 1e3, "") for record in (ours, theirs)]
+        style = side.removeprefix("peer").replace(" ", ", ")
+        errors = [f"{x['inaccuracy']:.0e}" for x in (ours, theirs) if x.get("inaccuracy")]
+        target, met = f"{solver.target:.2g}×", _verdict(solver.target, ratio)
+        if solver.first_call:
+            target += f"; first call {solver.first_call:g} s"
+            met = "**no**" if ours.get("first_call", 0) > solver.first_call else met
+        rows.append([
+            name, times[0], f"{solver.beside}{style}: {times[1]}", " and ".join(errors) or "–",
+            _field(ours, "first_call", 1, " s"), number(ratio, "×"), target,
+            "**wrong**" if results.solver_fails(name) else met,
+        ])  # fmt: skip
+    header = ["Workload", "Pullback", "Beside", "Errors", "First call", "Ratio", "Target", "Met"]
+    return _table(header, rows)
 
 
 def _first_call_table(results):
@@ -246,6 +268,14 @@ def page(results):
             "float64 or complex128, and must agree to eight digits.",
             scientific_table(results),
         ]
+    if results.data["solvers"]:
+        parts += [
+            "## Solvers",
+            "Compiled, in float64, in milliseconds. The peer's time is that of its fastest method "
+            "and mode. Errors are ours and the peer's, relative to a tight reference, and ours may "
+            "not be the larger. Where there is no reference, the two agree to eight digits.",
+            solver_table(results),
+        ]
     if results.names(table="networks"):
         parts += [
             "## Networks",
@@ -292,8 +322,9 @@ def page(results):
         *results.data["cases"].values()
     )
     works = [[name, case.work] for name, case in CASES.items() if name in measured]
+    works += [[name, x.work] for name, x in SOLVERS.items() if name in results.data["solvers"]]
     parts += [
         "## The workloads",
-        _table(["Name", "Work (float32 unless scientific or said)"], works),
+        _table(["Name", "Work (float32 unless scientific, a solver or said)"], works),
     ]
     return "\n\n".join(parts) + "\n"

@@ -5,6 +5,7 @@ import math
 
 from benchmarks.cases import CASES, TABLES
 from benchmarks.measure import disagreements
+from benchmarks.solvers import is_right
 from benchmarks.waiting import MEASURES
 
 
@@ -18,7 +19,7 @@ class Results:
     The file holds "machine", "imports" and "cases", where cases[scale][name] has the step's
     "flops", their "dtype", and "records" by library. A record's "run" says when it was taken.
     growth[pattern][mode] has the "seconds" and "peak_bytes" at n and at 10 n. waiting[measure]
-    has the records "ours" and "beside".
+    has the records "ours" and "beside", and solvers[name] those of "pullback" and of each peer.
     """
 
     def __init__(self, path):
@@ -27,6 +28,7 @@ class Results:
         self.data = json.loads(path.read_text(encoding="utf-8")) if path.exists() else empty
         self.data.setdefault("growth", {})
         self.data.setdefault("waiting", {})
+        self.data.setdefault("solvers", {})
 
     def set_machine(self, machine):
         """A busy moment can only lower a peak, so the best seen on these cores is kept."""
@@ -54,6 +56,16 @@ class Results:
 
     def waiting_disagrees(self, name):
         return bool(disagreements(self.data["waiting"].get(name, {}), MEASURES[name].tolerance))
+
+    def solver_sides(self, name):
+        """Our record, and the name and the record of the fastest peer that ran."""
+        records = dict(self.data["solvers"][name])
+        ours = records.pop("pullback")
+        return ours, *min(records.items(), key=lambda x: x[1].get("seconds", math.inf))
+
+    def solver_fails(self, name):
+        ours, _, theirs = self.solver_sides(name)
+        return "error" in ours or ("error" not in theirs and not is_right(ours, theirs))
 
     def save(self):
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -100,7 +100,10 @@ def first_calls(step):
     for array in map(np.ravel, result):
         array = array.astype(np.float64)
         summary += [np.linalg.norm(array), array @ np.cos(np.arange(array.size))]
-    return {"first_call": seconds, "summary": [float(number) for number in summary]}
+    record = {"first_call": seconds, "summary": [float(number) for number in summary]}
+    if error := getattr(step, "error", None):
+        record["inaccuracy"] = float(error(*result))
+    return record
 
 
 def timed_round(step, seconds):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import growth, load, measure, report, worker
+from benchmarks import growth, load, measure, report, solvers, worker
 from benchmarks.__main__ import main, parse
 from benchmarks.cases import CASES, TABLES, Step
 from benchmarks.results import Results
@@ -94,6 +94,25 @@ def test_each_scientific_workload_agrees_with_jax(name):
     ours, theirs = (load(name, library)() for library in ("pullback", "jax"))
     for got, expected in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(got, expected, rtol=0, atol=1e-9 * np.abs(expected).max())
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("name", ["sparse_product", "poisson", "sparse_jacobian", "taylor"])
+def test_each_solver_agrees_with_its_peer(name):
+    sides = (worker.first_calls(load(name, side, small=True)) for side in ("pullback", "peer"))
+    assert solvers.is_right(*sides)
+
+
+def test_a_solver_is_judged_by_the_fastest_peer_at_no_less_accuracy(tmp_path):
+    results = Results(tmp_path / "results.json")
+    peers = {"peer reverse": record(0.009), "peer forward": record(0.006)}
+    for error, verdict in ((1e-9, "yes"), (1e-7, "**wrong**")):
+        results.data["solvers"]["adaptive_ode"] = {
+            "pullback": {**record(0.001), "inaccuracy": error},
+            **{side: {**x, "inaccuracy": 1e-8} for side, x in peers.items()},
+        }
+        row = report.solver_table(results).splitlines()[-1]
+        assert "Diffrax, forward: 6.00" in row and row.endswith(f"| 6.00× | 5× | {verdict} |")
 
 
 def test_a_table_is_selected_by_its_name():
