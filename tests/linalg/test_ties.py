@@ -55,6 +55,8 @@ def slopes(f, a):
         (lambda a: through_eigh(np.log)(a)[0, 1], np.diag([1.0, 1, 2])),
         (lambda a: pb.cond(True, through_eigh(np.log), lambda a: a, a), np.eye(3)),
         (lambda a: pb.vmap(through_eigh(np.log))(a[None]), np.eye(3)),
+        (lambda a: pb.scan(lambda x, _: (through_eigh(np.log)(x), 0), a, None, 1)[0], np.eye(3)),
+        (pb.checkpoint(through_eigh(np.log)), np.eye(3)),
         (with_separate_values, np.eye(3)),
         (through_svd, np.eye(3)),
         (through_eig, np.eye(3)),

@@ -32,7 +32,7 @@ def _log_gamma_quantile(a: Tensor, u: Tensor) -> Tensor:
     """The logarithm of `gammaincinv(a, u)`, which for a small shape would underflow."""
     with np.errstate(all="ignore"):
         small = (ops.log(u) + gammaln(a + 1)) / a
-        usual = ops.log(gammaincinv(ops.where(a < _LARGE, a, 1), u))
+        usual = ops.log(gammaincinv(ops.where((a > 0) & (a < _LARGE), a, 1), u))
         return ops.where(a < _LARGE, ops.where(small < _SMALL, small, usual), _nearly_normal(a, u))
 
 

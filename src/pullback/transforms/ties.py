@@ -19,7 +19,7 @@ from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import MultiNode, Node, Pick
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.creation.filled import ones
-from pullback.ops.elementwise.arithmetic import isnan
+from pullback.ops.elementwise.arithmetic import isnan, where
 from pullback.ops.reduce import reductions
 from pullback.ops.reduce.refusals import refuse
 from pullback.ops.rules import TIES
@@ -42,7 +42,7 @@ _MOVING = ("concatenate", "update_slice", "gather", "scatter", "scatter_add")
 
 
 def tie_check(nodes: Sequence[Node], ends: Iterable[Node | None]) -> Callable[[Any], None]:
-    """Looks at a walk before it is made. Returns what to call with the derivatives that it finds.
+    """Looks at a walk beforehand. Returns what to call with the derivatives, which it may rebind.
 
     `ends` are the nodes of the function's results.
     """
@@ -53,13 +53,35 @@ def tie_check(nodes: Sequence[Node], ends: Iterable[Node | None]) -> Callable[[A
         vectors, values = _tied_and_used(nodes, ends, picked)
     if not vectors:
         return _nothing
+    related = _related(nodes, [node for node in nodes if node.primitive in TIES])
 
     def check(derivatives: dict[Node, Tensor]) -> None:
         in_order = sorted(derivatives, key=operator.attrgetter("order"))  # so that captures repeat
         signs = [*values, *(reductions.any(isnan(derivatives[node])) for node in in_order)]
-        refuse(_either(vectors) & _either(signs), _MESSAGE, GradientError)
+        is_refused = refuse(_either(vectors) & _either(signs), _MESSAGE, GradientError)
+        if mode.capture is None:
+            return
+        with setting(grad=True, differentiating=True):  # so that no pruning drops the refusal
+            for node in filter(related.__contains__, in_order):
+                derivatives[node] = where(is_refused, np.nan, derivatives[node])
 
     return check
+
+
+def _descendants(nodes: Sequence[Node], sources: Iterable[Node]) -> set[Node]:
+    found = set(sources)
+    for node in nodes:
+        if not found.isdisjoint(node.parents):
+            found.add(node)
+    return found
+
+
+def _related(nodes: Sequence[Node], sources: list[Node]) -> set[Any]:
+    """The nodes that lead to the sources, and those that follow from them."""
+    before: set[Any] = set(sources)
+    for node in filter(before.__contains__, reversed(nodes)):
+        before.update(node.parents)
+    return before | _descendants(nodes, sources)
 
 
 def _nothing(derivatives: Any) -> None:
@@ -99,10 +121,7 @@ def _outputs(node: Node) -> list[Tensor]:
 
 def _reach(nodes: Sequence[Node], sources: set[Node], ends: Iterable[Any]) -> dict[Any, Mask]:
     """The masks of the sources' outputs, by the node and the output's position."""
-    after = set(sources)
-    for node in nodes:
-        if not after.isdisjoint(node.parents):
-            after.add(node)
+    after = _descendants(nodes, sources)
     masks: dict[Any, Mask] = {(end, 0): True for end in ends}
 
     def add(key: Any, mask: Mask) -> None:

@@ -1,4 +1,4 @@
-"""The routines for LU, banded, Schur and filter steps agree with eager code, and call no Python."""
+"""The routines for factors, filters and quantiles agree with eager code, and call no Python."""
 
 import numpy as np
 import pytest
@@ -47,6 +47,12 @@ def test_the_search_for_a_count():
 
     q = np.array([1e-200, 1e-3, 0.5, 1 - 1e-12, np.nan])
     assert_agree(natively(function, q), eagerly(function, q), 0)
+
+
+def test_the_slope_of_a_gamma_quantile_in_its_shape():
+    slope = pb.grad(lambda a, q: pb.special.gammaincinv(a, q).sum())
+    a, q = np.meshgrid([1e-3, 0.5, 1, 3, 40.5, 5000], [0, 1e-30, 0.01, 0.6, 0.9, 1 - 1e-14])
+    np.testing.assert_allclose(*natively(slope, a, q), slope(a, q), rtol=1e-10)
 
 
 def test_failures_are_eager_ones():

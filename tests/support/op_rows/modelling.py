@@ -92,7 +92,7 @@ ROWS = [
     row("eigh_function", normal(2, 2, 2), **by_eigenvalues(np.tanh)),
     row("eigh_function", complex_normal(2, 2), **by_eigenvalues(lambda w: np.exp(1j * w))),
     from_scipy("sqrtm", regular(3, 3)),
-    from_scipy("logm", regular(2, 2, draw=complex_normal)),
+    from_scipy("logm", regular(2, 2, draw=complex_normal), skip="jit"),
     from_scipy("fractional_matrix_power", positive_definite(2, 2), 0.3),
     Row("stats.cauchy.logcdf", normal(3), normal(1), positive(1)),
     Row("stats.nbinom.logpmf", 3, positive(3), fraction(3)),

@@ -12,7 +12,10 @@ from pullback.ops.reduce import reductions
 from pullback.ops.rules import same_spec
 
 # By name, since a graph's parameters are plain data.
-_ERRORS = {error.__name__: error for error in (ValueError, GradientError, np.linalg.LinAlgError)}
+_ERRORS = {
+    error.__name__: error
+    for error in (ValueError, RuntimeError, GradientError, np.linalg.LinAlgError)
+}
 
 
 def _raise_if(is_bad: Any, error: str, message: str) -> Any:
@@ -22,8 +25,7 @@ def _raise_if(is_bad: Any, error: str, message: str) -> Any:
 
 
 def _batch(args: Any, batched: Any, **params: Any) -> Tensor:
-    _refuse_p(args[0].any(), **params)
-    return args[0]
+    return args[0] | _refuse_p(args[0].any(), **params)
 
 
 _refuse_p: Primitive = Primitive(
@@ -31,9 +33,11 @@ _refuse_p: Primitive = Primitive(
 )
 
 
-def refuse(is_bad: Any, message: str, error: type[Exception] = ValueError) -> None:
-    """Raises if any element is true: now, or under a capture whenever its graph is run."""
+def refuse(is_bad: Any, message: str, error: type[Exception] = ValueError) -> Any:
+    """Raises if any element is true: now, or under a capture whenever its graph is run.
+
+    It returns a false scalar. A derivative's graph keeps no effects, so a rule must use that.
+    """
     if mode.capture is None and not isinstance(is_bad, Tensor):
-        _raise_if(is_bad, error.__name__, message)
-    else:
-        _refuse_p(reductions.any(as_tensor(is_bad)), error=error.__name__, message=message)
+        return np.any(_raise_if(is_bad, error.__name__, message))
+    return _refuse_p(reductions.any(as_tensor(is_bad)), error=error.__name__, message=message)

@@ -1,6 +1,7 @@
-"""Routines whose turns follow from earlier ones: a recursive filter, and a search for a count."""
+"""Routines whose turns follow from earlier ones: a filter, a search for a count, and a series."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 
 from pullback.compiler.cpu.builder import Vector
@@ -11,6 +12,7 @@ from pullback.compiler.cpu.scipy_calls import scipy_function
 from pullback.compiler.cpu.vector_math import DOUBLE
 
 _IN_REGISTERS = 16  # earlier outputs of a filter
+_MOST_TERMS = 100_000
 
 
 def feedback(code: Code, a: Operand, x: Operand, out: Operand) -> None:
@@ -64,3 +66,54 @@ def count_quantile(code: Code, *arrays: Operand, family: str, upper: bool) -> No
             k[()] = is_inside(further).select(further, ((low[()] + high[()]) * 0.5).call("floor"))
             step[()] *= 2
         out[()] = high[()]
+
+
+def _series_drift(a: Vector, x: Vector, code: Code) -> Vector:
+    """From the lower tail's series (DLMF 8.7.1). A term's slope is `-term * sum(1 / (a + n))`."""
+    factor = Work.holding(x.call("log") - scipy_function("psi", a + 1))
+    n, term, total = (Work.holding(value) for value in (a.like(0), a.like(1), factor[()]))
+    with _while(code, lambda: (term[()] > 2.0**-60) & (n[()] < _MOST_TERMS)):
+        n[()] += 1
+        inverse = a.like(1) / (a + n[()])
+        term[()] *= x * inverse
+        factor[()] -= inverse
+        total[()] += term[()] * factor[()]
+    code.require(n[()] < _MOST_TERMS)
+    return -total[()] * x / a
+
+
+def _fraction_drift(a: Vector, x: Vector, code: Code) -> Vector:
+    """From the upper tail's continued fraction (DLMF 8.9.2), as a sum by Steed's method."""
+    score, start = x.call("log") - scipy_function("psi", a), a.like(1) / (x + 1 - a)
+    n, ratio, term = (Work.holding(value) for value in (a.like(0), start, start))
+    d_ratio, d_term = Work.holding(start * start), Work.holding(start * start)  # in `a`
+    total = Work.holding(start * (score + start))
+
+    def goes_on() -> Vector:
+        size = (term[()] * score).call("fabs") + d_term[()].call("fabs")
+        return (size > total[()] * 2.0**-56) & (n[()] < _MOST_TERMS)
+
+    with _while(code, goes_on):
+        n[()] = k = n[()] + 1
+        scaled, d_scaled = k * (a - k) * ratio[()], k * (ratio[()] + (a - k) * d_ratio[()])
+        ratio[()] = new = a.like(1) / (x + 1 - a + k * 2 + scaled)
+        d_ratio[()] = -new * new * (d_scaled - 1)
+        d_term[()] = -(
+            d_term[()] * scaled * new + term[()] * (d_scaled * new + scaled * d_ratio[()])
+        )
+        term[()] *= -scaled * new
+        total[()] += term[()] * score + d_term[()]
+    code.require(n[()] < _MOST_TERMS)
+    return total[()] * x
+
+
+def gamma_drift(code: Code, shapes: Operand, points: Operand, out: Operand) -> None:
+    """The smaller tail's slope in the shape, over the density, which cancels from it."""
+    for *inputs, result in items(code, (shapes, 0), (points, 0), (out, 0)):
+        a, x = (given[()] for given in inputs)
+        code.require((a > 0) & x.compare("ge", 0))
+        result[()] = x.like(0)
+        with code.when(code.any((x > 0) & (x < a + 1))):
+            result.write_finite((), _series_drift(a, x, code))
+        with code.when(code.any(x.compare("ge", a + 1) & (x < math.inf))):
+            result.write_finite((), _fraction_drift(a, x, code))

@@ -41,7 +41,7 @@ ROUTINES: dict[str, Callable[..., None]] = {
         factorizations.qr, jacobi.eigenbasis,
         pivoting.lu_factor, pivoting.row_order, pivoting.solve_banded,
         schur.eigh_upper, schur.solve_sylvester, schur.sqrtm, schur.logm,
-        sequences.feedback, sequences.count_quantile,
+        sequences.feedback, sequences.count_quantile, sequences.gamma_drift,
         fourier.fft, fourier.rfft, fourier.irfft,
         sorting.argsort, sorting.leading, sorting.searchsorted,
         running.cumprod, running.recurrence, running.scatter_extreme,
