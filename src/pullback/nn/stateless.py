@@ -59,13 +59,29 @@ def functional_call(
 
     stand_ins = {key: _stand_in(slot, values[slot.path]) for key, slot in given.items()}
     swapped = [slot for slot in places if identity(slot) in stand_ins]
+    holders = _holders(module)
     try:
         for slot in swapped:
             vars(slot.owner)[slot.name] = stand_ins[identity(slot)]
+        for names, name, holder in holders:
+            new = {slot.tensor: stand_ins[identity(slot)] for slot in swapped}
+            names[name] = holder._with_stand_ins(new)
         return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
         for slot in swapped:
             vars(slot.owner)[slot.name] = slot.tensor
+        for names, name, holder in holders:
+            names[name] = holder
+
+
+def _holders(module: Module) -> list[tuple[dict[str, Any], str, Any]]:
+    """The attributes that may hold a parameter inside them, as a sparse matrix does."""
+    return [
+        (vars(owner), name, x)
+        for _, owner in whole_tree(module)
+        for name, x in vars(owner).items()
+        if hasattr(type(x), "_with_stand_ins")
+    ]
 
 
 def _merged(dicts: Mapping[str, Any] | Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from pullback import ops
 from pullback.core import tree
-from pullback.core.errors import ShapeError, user_line
+from pullback.core.errors import GradientError, ShapeError, user_line
 from pullback.core.foreign import answer_to_sparse, is_sparse
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.tensor import Tensor, as_tensor
@@ -55,6 +55,18 @@ class Sparse:
 
     def _like(self, result: Entries, format: str | None = None) -> Any:
         return kind_for(format or self.format, self._is_matrix)(result)
+
+    def _with_stand_ins(self, stand_ins: dict[Tensor, Tensor]) -> Sparse:
+        """This matrix for a `functional_call` that replaces those parameters."""
+        values, pattern = self._entries
+        if values in stand_ins:
+            return self._like(Entries(stand_ins[values], pattern))
+        if not values.is_leaf:
+            raise GradientError(
+                f"The module at {user_line()} stores a sparse matrix that was computed from "
+                "parameters, and would not follow their values. Build it in forward."
+            )
+        return self
 
     def _compressed(self, result: Entries) -> Any:
         return self._like(result, "csc" if self.format == "csc" else "csr")
