@@ -1,0 +1,144 @@
+"""Named distributions that are a transform of another."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pullback.torch import _functions as torch
+from pullback.torch._askers import speak_torch
+from pullback.torch.distributions import constraints
+from pullback.torch.distributions._composed import TransformedDistribution
+from pullback.torch.distributions._located import Cauchy, Normal
+from pullback.torch.distributions._positive import Exponential
+from pullback.torch.distributions.transforms import (
+    AbsTransform,
+    AffineTransform,
+    ExpTransform,
+    PowerTransform,
+)
+from pullback.torch.distributions.utils import broadcast_all
+
+__all__ = ["HalfCauchy", "HalfNormal", "LogNormal", "Weibull"]
+
+speak_torch(__name__)
+
+
+class LogNormal(TransformedDistribution):
+    """The exponential of a normal number of mean `loc` and standard deviation `scale`."""
+
+    def __init__(self, loc: Any, scale: Any, validate_args: Any = None) -> None:
+        super().__init__(Normal(loc, scale, validate_args), ExpTransform(), validate_args)
+
+    @property
+    def loc(self) -> Any:
+        return self.base_dist.loc
+
+    @property
+    def scale(self) -> Any:
+        return self.base_dist.scale
+
+    @property
+    def mean(self) -> Any:
+        return torch.exp(self.loc + self.scale**2 / 2)
+
+    @property
+    def mode(self) -> Any:
+        return torch.exp(self.loc - self.scale**2)
+
+    @property
+    def variance(self) -> Any:
+        return torch.expm1(self.scale**2) * torch.exp(2 * self.loc + self.scale**2)
+
+    def entropy(self) -> Any:
+        return self.base_dist.entropy() + self.loc
+
+
+class _Folded(TransformedDistribution):
+    """The magnitude of a number that is symmetric about 0."""
+
+    support = constraints.nonnegative
+    _whole: Any
+
+    def __init__(self, scale: Any, validate_args: Any = None) -> None:
+        super().__init__(self._whole(0, scale, validate_args), AbsTransform(), validate_args)
+
+    @property
+    def scale(self) -> Any:
+        return self.base_dist.scale
+
+    @property
+    def mode(self) -> Any:
+        return torch.zeros_like(self.scale)
+
+    def log_prob(self, value: Any) -> Any:
+        value = self._checked(value)
+        return torch.where(value >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
+
+    def cdf(self, value: Any) -> Any:
+        return 2 * self.base_dist.cdf(self._checked(value)) - 1
+
+    def icdf(self, value: Any) -> Any:
+        return self.base_dist.icdf((value + 1) / 2)
+
+    def entropy(self) -> Any:
+        return self.base_dist.entropy() - math.log(2)
+
+
+class HalfNormal(_Folded):
+    """The magnitude of a normal number of mean 0."""
+
+    _whole = Normal
+
+    @property
+    def mean(self) -> Any:
+        return self.scale * math.sqrt(2 / math.pi)
+
+    @property
+    def variance(self) -> Any:
+        return self.scale**2 * (1 - 2 / math.pi)
+
+
+class HalfCauchy(_Folded):
+    """The magnitude of a Cauchy number about 0."""
+
+    _whole = Cauchy
+
+    @property
+    def mean(self) -> Any:
+        return torch.full_like(self.scale, math.inf)
+
+    @property
+    def variance(self) -> Any:
+        return torch.full_like(self.scale, math.inf)
+
+
+class Weibull(TransformedDistribution):
+    """`scale` times an exponential number to the power `1 / concentration`."""
+
+    arg_constraints: ClassVar[Any] = dict.fromkeys(("scale", "concentration"), constraints.positive)
+    support = constraints.positive
+
+    def __init__(self, scale: Any, concentration: Any, validate_args: Any = None) -> None:
+        self.scale, self.concentration = broadcast_all(scale, concentration)
+        steps = [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)]
+        super().__init__(Exponential(torch.ones_like(self.scale), False), steps, validate_args)
+
+    def _moment(self, order: int) -> Any:
+        return self.scale**order * torch.lgamma(1 + order / self.concentration).exp()
+
+    @property
+    def mean(self) -> Any:
+        return self._moment(1)
+
+    @property
+    def mode(self) -> Any:
+        return self.scale * (1 - 1 / self.concentration) ** (1 / self.concentration)
+
+    @property
+    def variance(self) -> Any:
+        return self._moment(2) - self._moment(1) ** 2
+
+    def entropy(self) -> Any:
+        k = self.concentration
+        return np.euler_gamma * (1 - 1 / k) + (self.scale / k).log() + 1

@@ -1,0 +1,170 @@
+"""Distributions of real vectors."""
+
+from typing import Any, ClassVar
+
+from pullback.torch import _functions as torch
+from pullback.torch import linalg
+from pullback.torch._askers import speak_torch
+from pullback.torch._tensor import dialect
+from pullback.torch.distributions import constraints
+from pullback.torch.distributions._located import LOG_ROOT_TWO_PI
+from pullback.torch.distributions._positive import inside_unit
+from pullback.torch.distributions.distribution import Distribution, Family
+from pullback.torch.distributions.utils import _draw, lazy_property
+
+__all__ = ["Dirichlet", "MultivariateNormal"]
+
+speak_torch(__name__)
+
+
+def log_beta(concentration: Any) -> Any:
+    return torch.lgamma(concentration).sum(-1) - torch.lgamma(concentration.sum(-1))
+
+
+def mean_logs(concentration: Any) -> Any:
+    """The mean logarithm of each of a Dirichlet draw's shares."""
+    return torch.digamma(concentration) - torch.digamma(concentration.sum(-1, keepdim=True))
+
+
+class Dirichlet(Family):
+    """Shares that sum to 1, along the last axis."""
+
+    arg_constraints: ClassVar[Any] = {
+        "concentration": constraints.independent(constraints.positive, 1)
+    }
+    support, has_rsample = constraints.simplex, True
+
+    def __init__(self, concentration: Any, validate_args: Any = None) -> None:
+        if not getattr(concentration, "ndim", 0):
+            raise ValueError("concentration must be a tensor with at least one axis.")
+        self.concentration = a = dialect(concentration)
+        super().__init__(a.shape[:-1], a.shape[-1:], validate_args)
+
+    @property
+    def mean(self) -> Any:
+        return self.concentration / self.concentration.sum(-1, keepdim=True)
+
+    @property
+    def mode(self) -> Any:
+        """Where every corner is a peak, the first."""
+        excess = torch.clamp(self.concentration - 1, min=0)
+        corner = (torch.arange(excess.shape[-1]) == 0).to(excess.dtype)
+        has_peaks = (self.concentration < 1).all(-1, keepdim=True)
+        return torch.where(has_peaks, corner, excess / excess.sum(-1, keepdim=True))
+
+    @property
+    def variance(self) -> Any:
+        a, total = self.concentration, self.concentration.sum(-1, keepdim=True)
+        return a * (total - a) / (total**2 * (total + 1))
+
+    def rsample(self, sample_shape: Any = ()) -> Any:
+        a = self.concentration
+        return inside_unit(_draw("dirichlet", self._extended_shape(sample_shape)[:-1], a, a))
+
+    def log_prob(self, value: Any) -> Any:
+        a = self.concentration
+        return torch.xlogy(a - 1, self._checked(value)).sum(-1) - log_beta(a)
+
+    def entropy(self) -> Any:
+        a = self.concentration
+        return log_beta(a) - ((a - 1) * mean_logs(a)).sum(-1)
+
+
+def whitened(factor: Any, matrices: Any) -> Any:
+    """`inv(factor) @ matrices`."""
+    return linalg.solve_triangular(factor, matrices, upper=False)
+
+
+def _inverse_of(factor: Any) -> Any:
+    return whitened(factor, torch.eye(factor.shape[-1], dtype=factor.dtype))
+
+
+class MultivariateNormal(Family):
+    """The normal distribution of vectors.
+
+    It takes one of `covariance_matrix`, its inverse `precision_matrix`, and its Cholesky factor
+    `scale_tril`.
+    """
+
+    arg_constraints: ClassVar[Any] = {
+        "loc": constraints.real_vector,
+        "covariance_matrix": constraints.positive_definite,
+        "precision_matrix": constraints.positive_definite,
+        "scale_tril": constraints.lower_cholesky,
+    }
+    support, has_rsample = constraints.real_vector, True
+
+    def __init__(
+        self,
+        loc: Any,
+        covariance_matrix: Any = None,
+        precision_matrix: Any = None,
+        scale_tril: Any = None,
+        validate_args: Any = None,
+    ) -> None:
+        names, matrices = (
+            list(self.arg_constraints)[1:],
+            (covariance_matrix, precision_matrix, scale_tril),
+        )
+        given = {name: dialect(x) for name, x in zip(names, matrices) if x is not None}
+        if len(given) != 1:
+            raise ValueError(f"MultivariateNormal takes exactly one of {', '.join(names)}.")
+        ((name, matrix),), loc = given.items(), dialect(loc)
+        if not loc.dim() or matrix.dim() < 2:
+            raise ValueError(f"loc must have at least one axis, and {name} at least two.")
+        batch = torch.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
+        self.loc = loc.expand((*batch, loc.shape[-1]))
+        setattr(self, name, matrix.expand((*batch, *matrix.shape[-2:])))
+        Distribution.__init__(self, batch, loc.shape[-1:], validate_args)
+        if precision_matrix is not None:
+            # With rows and columns reversed, the factor is an upper one of the precision.
+            matrix = _inverse_of(linalg.cholesky(matrix.flip(-2, -1)).flip(-2, -1).mT)
+        self._unbroadcasted_scale_tril = (
+            matrix if covariance_matrix is None else linalg.cholesky(matrix)
+        )
+
+    def _for_batch(self, matrix: Any) -> Any:
+        return matrix.expand((*self._batch_shape, *matrix.shape[-2:]))
+
+    def _half_log_determinant(self) -> Any:
+        return linalg.diagonal(self._unbroadcasted_scale_tril).log().sum(-1)
+
+    @lazy_property
+    def scale_tril(self) -> Any:
+        return self._for_batch(self._unbroadcasted_scale_tril)
+
+    @lazy_property
+    def covariance_matrix(self) -> Any:
+        return self._for_batch(self._unbroadcasted_scale_tril @ self._unbroadcasted_scale_tril.mT)
+
+    @lazy_property
+    def precision_matrix(self) -> Any:
+        inverse = _inverse_of(self._unbroadcasted_scale_tril)
+        return self._for_batch(inverse.mT @ inverse)
+
+    @property
+    def mean(self) -> Any:
+        return self.loc
+
+    @property
+    def mode(self) -> Any:
+        return self.loc
+
+    @property
+    def variance(self) -> Any:
+        return (self._unbroadcasted_scale_tril**2).sum(-1).expand(self.loc.shape)
+
+    def rsample(self, sample_shape: Any = ()) -> Any:
+        noise = _draw("standard_normal", self._extended_shape(sample_shape), self.loc)
+        return self.loc + (self._unbroadcasted_scale_tril @ noise.unsqueeze(-1)).squeeze(-1)
+
+    def log_prob(self, value: Any) -> Any:
+        z = whitened(
+            self._unbroadcasted_scale_tril, (self._checked(value) - self.loc).unsqueeze(-1)
+        )
+        constant = self._event_shape[0] * LOG_ROOT_TWO_PI
+        return -0.5 * (z * z).sum((-2, -1)) - self._half_log_determinant() - constant
+
+    def entropy(self) -> Any:
+        constant = self._event_shape[0] * (0.5 + LOG_ROOT_TWO_PI)
+        return (self._half_log_determinant() + constant).expand(self._batch_shape)

@@ -1,0 +1,88 @@
+"""Helpers for writing a distribution."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pullback import random
+from pullback.core.mode import enable_grad, mode
+from pullback.core.tensor import Tensor
+from pullback.torch import _functions as torch
+from pullback.torch._askers import speak_torch
+from pullback.torch._promotion import is_number, operand
+from pullback.torch._spelling import absent
+from pullback.torch._tensor import dialect, fresh
+from pullback.torch._types import finfo, get_default_dtype, numpy_dtype
+
+__all__ = ["broadcast_all", "clamp_probs", "lazy_property", "logits_to_probs", "probs_to_logits"]
+
+speak_torch(__name__)
+__getattr__ = absent(__name__)
+
+
+def broadcast_all(*values: Any) -> list[Any]:
+    """Tensors of one shape. A number takes the dtype of the first tensor, or the default one."""
+    for x in values:
+        if not (isinstance(x, Tensor | int | float) or getattr(x, "shape", None) == ()):
+            raise ValueError(f"A parameter is a tensor or a number, not a {type(x).__name__}.")
+    given = [x if is_number(x := operand(value)) else dialect(x) for value in values]
+    dtype = next((x.dtype for x in given if isinstance(x, Tensor)), None) or get_default_dtype()
+    tensors = [x if isinstance(x, Tensor) else torch.full((), x, dtype=dtype) for x in given]
+    is_even = all(x.shape == tensors[0].shape for x in tensors)
+    return tensors if is_even else list(torch.broadcast_tensors(*tensors))
+
+
+def clamp_probs(probs: Any) -> Any:
+    """Probabilities, kept one rounding step away from 0 and from 1."""
+    step = finfo(probs.dtype).eps
+    return torch.clamp(probs, step, 1 - step)
+
+
+def logits_to_probs(logits: Any, is_binary: bool = False) -> Any:
+    """The sigmoid, or else the softmax over the last axis."""
+    return torch.sigmoid(logits) if is_binary else torch.softmax(logits, -1)
+
+
+def probs_to_logits(probs: Any, is_binary: bool = False) -> Any:
+    """Finite log-odds, or else finite logarithms."""
+    inside = clamp_probs(probs)
+    return torch.log(inside) - torch.log1p(-inside) if is_binary else torch.log(inside)
+
+
+class lazy_property:
+    """A property that is computed once, with its history. A captured value is never kept."""
+
+    def __init__(self, wrapped: Callable[[Any], Any]) -> None:
+        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+
+    def __get__(self, instance: Any, kind: type | None = None) -> Any:
+        if instance is None:
+            return self
+        with enable_grad():
+            value = self.wrapped(instance)
+        if mode.capture is None:
+            setattr(instance, self.wrapped.__name__, value)
+        return value
+
+
+def _sum_rightmost(value: Any, dim: int) -> Any:
+    """The sum over the last `dim` axes."""
+    return torch.sum(value, tuple(range(-dim, 0))) if dim else value
+
+
+def _standard_normal(shape: Any, dtype: Any, device: Any = None) -> Any:
+    return torch.randn(shape, dtype=dtype, device=device)
+
+
+def _draw(name: str, shape: Any, like: Any, *parameters: Any) -> Any:
+    """A draw from the `pullback.random` function of this name, in the dtype of `like`."""
+    function = getattr(random, name)
+    return fresh(function(*parameters, size=tuple(shape), dtype=numpy_dtype(like.dtype)))
+
+
+def _at_least_tiny(x: Any) -> Any:
+    """A positive draw that has not underflowed to 0."""
+    return torch.clamp(x, min=finfo(x.dtype).tiny)
+
+
+def _softplus(x: Any) -> Any:
+    return torch.logaddexp(x, torch.zeros_like(x))
