@@ -71,7 +71,7 @@ class Transform:
         raise NotImplementedError
 
     def log_abs_det_jacobian(self, x: Any, y: Any) -> Any:
-        """The logarithm of the factor by which the map stretches volumes at `x`, which gives `y`."""
+        """The logarithm of the factor by which the map stretches volumes at `x`, giving `y`."""
         raise NotImplementedError(f"{type(self).__name__} has no Jacobian.")
 
     def forward_shape(self, shape: Any) -> Any:

@@ -188,7 +188,8 @@ class Family(Distribution):
                 x = x.expand((*batch_shape, *x.batch_shape[old:]))
             elif name in own.arg_constraints:
                 x = x.expand((*batch_shape, *x.shape[old:]))
-            vars(new).setdefault(name, x)
+            if name != "_computed":  # by lazy properties, for the old batch
+                vars(new).setdefault(name, x)
         new._batch_shape = Size(batch_shape)
         return new
 

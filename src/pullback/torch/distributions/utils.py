@@ -49,19 +49,28 @@ def probs_to_logits(probs: Any, is_binary: bool = False) -> Any:
 
 
 class lazy_property:
-    """A property that is computed once, with its history. A captured value is never kept."""
+    """A property that is computed once, with its history, unless it has been set.
+
+    A capture always computes it, so that a compiled function neither leaves one of its values in
+    the object nor depends on whether eager code has asked before.
+    """
 
     def __init__(self, wrapped: Callable[[Any], Any]) -> None:
-        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+        self.wrapped, self.name, self.__doc__ = wrapped, wrapped.__name__, wrapped.__doc__
 
     def __get__(self, instance: Any, kind: type | None = None) -> Any:
         if instance is None:
             return self
-        with enable_grad():
-            value = self.wrapped(instance)
-        if mode.capture is None:
-            setattr(instance, self.wrapped.__name__, value)
-        return value
+        if self.name in (own := vars(instance)):
+            return own[self.name]
+        computed = own.setdefault("_computed", {}) if mode.capture is None else {}
+        if self.name not in computed:
+            with enable_grad():
+                computed[self.name] = self.wrapped(instance)
+        return computed[self.name]
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self.name] = value
 
 
 def _sum_rightmost(value: Any, dim: int) -> Any:
