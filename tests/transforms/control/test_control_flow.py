@@ -315,7 +315,14 @@ def test_a_while_loop_carries_and_reads_views(max_steps):
 
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize(
-    "pick", [np.max, lambda v: np.sum(v * (v >= np.sort(v)[-1]).astype(float))]
+    "pick",
+    [
+        np.max,
+        lambda v: np.sum(v * (v >= np.sort(v)[-1]).astype(float)),
+        lambda v: np.sum(v * (v - np.sort(v)[-1] == 0)),
+        lambda v: np.sum(v * (1 + np.sign(v - np.sort(v)[-1]))),
+        lambda v: pb.cond(v[0] > 0, lambda v, m: v @ (v == m), lambda v, m: m, v, np.sort(v)[-1]),
+    ],
 )
 def test_a_loop_finds_the_maximum_among_values_that_it_recomputes(pick, wrapped):
     weights = np.linspace(1, 1.001, 40)
