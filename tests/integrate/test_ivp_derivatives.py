@@ -285,6 +285,10 @@ def end_of(rate):
         lambda t, y, p: np.where(t < p, 1, 0),
         lambda t, y, p: p + np.sign(y - 0.2) / 4,
         pytest.param(lambda t, y, p: t % p, marks=slow),
+        pytest.param(
+            lambda t, y, p: pb.cond(t < 0.1, np.sin, lambda x: 1.0 * (x < p), t), marks=slow
+        ),
+        pytest.param(pb.checkpoint(lambda t, y, p: np.floor(t * p)), marks=slow),
     ],
 )
 def test_a_jump_that_moves_is_refused(rate):

@@ -118,5 +118,4 @@ def _mixed(weights: np.ndarray, slopes: Any) -> Tensor:
     if isinstance(slopes, Tensor):
         weights = weights[: len(slopes)]
         return ops.sum(weights[:, None] * slopes[: len(weights)], axis=0)
-    first, *rest = (w * slope for w, slope in zip(weights.tolist(), slopes) if w)
-    return sum(rest, first)
+    return functools.reduce(ops.add, (w * x for w, x in zip(weights.tolist(), slopes) if w))

@@ -98,7 +98,7 @@ class Solved(NamedTuple):
 
 
 def solved_specs(*args: Any, rules: Sequence[EventRule], **_: Any) -> list[Spec]:
-    _, y0, _, times, *_ = args[len(Settings._fields) :]
+    y0, times = args[len(Settings._fields) + 1], args[len(Settings._fields) + 3]
     count, real = times.size + 1 + sum(rule.room for rule in rules), np.dtype(np.float64)
     points = Spec((count,), real), Spec((count, y0.size), real), Spec((count,), np.dtype(np.int64))
     integer = Spec((), np.dtype(np.int64))
@@ -142,7 +142,7 @@ def solve(*args: Tensor, **params: Any) -> list[Tensor]:
         code = ops.where(watcher.overflows(found), TOO_MANY_EVENTS, code)
         events = [(found.times[:-1], found.states[:-1], watcher.kinds(found))]
     code = ops.where(is_valid, ops.where(jumped, JUMPED, code), BAD_INPUT)
-    kept_kinds = ops.where(ops.arange(len(times)) < kept.count, GIVEN, UNREACHED)
+    kept_kinds = ops.where(ops.arange(len(times)) < kept.filled, GIVEN, UNREACHED)
     end = walk.t[None], walk.y[None], ops.where(code < 0, UNREACHED, end_kind)[None]
     times, states, kinds = map(ops.concatenate, zip((*kept[:2], kept_kinds), end, *events))
     is_reached = (kinds != UNREACHED) & is_valid
@@ -166,7 +166,7 @@ def _jumps(switches: Graph, consts: list[Tensor], field: Field, walk: Walk, piec
 class _Kept(NamedTuple):
     times: Tensor
     states: Tensor
-    count: Tensor
+    filled: Tensor
 
 
 class _GivenTimes:

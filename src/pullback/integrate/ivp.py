@@ -227,9 +227,9 @@ def odeint(
             raise ValueError(f"t must be a vector with at least one time, not shape {times.shape}.")
         if mode.capture is None and {1, -1} <= set(np.sign(np.diff(times.numpy()))):
             raise ValueError("The times in t must never fall, or never rise.")
-        tolerances = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
-        sizes = hmax or np.inf, abs(h0) or np.nan
-        settings = Settings(mxstep * (len(times) - 1) or UNLIMITED, *tolerances, *sizes)
+        rtol, atol = (_ODEINT_TOLERANCE if x is None else x for x in (rtol, atol))
+        most = mxstep * (len(times) - 1) or UNLIMITED
+        settings = Settings(most, rtol, atol, hmax or np.inf, abs(h0) or np.nan)
         functions = (lambda time, y: called(func, time, y)), None if Dfun is None else jac, ()
         start = ops.atleast_1d(as_tensor(y0))
         problem, _ = posed("odeint", "Radau", *functions, (times[0], times[-1]), start, settings)

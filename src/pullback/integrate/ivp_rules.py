@@ -271,7 +271,7 @@ def _adjoint_vjp(
 
 
 def _adjoint_specs(*args: Any, wanted: Flags, **_: Any) -> list[Spec]:
-    _, (steps, _, y0, _, _), consts = split(args, _SETTINGS, 5)
+    (steps, _t0, y0, _times, _cotangents), consts = split(args[_SETTINGS:], 5)
     return specs_of([y0, *select(consts, wanted), steps])
 
 

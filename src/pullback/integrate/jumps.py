@@ -6,7 +6,7 @@ differentiated value, the rules look whether the outcome changes, and whether th
 there. `where(y > 0, y, 0)` does not.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,24 +20,30 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.integrate.capturing import as_reals
 from pullback.ops.rules import same_spec
 from pullback.transforms.batching import Shared
+from pullback.transforms.control.cond import cond
 from pullback.transforms.control.cond_rules import any_example
 from pullback.transforms.control.while_loop import while_loop
 from pullback.transforms.subgraphs import Flags, select, tangent_flags
 from pullback.transforms.tracing import apply, build, replay
 
 _HALVINGS = 40
+_NESTS, _REMAINDERS = ("cond", "checkpoint"), ("remainder", "fmod")
 
 
-def _switches(graph: Graph, flags: Flags) -> dict[Equation, bool]:
-    """What changes in steps as the flagged inputs move, and whether it is a remainder."""
+def _switches(graph: Graph, flags: Flags) -> dict[Equation, list[bool]]:
+    """The equations that change in steps as the flagged inputs move, and which operands move."""
     every = [*graph.inputs, *(y for equation in graph.equations for y in equation.outputs)]
     moving, found = set(select(every, tangent_flags(replace(graph, outputs=every), flags))), {}
     for equation in graph.equations:
-        name = equation.primitive.name
-        is_exempt = equation.detached or name == "stop_gradient" or equation.primitive.multiple
-        if not is_exempt and not moving.isdisjoint(equation.operands):
-            wraps = name in ("remainder", "fmod")
-            found |= {equation: wraps} if wraps or equation.outputs[0] not in moving else {}
+        name, moves = equation.primitive.name, [x in moving for x in equation.operands]
+        if equation.detached or name == "stop_gradient" or not any(moves):
+            continue
+        if name in _NESTS:
+            is_switch = any(_switches(g, moves[name == "cond" :]) for g in equation.subgraphs)
+        else:
+            is_flat = not equation.primitive.multiple and equation.outputs[0] not in moving
+            is_switch = is_flat or name in _REMAINDERS
+        found |= {equation: moves} if is_switch else {}
     return found
 
 
@@ -47,21 +53,38 @@ def depends_on(graph: Graph, flags: Flags) -> bool:
 
 
 def with_switches(graph: Graph, flags: Flags) -> Graph | None:
-    """The graph with its switches as one more result, or None if it has none."""
-    switches = _switches(graph, flags)
+    """The graph with its switches' outcomes as one more result, or None if it has none."""
+    if not _switches(graph, flags):
+        return None
+    return build(lambda *args: _watched(graph, flags, args), graph.inputs).pruned()
 
-    def both(*args: Tensor) -> list[Tensor]:
-        found = []
 
-        def step(equation: Equation, operands: list[Any]) -> list[Tensor]:
-            (y, *_) = results = apply(equation, operands)
-            if (wraps := switches.get(equation)) is not None:
-                found.append(ops.round((operands[0] - y) / operands[1]) if wraps else y)
+def _watched(graph: Graph, flags: Flags, args: Sequence[Tensor]) -> list[Tensor]:
+    switches, outcomes = _switches(graph, flags), [ops.zeros(1)]
+
+    def step(equation: Equation, operands: list[Any]) -> list[Tensor]:
+        results, name = apply(equation, operands), equation.primitive.name
+        if (moves := switches.get(equation)) is None:
             return results
+        if name == "cond":
+            (no, yes), rest = equation.subgraphs, (moves[1:], operands[1:])
+            outcome = cond(operands[0], lambda: _digest(yes, *rest), lambda: _digest(no, *rest))
+        elif name in _NESTS:
+            outcome = _digest(equation.subgraphs[0], moves, operands)
+        elif name in _REMAINDERS:
+            outcome = ops.round((operands[0] - results[0]) / operands[1])
+        else:
+            outcome = results[0]
+        outcomes.append(outcome)
+        return results
 
-        return [*replay(graph, args, step), as_reals(found)]
+    return [*replay(graph, args, step), as_reals(outcomes)]
 
-    return build(both, graph.inputs) if switches else None
+
+def _digest(graph: Graph, flags: Flags, args: Sequence[Tensor]) -> Tensor:
+    """One number that changes with a nested graph's outcomes, however many there are."""
+    outcomes = _watched(graph, flags, args)[-1]
+    return ops.sum(outcomes * np.sqrt(np.arange(len(outcomes)) + np.pi))
 
 
 def jumps_between(probe: Callable[[Tensor], Any], start: Any, end: Any, scale: Any) -> Tensor:

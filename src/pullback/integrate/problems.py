@@ -77,7 +77,7 @@ def posed(
         return as_reals([ops.broadcast_to(value.reshape(-1), y0.shape)])
 
     def jacobian(t: Tensor, y: Tensor) -> Tensor:
-        value = jac(t, *from_reals(y, [y0])) if callable(jac) else jac
+        value: Any = jac(t, *from_reals(y, [y0])) if callable(jac) else jac
         value = _fitting(value.toarray() if scipy.sparse.issparse(value) else value, y0, "jac")
         if (value := ops.atleast_2d(value)).shape != 2 * y0.shape:
             raise ShapeError(f"jac gives shape {value.shape} for a y of {y0.shape}.")

@@ -161,7 +161,7 @@ class _Integral:
     def __init__(
         self, out: Any, args: Any, moves: Flags, integrand: Graph, limit: int, **_: Any
     ) -> None:
-        _, self.epsabs, self.epsrel, a, b, *self.consts = map(as_tensor, args)
+        self.epsabs, self.epsrel, a, b, *self.consts = map(as_tensor, args[1:])
         self.integrand, self.limit, self.moves = integrand, max(limit, _LIMIT), any(moves[3:5])
         self.value, self.converged = as_tensor(out[0]), as_tensor(out[2])
         # After a failure the integrals for derivatives fail too, and at once.

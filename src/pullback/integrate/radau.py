@@ -34,10 +34,10 @@ def _slopes(fractions: np.ndarray) -> np.ndarray:
 
 # In the eigenvectors of `_slopes(_NODES)`, Newton's system of 3n equations falls apart into a real
 # one of n, a complex one and its conjugate.
-_roots, _vectors = np.linalg.eig(_slopes(_NODES))
+_roots, _vectors = (x.astype(np.complex128) for x in np.linalg.eig(_slopes(_NODES)))
 _real, _upper = np.argsort(_roots.imag)[1:]
-_REAL, _COMPLEX = float(_roots[_real].real), complex(_roots[_upper])
-_FROM = np.stack([_vectors[:, _real].real, _vectors[:, _upper].real, -_vectors[:, _upper].imag], 1)
+_REAL, _COMPLEX = float(_roots.real[_real]), complex(_roots[_upper])
+_FROM = np.stack([_vectors.real[:, _real], _vectors.real[:, _upper], -_vectors.imag[:, _upper]], 1)
 _INTO = np.linalg.inv(_FROM)
 
 # The error comes from how far the cubic is from obeying the equation at the start of the step. For

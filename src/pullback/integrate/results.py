@@ -41,6 +41,9 @@ class OdeResult(NamedTuple):
     nlu: Any
     code: Any
 
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else tuple(self)[key]
+
     @property
     def status(self) -> Any:
         """0 at the end of the interval, 1 at a terminal event and -1 after a failure."""
