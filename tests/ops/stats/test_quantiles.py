@@ -92,6 +92,12 @@ def test_far_out(f, x, expected):
     assert_allclose(with_two_derivatives(f, x), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize("family", [stats.t(1.5), stats.t(5), stats.beta(3, 3), stats.beta(5, 50)])
+def test_quantiles_of_tiny_levels(family):
+    levels = 10.0 ** -np.arange(1, 300, 3)
+    assert_allclose(family.cdf(family.ppf(q=levels)), levels, rtol=1e-11)
+
+
 def test_shares_are_scipys():
     alpha, x = np.array([0.5, 1, 7]), np.array([[0.2, 0.5], [0.1, 0], [0.7, 0.5]])
     for points in (x, x[:2], x[:, 0], x[:, :1]):

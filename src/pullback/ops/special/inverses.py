@@ -12,10 +12,11 @@ from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.family import Elementwise, chain
+from pullback.ops.elementwise.transcendental import exp, log, log1p
 from pullback.ops.shape.arranging import broadcast_arrays
 from pullback.ops.shape.reshaping import with_batch_axis
 from pullback.ops.special.evaluation import in_double, special
-from pullback.ops.special.gamma import polygamma_p
+from pullback.ops.special.gamma import betaln, polygamma_p
 from pullback.ops.special.incomplete import _beta_density, _by_a, _by_b, _gamma_density
 
 __all__ = ["betainccinv", "betaincinv", "gammainccinv", "gammaincinv"]
@@ -89,3 +90,12 @@ betainccinv = special(
     *_beta_partials(-1),
     doc="The `x` with `betaincc(x1, x2, x) == x3`.",
 )
+
+
+def tiny_beta_quantile(a: Any, b: Any, q: Tensor) -> tuple[Tensor, Tensor]:
+    """Where `betaincinv` is so small that two terms of a series give it, and its logarithm there.
+
+    SciPy's search fails at some such points.
+    """
+    first = (log(q) + log(a) + betaln(a, b)) / a
+    return first + log1p(as_tensor(b)) < -21, first + (b - 1) / (a + 1) * exp(first)

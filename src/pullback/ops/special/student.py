@@ -24,8 +24,8 @@ __all__ = ["stdtr", "stdtrit"]
 FAR = 20  # beyond this `t` a tail may be tiny, and its asymptotic series is exact to rounding
 
 # The trapezoid rule from 0 to infinity, in a variable in which both ends fall doubly exponentially.
-_STEPS = np.arange(-28, 31) / 8
-_NODES = np.exp(_STEPS - np.exp(-_STEPS))
+_STEPS = np.arange(-27, 54) / 8
+_NODES = np.exp(_STEPS - np.exp(-_STEPS)) / 16  # dense near 0, where a small `df` bends `h`
 _WEIGHTS = _NODES * (1 + np.exp(-_STEPS)) / 8
 
 

@@ -23,11 +23,17 @@ class Frozen:
     def __init__(self, distribution: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.dist, self.args, self.kwds = distribution, args, kwargs
 
-    def __getattr__(self, name: str) -> Callable[[Any], Tensor]:
+    def __getattr__(self, name: str) -> Callable[..., Tensor]:
         if name.startswith("_"):
             raise AttributeError(name)
         method = getattr(self.dist, name)
-        return lambda x: method(x, *self.args, **self.kwds)
+
+        def frozen(*point: Any, **named: Any) -> Tensor:
+            if len(point) + len(named) != 1 or named.keys() - {"x", "k", "q"}:
+                raise TypeError(f"The {name} of a frozen distribution takes one array of points.")
+            return method(*point, *named.values(), *self.args, **self.kwds)
+
+        return frozen
 
 
 class Distribution:

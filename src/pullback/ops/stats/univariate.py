@@ -12,7 +12,13 @@ from pullback.ops.elementwise.arithmetic import floor, isinf, square, where
 from pullback.ops.elementwise.transcendental import exp, expm1, log, log1p
 from pullback.ops.special.gamma import betaln, gammaln
 from pullback.ops.special.incomplete import betainc, betaincc, gammainc, gammaincc
-from pullback.ops.special.inverses import betainccinv, betaincinv, gammainccinv, gammaincinv
+from pullback.ops.special.inverses import (
+    betainccinv,
+    betaincinv,
+    gammainccinv,
+    gammaincinv,
+    tiny_beta_quantile,
+)
 from pullback.ops.special.logistic import xlog1py, xlogy
 from pullback.ops.special.normal import log_ndtr, ndtr, ndtri
 from pullback.ops.special.student import FAR, log_far_tail, stdtr, stdtrit
@@ -37,6 +43,13 @@ def _gamma_tail(z: Tensor, upper: bool, a: Tensor) -> Tensor:
 
 def _beta_tail(z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
     return (betaincc if upper else betainc)(a, b, z)
+
+
+def _beta_quantile(q: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
+    if upper:
+        return betainccinv(a, b, q)
+    is_tiny, log_x = tiny_beta_quantile(a, b, q)
+    return where(is_tiny, exp(log_x), betaincinv(a, b, q))
 
 
 class Normal(Continuous):
@@ -66,7 +79,10 @@ class StudentT(Continuous):
         return where(df == np.inf, _normal_log_density(z), finite)
 
     def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
-        return stdtr(df, -z if upper else z)
+        t = -z if upper else z
+        if t.dtype != np.float64:
+            return stdtr(df, t)
+        return where(t < -1e100, exp(log_far_tail(df, -t)), stdtr(df, t))  # SciPy squares `t`
 
     def _log_tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
         t, df = as_tensor(-z if upper else z, np.float64), as_tensor(df, np.float64)
@@ -75,7 +91,11 @@ class StudentT(Continuous):
         return as_tensor(where(t < -FAR, log_far_tail(df, -t), near), z.dtype)
 
     def _quantile(self, q: Tensor, upper: bool, df: Tensor) -> Tensor:
-        return -stdtrit(df, q) if upper else stdtrit(df, q)
+        # The smaller tail is half of betainc(df / 2, 1 / 2, x), at x = df / (df + t**2).
+        is_far, log_x = tiny_beta_quantile(df / 2, 0.5, 2 * where(q < 0.5, q, 1 - q))
+        far = exp((log(df) + log1p(-exp(log_x)) - log_x) / 2)
+        t = where(is_far, where(q < 0.5, -far, far), stdtrit(df, q))
+        return -t if upper else t
 
 
 class Positive(Continuous):
@@ -180,8 +200,8 @@ class Beta(Continuous):
 
     def _quantile(self, q: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
         # Derivatives need the distance from the nearer end, which a number near 1 has lost.
-        z = (betainccinv if upper else betaincinv)(a, b, q)
-        return where(z > 0.5, 1 - (betaincinv if upper else betainccinv)(b, a, q), z)
+        rest = _beta_quantile(q, not upper, b, a)
+        return where(rest < 0.5, 1 - rest, _beta_quantile(q, upper, a, b))
 
     def _support(self, a: Tensor, b: Tensor) -> tuple[Any, Any]:
         return 0, 1
