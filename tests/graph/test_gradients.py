@@ -165,7 +165,7 @@ def test_control_flow_takes_nodes_as_operands():
         lambda p: p > 0,
         lambda p: 2.0 * (p > 0)[::-1] + np.ones(2),
         lambda p: p.argmax(),
-        pb.sign,
+        pb.signbit,
         pb.stop_gradient,
         pb.no_grad()(lambda p: p * 2),
     ],

@@ -105,6 +105,23 @@ class MultiNode(Node):
         return pick
 
 
+_FAR = 64  # nodes; a history that goes on for longer is taken to have a slope
+
+
+def has_slope(node: Node | None) -> bool:
+    """Whether dropping this history may lose a gradient. None passes a flat op such as `floor`."""
+    pending = [node] if node else []
+    for _ in range(_FAR):
+        if not pending:
+            return False
+        node = pending.pop()
+        if node.primitive is None or not node.primitive.is_flat:
+            if not any(node.parents):
+                return True
+            pending += filter(None, node.parents)
+    return True
+
+
 def leaf(owner: Tensor) -> Node:
     """A node that gathers gradients into `owner.grad`."""
     node = Node(None, {}, (), None, ())

@@ -68,7 +68,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
         if type(data) is int and type(requires_grad) is int:
             raise TypeError("Tensor takes data, not sizes. Write pb.empty(2, 3, dtype=pb.float32).")
         source = as_tensor(data, dtype)
-        if source._node is not None:
+        if tape.has_slope(source._node):
             raise GradientError(
                 "Tensor(t) would drop the history of t. Write pb.asarray(t) to keep it, or "
                 "Tensor(t.detach()) to start a new leaf."
@@ -124,9 +124,10 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if bool(wanted) == self.requires_grad:
+        has_slope = tape.has_slope(self._node)  # `floor(x)` may still become a leaf
+        if bool(wanted) == self.requires_grad and (has_slope or type(self) in DIALECTS):
             return
-        if not self.is_leaf:
+        if has_slope and not self.is_leaf:
             raise GradientError("Only a leaf can stop requiring a gradient. Write t.detach().")
         if wanted and kind_of(self.dtype) not in "fc":
             raise GradientError(f"A tensor of {self.dtype} has no gradient. Cast it to a float.")
@@ -265,7 +266,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
 
     def _warn_of_lost_gradient(self, how: str, advice: str) -> None:
         """For what may be a log line, but may as well lead on to the transform's result."""
-        if mode.scope is not None and mode.grad and self._node is not None:
+        if mode.scope is not None and mode.grad and tape.has_slope(self._node):
             warn_user(
                 f"{how} at {user_line()} drops a gradient inside a transform. {advice} To drop it "
                 "on purpose, call .detach() first."
@@ -274,12 +275,12 @@ class Tensor(TensorMethods, InPlaceSpellings):
     @property
     def __pandas_priority__(self) -> int | None:
         """pandas leaves `series - t` to a tensor that it could not turn into an array."""
-        is_watched = mode.capture is not None or (self._node is not None and mode.grad)
+        is_watched = mode.capture is not None or (mode.grad and tape.has_slope(self._node))
         return _ABOVE_DATAFRAME if is_watched else None
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         is_captured = mode.capture is not None
-        has_history = self._node is not None and mode.grad
+        has_history = mode.grad and tape.has_slope(self._node)
         if (answer := answer_to_sparse(is_captured or has_history)) is not None:
             return answer
         if has_history or (is_captured and known_numbers(self) is None):
@@ -312,7 +313,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
             "into, and np.stack for np.array. Or pass the function through pb.adapt."
         )
         value = self._numbers(f"{kind}()", advice)
-        if self._node is not None and mode.grad:
+        if mode.grad and tape.has_slope(self._node):
             message = (
                 f"{kind}(t) at {user_line()} drops the gradient of t. {advice} "
                 "To drop it on purpose, write t.item()."
@@ -341,13 +342,13 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return f"{name}({', '.join(parts)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not self.is_leaf:
+        if not self.is_leaf and tape.has_slope(self._node):
             raise GradientError(
                 "Copying or pickling would drop this tensor's history. Write t.clone() to keep "
                 "it, or t.detach() to drop it."
             )
         value = self._numbers("Copying or pickling", "Write t.clone().")
-        fields = (type(self), value, self.requires_grad, filled_grad(self))
+        fields = (type(self), value, is_variable(self), filled_grad(self))
         return _restore, fields, getattr(self, "__dict__", None) or None
 
 

@@ -74,8 +74,11 @@ class View(Tensor):
         if base._value is link.seen_value:
             if same_capture and base._node is link.seen_node:
                 return self
-        elif may_be_a_copy(link):
-            raise ambiguous("read after its base has changed")
+        else:
+            if isinstance(base, View):  # it changed its shape in place, as by PyTorch's `t_`
+                base = link.base = base._view.base
+            if may_be_a_copy(link):
+                raise ambiguous("read after its base has changed")
         fresh = descend(link)[-1]
         if not same_capture:
             return fresh  # it belongs to the capture that is open now, so it cannot be kept

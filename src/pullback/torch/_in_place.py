@@ -6,15 +6,16 @@ from typing import Any
 
 from pullback import ops
 from pullback.core import views
-from pullback.core.errors import GradientError
+from pullback.core.errors import CaptureError, GradientError, user_line
+from pullback.core.ir import Var
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor, value_of
+from pullback.core.tensor import Tensor, is_variable, value_of
 from pullback.random.torch_api import source
 from pullback.torch import _functions as torch
 from pullback.torch._functions.arguments import scaled, sizes_of
 from pullback.torch._indexing import setitem
 from pullback.torch._promotion import operand
-from pullback.torch._sharing import set_data
+from pullback.torch._sharing import become, set_data, successor
 from pullback.torch._writing import store
 
 
@@ -33,25 +34,18 @@ def reshaping(function: Callable[..., Any]) -> Callable[..., Any]:
     """The form of a view function that makes the tensor itself that view."""
 
     def method(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if mode.capture is not None and type(input._value) is not Var:
+            raise CaptureError(f"A tensor from outside cannot change its shape, at {user_line()}.")
         if isinstance(input, views.View):
-            new = function(input, *args, **kwargs)
-            input._view, new._view.seen_value = new._view, None  # so that it is read afresh
-        elif input.is_leaf:
-            _refuse_leaf(input)
-            set_data(input, function(ops.copy(input), *args, **kwargs))
-        else:
-            new = function(input, *args, **kwargs)
-            value, node = value_of(new), new._node
-            set_data(input, ops.copy(input))  # whatever shares its numbers keeps the old shape
-            input._rebind(value, node)
+            return become(input, function(input, *args, **kwargs))
+        if not (is_variable(input) or hasattr(input, "__dict__")):
+            return become(input, function(successor(input), *args, **kwargs))
+        if input.requires_grad and mode.grad:
+            raise GradientError("A leaf with a gradient changes its shape only under no_grad().")
+        set_data(input, function(ops.copy(input), *args, **kwargs))
         return input
 
     return method
-
-
-def _refuse_leaf(x: Tensor) -> None:
-    if x.requires_grad and mode.grad:
-        raise GradientError("A leaf that requires a gradient changes shape only under no_grad().")
 
 
 def copy_(x: Tensor, src: Any, non_blocking: bool = False) -> Any:

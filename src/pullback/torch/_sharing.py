@@ -224,6 +224,22 @@ def detach(x: Plain) -> Any:
     return result
 
 
+def successor(x: Any) -> Any:
+    """A new tensor that takes over the numbers and the history of one that is to be its view."""
+    new = fresh(wrap(value_of(x), x._node))
+    if hasattr(x, "_labels"):
+        _join(new, x._labels)
+        del x._labels
+    return new
+
+
+def become(x: Any, view: Any) -> Any:
+    """Makes `x` the same view as a new one. Its own earlier views move on to its successor."""
+    x.__class__, x._view = type(view), view._view
+    x._view.seen_value = None  # so that it is read afresh
+    return x
+
+
 def set_data(x: Plain, new: Any) -> None:
     """`x.data = new`. What shared the old numbers keeps them, so that `old = p.data` is a backup."""
     if _shows_all_of(new, x):

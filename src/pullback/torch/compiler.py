@@ -7,15 +7,16 @@ from typing import Any
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.mode import mode
 from pullback.nn.module import Module
-from pullback.staging.function import Compiled
+from pullback.staging.function import Compiled, CompiledObject
 from pullback.torch._spelling import absent
+from pullback.torch.nn._module import OptimizedModule
 
 __all__ = ["compile", "disable", "is_compiling", "is_dynamo_compiling", "reset"]
 
 __getattr__ = absent(__name__)
 
 
-class _Lenient(Compiled):
+class _Lenient(CompiledObject):
     """As in PyTorch, code that cannot be captured whole still runs. Here it then runs eagerly."""
 
     def _call_other(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -26,32 +27,6 @@ class _Lenient(Compiled):
         self._variants.clear()
         self._launch = lambda args, kwargs: self.__wrapped__(*args, **kwargs)
         return self._launch(args, kwargs)
-
-
-@functools.cache
-def _optimized_module() -> type:
-    from pullback.torch import nn
-
-    class OptimizedModule(nn.Module):
-        """A compiled module. Its attributes are those of the original, `_orig_mod`."""
-
-        def __init__(self, module: Module, compiled: Compiled) -> None:
-            vars(self).update(_orig_mod=module, forward=compiled, explain=compiled.explain)
-
-        def __getattr__(self, name: str) -> Any:
-            if name.startswith("__") or "_orig_mod" not in vars(self):
-                raise AttributeError(name)
-            return getattr(self._orig_mod, name)
-
-        def __setattr__(self, name: str, value: Any) -> None:
-            is_own = name.startswith("_") and hasattr(type(self), name)
-            object.__setattr__(self, name, value) if is_own else setattr(self._orig_mod, name, value)
-
-        @property
-        def training(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
-            return self._orig_mod.training
-
-    return OptimizedModule
 
 
 def compile(
@@ -78,11 +53,13 @@ def compile(
         raise TypeError(f"compile needs a function or a module, not {type(model).__name__}.")
     if disable or isinstance(model, Compiled):
         return model
-    compiled = (Compiled if fullgraph else _Lenient)(model)
-    return _optimized_module()(model, compiled) if isinstance(model, Module) else compiled
+    compiled = (CompiledObject if fullgraph else _Lenient)(model)
+    return OptimizedModule(compiled) if isinstance(model, Module) else compiled
 
 
-def disable(fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: Any = None) -> Any:
+def disable(
+    fn: Callable[..., Any] | None = None, recursive: bool = True, *, reason: Any = None
+) -> Any:
     """Marks a function that must not be compiled. Whatever calls it then runs eagerly."""
     if fn is None:
         return disable

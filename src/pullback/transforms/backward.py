@@ -8,6 +8,7 @@ from pullback.core.mode import mode, setting
 from pullback.core.tape import Node
 from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, value_of, wrap
 from pullback.ops.creation.filled import ones_like, zeros_like
+from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.identity import stop_gradient
 from pullback.transforms.walks import downstream, history, pull_back
 
@@ -28,7 +29,7 @@ def backward(
         if node.owner and (owner := node.owner()) is not None and owner._node is node
     }
     free = not (create_graph if retain_graph is None else retain_graph)
-    found = pull_back(nodes, seeds, owners, create_graph=create_graph, free=free)
+    found = _pulled(nodes, seeds, owners, create_graph, free)
     with setting(grad=create_graph, differentiating=True):
         gradients = {owners[node]: gradient for node, gradient in found.items()}
         if mode.sharing is not None:
@@ -71,7 +72,7 @@ def grad(
     nodes = downstream(nodes, [*sources, *(node for node in nodes if node.args is None)])
     _refuse_outside_history([node for node in nodes if node.order > oldest])
     free = not (create_graph if retain_graph is None else retain_graph)
-    found = pull_back(nodes, seeds, set(sources), create_graph=create_graph, free=free)
+    found = _pulled(nodes, seeds, dict(zip(sources, inputs)), create_graph, free)
     gradients = []
     for position, (x, node) in enumerate(zip(inputs, sources)):
         if node in found:
@@ -84,6 +85,24 @@ def grad(
                 "or materialize_grads=True for zeros."
             )
     return tuple(gradients)
+
+
+def _pulled(
+    nodes: Sequence[Node], seeds: Any, wanted: dict[Node, Tensor], create_graph: bool, free: bool
+) -> dict[Node, Tensor]:
+    """The cotangents of the wanted tensors. A derivative that is zero is zeros, and not absent."""
+    flat: list[Node] = []
+    found = pull_back(nodes, seeds, wanted, create_graph=create_graph, free=free, flat=flat)
+    if flat and len(found) < len(wanted):
+        for node in history(flat, min(node.order for node in wanted)):
+            if node in wanted and node not in found:
+                found[node] = zeros_like(wanted[node])
+    if create_graph:
+        with setting(grad=True, differentiating=True):
+            for node, gradient in found.items():
+                if gradient._node is None:  # a constant, whose own derivative is zero
+                    found[node] = where(True, gradient, wanted[node])
+    return found
 
 
 def _own(gradient: Tensor, create_graph: bool) -> Tensor:

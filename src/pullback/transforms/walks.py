@@ -51,10 +51,12 @@ def pull_back(
     *,
     create_graph: bool,
     free: bool = False,
+    flat: list[Node] | None = None,
 ) -> dict[Node, Tensor]:
     """Sends cotangents from the seeds back through `nodes`, and returns those of `wanted`.
 
     With `create_graph` the results have a history. With `free` the nodes give up their values.
+    `flat` gains the nodes whose share of a cotangent was zero, and so was never made.
     """
     walk = _ReverseWalk(nodes, wanted, on_tensors=create_graph or mode.capture is not None)
     found, seeds = {}, list(seeds)
@@ -75,6 +77,8 @@ def pull_back(
             elif walk.pull(node, primitive, g) and free and not primitive.linear:
                 node.args, node.out, node.parents = None, None, ()
     check(found)
+    if flat is not None:
+        flat += walk.flat
     return found
 
 
@@ -106,6 +110,7 @@ class _ReverseWalk:
     def __init__(self, nodes: Sequence[Node], wanted: Collection[Node], on_tensors: bool) -> None:
         self.active, self.on_tensors = set(nodes), on_tensors
         self.cotangents: dict[Any, Any] = {}
+        self.flat: list[Node] = []
         self.observer = mode.observer if mode.capture is None else None
         self.is_plain = not on_tensors and self.observer is None
         self.parts = Parts(self.cotangents, wanted, on_tensors)
@@ -141,6 +146,8 @@ class _ReverseWalk:
         for parent, needed, gradient, arg in zip(node.parents, needs, gradients, args):
             if needed and gradient is not None:
                 self.add(parent, fit_gradient(gradient, arg, primitive, self.on_tensors))
+            elif needed and primitive.elementwise:
+                self.flat.append(parent)
         return True
 
     def pass_on(self, node: Node, g: Any) -> None:
@@ -161,6 +168,7 @@ class _ReverseWalk:
                 continue
             slope, arg, was_needed = partial(*args, node.out), args[i], True
             if slope is None:
+                self.flat.append(parent)
                 continue
             if type(slope) is ndarray:
                 gradient = strong_product(g, slope)

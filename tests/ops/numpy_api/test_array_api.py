@@ -137,3 +137,13 @@ assert_allclose(pb.grad(lambda x: pb.sum(abs(scipy.fft.fft(x)) ** 2))(x), 2 * le
 def test_scipys_array_api_mode_keeps_gradients():
     environment = {**os.environ, "SCIPY_ARRAY_API": "1"}
     subprocess.run([sys.executable, "-c", SCIPY_SCRIPT], env=environment, check=True)
+
+
+def test_dlpack_shares_with_a_consumer_from_before_versions():
+    x = pb.asarray([1.0, 2.0])
+
+    class Old:
+        def __dlpack__(self, **_):
+            return x.__dlpack__(copy=False)
+
+    assert np.shares_memory(np.from_dlpack(Old()), x.numpy())

@@ -296,7 +296,10 @@ class TensorMethods(ArrayMethods):
 
     def __dlpack__(self: Any, /, *, copy: bool | None = None, **options: Any) -> Any:
         # Some consumers ignore the read-only flag, so they get a copy unless they refuse one.
-        return self.__array__(copy=copy is not False).__dlpack__(**options)
+        array = self.__array__(copy=copy is not False)
+        if copy is False and (options.get("max_version") or (0,))[0] < 1:
+            array = self._value  # before version 1 there was no such flag to send
+        return array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0  # DLPack's number for the CPU, and which one

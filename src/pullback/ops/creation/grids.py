@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from pullback.core.errors import GradientError
 from pullback.core.mode import mode
+from pullback.core.tape import has_slope
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.core.unknown import Symbolic, as_int
 from pullback.ops.axes import as_ints, has_negative
@@ -31,7 +32,7 @@ __all__ = [
 def _number(x: Any) -> Any:
     if not isinstance(x, Tensor):
         return float(x) if x.__class__ is float else x
-    if x.requires_grad and mode.grad:
+    if mode.grad and has_slope(x._node):
         raise GradientError("arange has no gradient. Write start + step * arange(n), or linspace.")
     return x._numbers("The length of arange", "Write start + step * arange(n).")[()]
 

@@ -23,7 +23,7 @@ from pullback.core.native import (
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tensor import Tensor
 from pullback.core.views import Lens, view
-from pullback.ops.elementwise.family import Elementwise, binary, chain, unary
+from pullback.ops.elementwise.family import Elementwise, binary, chain, flat, unary
 from pullback.ops.elementwise.identity import as_array, asarray, astype, cast_p, copy
 from pullback.ops.elementwise.lengths import squared_length
 from pullback.ops.queries import isscalar
@@ -175,7 +175,9 @@ power = binary(
     cost=LONG_POLYNOMIAL,
     can_raise=True,
 )
-floor_divide = binary("floor_divide", np.floor_divide, native=on_numbers("floor_divide"), cost=40)
+floor_divide = binary(
+    "floor_divide", np.floor_divide, flat, flat, native=on_numbers("floor_divide"), cost=40
+)
 remainder = binary(
     "remainder",
     np.remainder,
@@ -248,16 +250,17 @@ relu = unary(
     native=on_numbers(lambda m, x: (x < 0).select(0, x)),
 )
 
-floor = unary("floor", np.floor, native=_rounding("floor"))
-ceil = unary("ceil", np.ceil, native=_rounding("ceil"))
-rint = unary("rint", np.rint, native=on_floats("rint"))
-trunc = unary("trunc", np.trunc, native=_rounding("trunc"))
+floor = unary("floor", np.floor, flat, native=_rounding("floor"))
+ceil = unary("ceil", np.ceil, flat, native=_rounding("ceil"))
+rint = unary("rint", np.rint, flat, native=on_floats("rint"))
+trunc = unary("trunc", np.trunc, flat, native=_rounding("trunc"))
 
 # These are not holomorphic, so they give both rules. The engine takes the real part of whatever
 # belongs to a real operand or result.
 _sign_p = Elementwise(
     "real_sign",
     np.sign,
+    (flat,),
     native=on_numbers(lambda m, x: (x > 0).select(1, (x < 0).select(-1, x.equals(0).select(0, x)))),
 )
 abs = absolute = FUNCTIONS["absolute"] = unary(

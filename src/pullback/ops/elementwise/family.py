@@ -18,6 +18,10 @@ from pullback.ops.shape.reshaping import reshape
 UFUNC_METHODS: dict[str, Callable[..., Any]] = {}
 
 
+def flat(*_: Any) -> None:
+    """The partial of an op such as `floor`. It is zero, so there is nothing to pass on."""
+
+
 class Elementwise(Primitive):
     """A function of scalars, applied with broadcasting.
 
@@ -48,6 +52,7 @@ class Elementwise(Primitive):
         self.partials, self.native = partials, native
         if native is not None:
             rules = {"lowering": "elementwise", "cost": 1, "can_raise": False, **rules}
+        self.is_flat = bool(partials) and all(partial is flat for partial in partials)
         self.has_own_vjp = "vjp" in rules
         if any(partials):
             rules = {"vjp": self._vjp, "jvp": self._jvp, **rules}

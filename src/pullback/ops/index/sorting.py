@@ -115,7 +115,7 @@ def sort(
     descending: bool = False,
     stable: bool | None = True,
 ) -> Tensor:
-    """A copy sorted along an axis, with NaN last. Each element takes its gradient along."""
+    """A copy sorted along an axis. NaN counts as the largest. Gradients follow their elements."""
     return take_along_axis(a, argsort(a, axis, kind, descending=descending), axis)
 
 

@@ -12,6 +12,7 @@ from pullback.core.interpreter.references import is_sole_holder
 from pullback.core.labelled.tensors import adopt_labels
 from pullback.core.mode import enable_grad, mode, setting
 from pullback.core.primitive import Primitive
+from pullback.core.tape import has_slope
 from pullback.core.tensor import Tensor, as_tensor, constant, is_variable, value_of
 from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
 from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
@@ -119,12 +120,12 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
     is_leaf = base._node is not None and base._node.is_leaf
     has_history = isinstance(source, Tensor) and source._node is not None
     if mode.grad and has_history and not unseen:
-        if is_leaf:
+        if is_leaf and has_slope(source._node):
             raise GradientError(
                 f"A leaf that requires a gradient is updated at {user_line()} with a value that "
                 "has history. Update it under pb.no_grad(), or compute on a copy: x = x.copy()."
             )
-        if kind_of(target.dtype) not in "fc":
+        if kind_of(target.dtype) not in "fc" and has_slope(source._node):
             raise GradientError(
                 f"Writing into a tensor of {target.dtype} at {user_line()} would drop the "
                 "gradient. Make that tensor with a floating dtype."

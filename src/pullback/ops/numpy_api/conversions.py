@@ -9,6 +9,7 @@ from typing import Any
 from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.known import known_numbers
 from pullback.core.mode import mode
+from pullback.core.tape import has_slope
 from pullback.core.tensor import Tensor
 from pullback.ops.numpy_api.subpackages import subpackage
 
@@ -29,7 +30,7 @@ def is_tracked(x: Any) -> bool:
     """Whether `x` is a tensor whose numbers are not all that there is to it."""
     if not isinstance(x, Tensor):
         return False
-    return (x.requires_grad and mode.grad) or (
+    return (mode.grad and has_slope(x._node)) or (
         mode.capture is not None and known_numbers(x) is None
     )
 

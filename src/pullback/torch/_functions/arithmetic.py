@@ -125,6 +125,8 @@ divide = div
 def pow(input: Any, exponent: Any) -> Tensor:
     """The power. That of an integer to a negative tensor is rounded toward zero."""
     x, y = promoted(input, exponent)
+    if not is_number(y) and y.requires_grad:  # PyTorch gives 0 ** y the slope 0 at y = 0
+        y = ops.where(ops.logical_and(x == 0, y == 0), 0, y)
     if is_number(y) or not is_exact(y):
         return ops.power(x, y)
     if y.dtype == np.bool_:

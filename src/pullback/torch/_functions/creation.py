@@ -157,6 +157,8 @@ def arange(
     ends = [int(x) if type(x) is bool else x for x in ends]
     is_whole = all(isinstance(x, int) for x in ends)
     wanted = numpy_dtype(dtype, LONG if is_whole else default_float())
+    if wanted == LONG and not is_whole:
+        ends, is_whole = [*map(int, ends)], True
     if ends[2] == 0:
         raise ValueError("The step of arange cannot be zero.")
     if is_whole:
@@ -187,9 +189,8 @@ def logspace(
     start: Any, end: Any, steps: int, base: float = 10.0, *, dtype: Any = None, **options: Any
 ) -> Tensor:
     """`base ** linspace(start, end, steps)`."""
-    is_exact = dtype is not None and numpy_dtype(dtype).kind in "iu"
-    points, wanted = _spaced(start, end, steps, None if is_exact else dtype)
-    return created(cast(base**points, numpy_dtype(dtype, wanted)), **options)
+    points, wanted = _spaced(start, end, steps, dtype)
+    return created(cast(base**points, wanted), **options)
 
 
 @spelling

@@ -42,7 +42,7 @@ def _total(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
 def _average(name: str, op: Callable[..., Tensor]) -> Callable[..., Any]:
     def function(input: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
         if is_exact(x := cast(input, numpy_dtype(dtype))):
-            raise TypeError(f"{name} needs a floating or complex tensor. Call .float() first.")
+            raise RuntimeError(f"{name} needs a floating or complex tensor. Call .float() first.")
         return op(x, axes_of(x, dim), keepdims=keepdim)
 
     return named(name, function)
@@ -259,7 +259,11 @@ def gradient(input: Any, *, spacing: Any = None, dim: Any = None, edge_order: in
     """Central differences along each axis."""
     x = floating(input)
     axes = axes_of(x, dim)
-    steps = spacing if isinstance(spacing, list | tuple) else [1 if spacing is None else spacing] * len(axes)
+    steps = (
+        spacing
+        if isinstance(spacing, list | tuple)
+        else [1 if spacing is None else spacing] * len(axes)
+    )
     steps = [floating(h) if isinstance(h, Tensor) else operand(h) for h in steps]
     slopes = [
         ops.gradient(x, h, axis=i, edge_order=edge_order) for i, h in zip(axes, steps, strict=True)
@@ -271,12 +275,13 @@ def gradient(input: Any, *, spacing: Any = None, dim: Any = None, edge_order: in
 def cov(input: Any, *, correction: int = 1, fweights: Any = None, aweights: Any = None) -> Tensor:
     """The covariance of the rows."""
     x = floating(ops.atleast_2d(input))
-    weights = [cast(w, real_of(x.dtype)) for w in (fweights, aweights) if w is not None]
-    weight = math.prod(weights, start=ops.ones(x.shape[1], real_of(x.dtype)))
+    weights = [w for w in (fweights, aweights) if w is not None] or [ops.ones(x.shape[1], LONG)]
+    weight = arithmetic.mul(*weights) if len(weights) > 1 else weights[0]
     total = ops.sum(weight)
+    excess = 1 if aweights is None else ops.sum(weight * aweights) / total
+    count = ops.maximum(arithmetic.sub(total, correction * excess), 0)
+    weight, total, count = (cast(part, real_of(x.dtype)) for part in (weight, total, count))
     centred = x - ops.sum(x * weight, 1, keepdims=True) / total
-    excess = 1 if aweights is None else ops.sum(weight * weights[-1]) / total
-    count = ops.maximum(total - correction * excess, 0)
     return ops.squeeze(centred @ ops.conj(centred * weight).T / count)
 
 

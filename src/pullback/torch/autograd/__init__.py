@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from pullback import ops
+from pullback.core.errors import GradientError, user_line
 from pullback.core.mode import enable_grad, no_grad, setting
 from pullback.core.tensor import Tensor as Plain
-from pullback.tools import anomaly
+from pullback.torch._functions import randn_like
 from pullback.torch._history import backward
 from pullback.torch._modes import inference_mode, set_grad_enabled
 from pullback.torch._sharing import detach
@@ -62,7 +63,9 @@ class Variable(metaclass=_VariableType):
     """The old way to write `data.detach().requires_grad_(requires_grad)`."""
 
 
-def gradcheck(func: Callable[..., Any], inputs: Any, *, fast_mode: bool = False, **options: Any) -> bool:
+def gradcheck(
+    func: Callable[..., Any], inputs: Any, *, fast_mode: bool = False, **options: Any
+) -> bool:
     """Compares the gradients of `func` with central differences, as `pullback.gradcheck` does."""
 
     def checked(*args: Any) -> Any:
@@ -71,10 +74,10 @@ def gradcheck(func: Callable[..., Any], inputs: Any, *, fast_mode: bool = False,
     return plain_gradcheck(checked, inputs, **options)
 
 
-def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any) -> bool:
+def gradgradcheck(
+    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any
+) -> bool:
     """`gradcheck` of the gradient of `func`, in its inputs and in the outputs' gradients."""
-    from pullback.torch._functions import randn_like
-
     inputs, count = functional.several(inputs), len(functional.several(inputs))
     if grad_outputs is None:
         outputs = [y for y in functional.several(func(*inputs)) if y.requires_grad]
@@ -83,7 +86,8 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
 
     def gradients(*args: Any) -> Any:
         args = tuple(
-            detach(x).requires_grad_() if i in varied and not x.requires_grad else x for i, x in enumerate(args)
+            detach(x).requires_grad_() if i in varied and not x.requires_grad else x
+            for i, x in enumerate(args)
         )
         with setting(grad=True):
             outputs = [y for y in functional.several(func(*args[:count])) if y.requires_grad]
@@ -93,20 +97,37 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
     return gradcheck(gradients, (*inputs, *functional.several(grad_outputs)), **options)
 
 
+class _NanWatch:
+    """An observer of backward passes. PyTorch objects only to a NaN, and only there."""
+
+    def forward(self, primitive: Any, args: Any, out: Any, node: Any) -> None:
+        if node is not None:
+            node.line = user_line()
+
+    def backward(self, node: Any, cotangent: Any, gradients: Any) -> None:
+        for parent, gradient in zip(node.parents, gradients):
+            if parent is not None and gradient is not None and ops.any(ops.isnan(gradient)):
+                where = getattr(node, "line", "a line outside detect_anomaly")
+                raise GradientError(f"The gradient of {node.primitive} at {where} has a NaN.")
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        return function(*args, **kwargs)
+
+
 def detect_anomaly(check_nan: bool = True) -> Any:
-    """A `with` block in which the op that first makes a NaN raises an error."""
-    return anomaly.detect_anomaly() if check_nan else setting()
+    """A `with` block in which a gradient with a NaN raises an error that names the op."""
+    return setting(observer=_NanWatch() if check_nan else None)
 
 
 class set_detect_anomaly:
     """Switches `detect_anomaly`, at once; a `with` block switches it back at its end."""
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
-        self._switched = detect_anomaly() if mode and check_nan else setting(observer=None)
+        self._switched = detect_anomaly(mode and check_nan)
         self._switched.__enter__()
 
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, *exception: Any) -> None:
-        self._switched.__exit__(*exception)
+    def __exit__(self, *exception: object) -> None:
+        self._switched.__exit__()
