@@ -11,6 +11,10 @@ ROTATION = np.linalg.qr(rng.standard_normal((4, 4))).Q
 X, Y, WEIGHTS = rng.standard_normal((3, 4, 4))
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 def with_spectrum(*values):
     return ROTATION * values @ ROTATION.T
 
@@ -37,7 +41,7 @@ def assert_derivatives(f, reference, a, x, y, first=1e-11, second=1e-8):
         assert_allclose(got, np.vdot(WEIGHTS, curvature), rtol=100 * second)
 
 
-@pytest.mark.parametrize("gap", [0, 1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 3e-3, 0.1])
+@pytest.mark.parametrize("gap", [0, 1e-12, 3e-3, *map(slow, (1e-15, 1e-9, 1e-6, 1e-4, 0.1))])
 @pytest.mark.parametrize(
     ("f", "reference", "centre"),
     [

@@ -8,7 +8,9 @@ import pullback as pb
 from pullback import linalg
 from pullback.ops.linalg.schur import logm_p, sqrtm_p
 
-CASES = [(3, (), np.float64), pytest.param(18, (2,), np.complex64, marks=pytest.mark.slow)]
+pytestmark = pytest.mark.slow
+
+CASES = [(3, (), np.float64), (18, (2,), np.complex64)]
 
 
 @pytest.mark.parametrize(("n", "stack", "dtype"), CASES)
