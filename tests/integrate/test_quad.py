@@ -88,6 +88,7 @@ def test_a_compiled_batch():
     assert "Fell back to NumPy: nothing" in str(slopes.explain())
 
 
+@pytest.mark.slow
 def test_a_singularity_that_moves_with_a_limit():
     def swing(top, limit):
         return quad(lambda x: (np.cos(x) - np.cos(top)) ** -0.5, 0, limit)[0]
@@ -107,6 +108,7 @@ def test_a_singular_end_that_stays_while_a_point_moves():
     assert_allclose(slope(0.25), 2)
 
 
+@pytest.mark.slow
 def test_a_jump_that_moves_must_be_a_point():
     with pytest.raises(pb.GradientError, match="points"):
         pb.grad(lambda p: quad(below, 0, 1, args=p)[0])(0.5)

@@ -62,6 +62,7 @@ def test_stiff_methods(method):
     assert ours.nfev < 400
 
 
+@pytest.mark.slow
 def test_a_stiff_solution_is_accurate_between_the_steps():
     times = np.linspace(0, 5, 40)
     sol = solve_ivp(lambda t, y: -1e6 * (y - np.cos(t)) - np.sin(t), (0, 5), [1], "Radau", times)
@@ -104,6 +105,7 @@ def test_events_as_in_scipy():
             assert_allclose(a, b.reshape(a.shape), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_an_eager_solve_finds_room_for_all_steps_and_events():
     options = {"max_step": 0.05, "events": lambda t, y: np.cos(20 * t)}
     sol = solve_ivp(decay, (0, 3), np.ones(20_000), "RK23", **options)
@@ -213,3 +215,16 @@ def test_only_the_ends_of_unknown_steps_can_be_read():
     for pick in (np.sum, lambda y: y.max(), lambda y: y[:, 1], lambda y: y[0] - 1, lambda y: y):
         with pytest.raises(pb.CaptureError, match="t_eval"):
             read(lambda sol, pick=pick: pick(sol.y))
+
+
+@pytest.mark.slow
+def test_jit_sees_an_events_attributes_change():
+    def half(t, y):
+        return y[0] - 0.5
+
+    status = pb.jit(lambda y0: solve_ivp(decay, (0, 1), y0, events=half).status)
+    assert [status(np.ones(1)) for _ in range(4)] == [0] * 4
+    half.terminal = True
+    assert status(np.ones(1)) == 1
+    half.direction = 1
+    assert status(np.ones(1)) == 0

@@ -180,7 +180,8 @@ class _Sweep:
         offset, pace = origin - piece.t, 1 / piece.h
 
         def forward_at(t: Tensor) -> tuple[Tensor, Tensor]:
-            fraction = ops.clip((offset + t) * pace, 0.0, 1.0)
+            # Not quite at the start, where df/dy may be infinite, as for sqrt(y) from y = 0.
+            fraction = ops.clip((offset + t) * pace, 1e-14, 1.0)
             return piece.t + fraction * piece.h, piece.at(fraction)
 
         def rate(t: Tensor, a: Tensor) -> Tensor:

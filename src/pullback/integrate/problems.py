@@ -135,6 +135,9 @@ def _checked(given: Settings, y0: Tensor, span: Tensor) -> Settings:
 
 def event_rule(event: Any, room: int) -> EventRule:
     """From the function's attributes. A terminal one needs room for just its count."""
+    owner = getattr(event, "__func__", event)
+    if mode.capture is not None and hasattr(owner, "__dict__"):
+        mode.capture.watch(owner)  # under `jit`, its attributes are keys
     terminal = getattr(event, "terminal", None) or 0
     if terminal < 0 or terminal != int(terminal):
         raise ValueError(f"An event's terminal is a bool or a positive count, not {terminal}.")
