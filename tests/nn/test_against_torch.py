@@ -10,6 +10,7 @@ from pullback import nn
 from pullback.core import tree
 from pullback.nn import functional as F
 from support.layer_cases import CASES, ONE_OF_EACH, leaf
+from support.rarer_layer_cases import RARER
 
 pytestmark = [pytest.mark.peers, pytest.mark.filterwarnings("ignore::UserWarning")]
 
@@ -19,6 +20,11 @@ def torch():
     torch = pytest.importorskip("torch")
     torch.set_num_threads(1)
     return torch
+
+
+def is_comparable(case):
+    """PyTorch's gradient of CTC is right only behind a log_softmax, and its sync needs a GPU."""
+    return case.name not in ("CTCLoss", "SyncBatchNorm")
 
 
 def their_leaf(torch):
@@ -71,7 +77,7 @@ def compare_modules(torch, ours, theirs, our_inputs, their_inputs):
             assert_same(ours.state_dict()[name], value)
 
 
-@pytest.mark.parametrize("case", CASES, ids=repr)
+@pytest.mark.parametrize("case", [*CASES, *filter(is_comparable, RARER)], ids=repr)
 def test_layer(torch, case):
     torch.manual_seed(0)
     ours, theirs = case.build(nn, pb.asarray), case.build(torch.nn, torch.tensor)

@@ -12,6 +12,7 @@ from pullback.core import tree
 from pullback.nn import functional as F
 from pullback.transforms.tracing import trace
 from support.layer_cases import CASES, ONE_OF_EACH, leaf
+from support.rarer_layer_cases import DRAWING, RARER
 
 
 def tensors_in(value):
@@ -34,12 +35,16 @@ def prepared(case):
 
 
 def test_every_layer_has_a_case():
-    containers = {"Sequential", "TransformerEncoder"}
-    layers = {name for name in nn.__all__ if not name.startswith(("Module", "Parameter"))}
-    assert {x for x in layers if x[0].isupper()} - containers == {case.name for case in CASES}
+    others = {
+        "Buffer", "DataParallel", "RNNBase", "RNNCellBase", "Sequential", "TransformerDecoder",
+        "TransformerEncoder",
+    }  # fmt: skip
+    kinds = ("Lazy", "Module", "Parameter", "Uninitialized")
+    layers = {name for name in nn.__all__ if name[0].isupper() and not name.startswith(kinds)}
+    assert layers - others == {case.name for case in (*CASES, *RARER, *DRAWING)}
 
 
-@pytest.mark.parametrize("case", ONE_OF_EACH, ids=repr)
+@pytest.mark.parametrize("case", [*ONE_OF_EACH, *RARER], ids=repr)
 def test_second_derivatives_match_differences(case):
     _, loss, leaves = prepared(case)
     leaves = leaves[:1] if case.name == "BCELoss" else leaves
@@ -57,11 +62,11 @@ def test_second_derivatives_match_differences(case):
     assert curvature == pytest.approx(difference, rel=1e-5, abs=1e-7)
 
 
-@pytest.mark.parametrize("case", ONE_OF_EACH, ids=repr)
+@pytest.mark.parametrize("case", [*ONE_OF_EACH, *RARER], ids=repr)
 def test_float32_stays_float32(case):
     args, kwargs = case.inputs(lambda x: leaf(x.astype(np.float32) if x.dtype.kind == "f" else x))
     result = case.build(nn, pb.asarray).float()(*args, **kwargs)
-    assert {x.dtype for x in tensors_in(result)} == {np.dtype(np.float32)}
+    assert {x.dtype for x in tensors_in(result)} - {np.dtype(np.int64)} == {np.dtype(np.float32)}
 
 
 def marked_unless_quick(cases):
@@ -87,6 +92,30 @@ def test_compiled_equals_eager(case):
         assert (eager is None) == (compiled is None)
         if eager is not None:
             np.testing.assert_allclose(compiled.numpy(), eager.numpy(), rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", range(4))
+def test_rarer_layers_compile_to_native_code(part):
+    """Many share one step, which compiles sooner than a step for each."""
+    results = []
+    for run in (lambda f: f, pb.jit):
+        modules, losses, leaves = zip(*map(prepared, [*RARER, *DRAWING][part::4]))
+
+        def step(losses=losses):
+            values = pb.stack([loss() for loss in losses])
+            values.sum().backward()
+            return values
+
+        step = run(step)
+        values = step()
+        state = [x for module in modules for x in module.state_dict().values()]
+        results.append([values, *(x.grad for own in leaves for x in own), *state])
+    for eager, compiled in zip(*results, strict=True):
+        assert (eager is None) == (compiled is None)
+        if eager is not None:
+            np.testing.assert_allclose(compiled.numpy(), eager.numpy(), rtol=1e-9, atol=1e-11)
+    assert "Fell back to NumPy: nothing" in step.explain()
 
 
 def test_a_network_compiles_with_no_fallback():

@@ -21,6 +21,13 @@ BEFORE_LOADING, AFTER_LOADING = "before loading", "after loading"
 Gradients = list[Tensor | None]
 
 
+class Hooks:
+    """A module's hooks. Each change makes a new one: `jit` would take a tuple for any as long."""
+
+    def __init__(self, *handles: HookHandle) -> None:
+        self.handles = handles
+
+
 class HookHandle:
     """Removes a hook, by `remove()` or at the end of a `with` block."""
 
@@ -33,11 +40,12 @@ class HookHandle:
             raise TypeError(f"A hook is a function, not a {type(hook).__name__}.")
         self._module, self._kind, self.hook = module, kind, hook
         vars(self).update(flags)
-        others = module._module_hooks
-        module._module_hooks = (self, *others) if prepend else (*others, self)
+        others = handles_of(module)
+        module._module_hooks = Hooks(self, *others) if prepend else Hooks(*others, self)
 
     def remove(self) -> None:
-        self._module._module_hooks = tuple(x for x in self._module._module_hooks if x is not self)
+        others = [x for x in handles_of(self._module) if x is not self]
+        self._module._module_hooks = Hooks(*others) if others else None
 
     def __enter__(self) -> Self:
         return self
@@ -46,8 +54,12 @@ class HookHandle:
         self.remove()
 
 
+def handles_of(module: Any) -> tuple[HookHandle, ...]:
+    return module._module_hooks.handles if module._module_hooks else ()
+
+
 def hooks_of(module: Any, kind: str) -> list[HookHandle]:
-    return [handle for handle in module._module_hooks if handle._kind == kind]
+    return [handle for handle in handles_of(module) if handle._kind == kind]
 
 
 def call_with_hooks(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -41,7 +41,7 @@ class Module(Holder):
 
     # These defaults make a module work whether or not it calls `super().__init__()`.
     training: bool = True
-    _module_hooks: tuple[HookHandle, ...] = ()
+    _module_hooks: hooks.Hooks | None = None
     _shown: tuple[str, ...] = ()  # the attributes that `repr` lists
     _version = 1
 
@@ -53,7 +53,7 @@ class Module(Holder):
         own.update(state)
         for name in (hooks.BEFORE, hooks.AFTER):  # where version 0.1.0 kept its hooks
             if type(own.get(name)) is tuple and all(type(x) is HookHandle for x in own[name]):
-                self._module_hooks += own.pop(name)
+                self._module_hooks = hooks.Hooks(*hooks.handles_of(self), *own.pop(name))
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]

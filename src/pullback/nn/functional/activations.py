@@ -14,6 +14,7 @@ from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
 from pullback.ops.axes import normalize_axis
 from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.index.writing import update
+from pullback.ops.operands import inexact
 from pullback.ops.shape.slices import along, slice_p, stretch
 
 
@@ -139,7 +140,7 @@ def tanh(input: Any) -> Tensor:
 @dispatched
 def silu(input: Any, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
-    x = floating(input)
+    x = inexact(input)
     return deliver(x * ops.sigmoid(x), input, inplace)
 
 
@@ -177,7 +178,7 @@ def mish(input: Any, inplace: bool = False) -> Tensor:
 @dispatched
 def softsign(input: Any) -> Tensor:
     """`x / (1 + abs(x))`."""
-    x = floating(input)
+    x = inexact(input)
     return x / (1 + ops.abs(x))
 
 
@@ -207,7 +208,7 @@ def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
 @dispatched
 def tanhshrink(input: Any) -> Tensor:
     """`x - tanh(x)`."""
-    x = floating(input)
+    x = inexact(input)
     return as_tensor(wide(x) - ops.tanh(wide(x)), x.dtype)
 
 

@@ -265,6 +265,8 @@ def l1_loss(
 ) -> Tensor:
     """The absolute error. With a `weight` for each element, the mean divides by their sum."""
     reduction = chosen_reduction(size_average, reduce, reduction)
+    if ops.iscomplexobj(input):
+        input, target = ops.abs(ops.subtract(input, target)), 0
     return _weighted_errors(ops.abs(_residual(input, target)), weight, reduction)
 
 

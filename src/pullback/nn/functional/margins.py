@@ -8,7 +8,7 @@ import numpy as np
 from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor
-from pullback.nn.arguments import check_choice, check_shape, indices
+from pullback.nn.arguments import check_choice, check_shape, indices, wide
 from pullback.nn.functional.activations import logsigmoid
 from pullback.nn.functional.dense import is_class, with_last_axis
 from pullback.nn.functional.losses import (
@@ -186,7 +186,7 @@ def triplet_margin_with_distance_loss(
     """
     if not margin > 0:
         raise ValueError(f"margin must be positive, not {margin}.")
-    a, p, n = map(as_tensor if distance_function else scores, (anchor, positive, negative))
+    a, p, n = map(as_tensor if distance_function else wide, (anchor, positive, negative))
     if not a.ndim == p.ndim == n.ndim:
         raise ShapeError(f"The shapes {a.shape}, {p.shape} and {n.shape} need equally many axes.")
     distance = distance_function or pairwise_distance
@@ -213,7 +213,7 @@ def triplet_margin_loss(
         anchor,
         positive,
         negative,
-        distance_function=lambda a, b: pairwise_distance(scores(a), b, p, eps),
+        distance_function=lambda a, b: pairwise_distance(wide(a), b, p, eps),
         margin=margin,
         swap=swap,
         reduction=chosen_reduction(size_average, reduce, reduction),

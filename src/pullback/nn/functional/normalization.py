@@ -213,6 +213,8 @@ def batch_norm(
         scores = (wide(x) - known[0]) * (1 / ops.sqrt(known[1] + eps))
         return _affine(scores, x, weight, bias, shape, trailing)
 
+    if mode.sharing is None and x.shape[0] == 0:
+        return _affine(wide(x), x, weight, bias, shape, trailing)
     if mode.sharing is None:
         _check_count(count := _count(x, axes), x)
         scores, mean, variance = _standardized(x, axes, eps)
@@ -316,8 +318,9 @@ def pairwise_distance(
     x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
     """The p-norm of `x1 - x2 + eps` along the last axis."""
-    x1, x2 = floating(x1), floating(x2)
-    return as_tensor(p_norm(wide(x1) - x2 + eps, p, -1, keepdim), ops.result_type(x1, x2))
+    x1, x2 = inexact(x1), inexact(x2)
+    distance, dtype = p_norm(wide(x1) - x2 + eps, p, -1, keepdim), ops.result_type(x1, x2)
+    return distance if dtype.kind == "c" else as_tensor(distance, dtype)
 
 
 @dispatched

@@ -64,12 +64,13 @@ def _fractional_pool(
         raise ShapeError(f"Input of shape {x.shape} has no {counts} different windows of {sizes}.")
     shape = (math.prod(lead[:-1]), lead[-1], rank)
     dtype = np.promote_types(x.dtype, np.float32)
-    samples = random.random(shape, dtype) if samples is None else as_tensor(samples, dtype)
+    samples = random.random(shape, dtype) if samples is None else samples[: shape[0]]
+    samples = as_tensor(samples, dtype)
     samples, places = check_shape(samples, shape, "_random_samples").reshape((*lead, rank)), []
     for axis, (count, size, n) in enumerate(zip(counts, sizes, lengths)):
         u = samples[..., 1 - axis if rank == 2 else axis, None]  # PyTorch's order of the draws
         step, turns = (n - size) / max(count - 1, 1), iota(count)
-        starts = ops.floor((as_tensor(turns, dtype) + u) * step) - ops.floor(u * step)
+        starts = ops.trunc((as_tensor(turns, dtype) + u) * step) - ops.trunc(u * step)
         starts = ops.where(turns == count - 1, n - size, ops.astype(starts, np.int64))
         places.append(starts[..., None] + iota(size))
     return peaks_at(x, places)

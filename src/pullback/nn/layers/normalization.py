@@ -243,10 +243,3 @@ class LocalResponseNorm(Configured):
 
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__(F.local_response_norm, size=size, alpha=alpha, beta=beta, k=k)
-
-
-class CrossMapLRN2d(LocalResponseNorm):
-    """`LocalResponseNorm`, but where `size` is even, the farthest channel comes after."""
-
-    def forward(self, input: Any) -> Tensor:
-        return ops.copy(ops.flip(super().forward(ops.flip(input, 1)), 1))

@@ -5,9 +5,14 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from pullback.core.halves import kind_of
+from pullback.core.tensor import Tensor
 from pullback.nn import functional as _plain
 from pullback.torch._promotion import floating, promoted
-from pullback.torch._spelling import absent, spelling
+from pullback.torch._spelling import absent, spelling, unsupported
+from pullback.torch._types import torch_dtype
 from pullback.torch.nn._module import OWN
 
 if TYPE_CHECKING:
@@ -20,7 +25,11 @@ _PROMOTING = {
     **dict.fromkeys(("sigmoid", "tanh", "softsign", "tanhshrink"), 1),
     **dict.fromkeys(("cosine_similarity", "pairwise_distance", "poisson_nll_loss"), 2),
     **dict.fromkeys(("mse_loss", "l1_loss", "smooth_l1_loss", "cosine_embedding_loss"), 2),
+    "margin_ranking_loss": 2,
+    **dict.fromkeys(("triplet_margin_loss", "triplet_margin_with_distance_loss"), 3),
 }
+# Those that give integers for integers. They compute in float64, and round toward zero.
+_KEEPING_INTEGERS = ("avg_pool", "bilinear", "conv", "hardtanh", "linear", "max_pool", "relu6")
 
 
 def _offer(name: str, function: Callable[..., Any]) -> Any:
@@ -36,8 +45,30 @@ def _offer(name: str, function: Callable[..., Any]) -> Any:
 def _promoting(function: Callable[..., Any], count: int) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        first = promoted(*args[:count], floating=True, numbers=False) if args else ()
+        first = args[:count]
+        if not all(isinstance(x, Tensor) and kind_of(x.dtype) in "fc" for x in first):
+            first = promoted(*first, floating=True, numbers=False)
         return function(*first, *args[count:], **kwargs)
+
+    return call
+
+
+def _minding_integers(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Pullback gives float64 for tensors that are all integers, which PyTorch never does."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        if args and isinstance(args[0], Tensor) and args[0].dtype.kind == "f":
+            return result
+        dtypes = [x.dtype for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
+        first, *others = result if type(result) is tuple else [result]
+        if not dtypes or first.dtype != np.float64 or any(x.kind not in "biu" for x in dtypes):
+            return result
+        if not name.startswith(_KEEPING_INTEGERS):
+            unsupported(f"{name} of {torch_dtype(dtypes[0])}", "Cast it with .float().")
+        first = first.astype(dtypes[0])
+        return (first, *others) if others else first
 
     return call
 
@@ -99,11 +130,15 @@ def _offer_all() -> None:
         function = getattr(_plain, name)
         if name in ("softmax", "softmin", "log_softmax"):
             function = _with_stack_level(function)
-        _offer(name, _promoting(function, _PROMOTING[name]) if name in _PROMOTING else function)
+        elif name in _PROMOTING:
+            function = _promoting(function, _PROMOTING[name])
+        else:
+            function = _minding_integers(name, function)
+        _offer(name, function)
         if "max_pool" in name:
             _offer(f"{name}_with_indices", _with_indices(function))
     for name in ("celu", "elu", "hardtanh", "leaky_relu", "relu", "rrelu", "selu", "threshold"):
-        _offer(f"{name}_", _in_place(getattr(_plain, name)))
+        _offer(f"{name}_", _in_place(globals()[name]))
     for function in (_upsample, _upsample_nearest, _upsample_bilinear, _conv_tbc):
         _offer(function.__name__[1:], function)
     _offer("native_channel_shuffle", _plain.channel_shuffle)
