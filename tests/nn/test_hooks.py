@@ -61,17 +61,21 @@ def tripling():
     [
         lambda f: pb.grad(f),
         lambda f: pb.jit(pb.grad(f)),
-        lambda f: pb.grad(pb.jit(f)),
         lambda f: lambda x: pb.vmap(pb.grad(f))(np.array([x]))[0],
         lambda f: pb.grad(lambda x: pb.vmap(f)(x[None])[0]),
         lambda f: pb.grad(pb.checkpoint(f)),
     ],
-    ids=["eager", "inside jit", "outside jit", "inside vmap", "outside vmap", "checkpoint"],
+    ids=["eager", "inside jit", "inside vmap", "outside vmap", "checkpoint"],
 )
 def test_a_changed_gradient_holds_under_every_transform(slope):
     gradient = slope(tripling())
     for x in (0.5, 1.0, 1.5, 2.0):
         assert gradient(np.array(x)).item() == pytest.approx(3 / np.cosh(x) ** 2)
+
+
+def test_a_backward_pass_from_outside_compiled_code_is_refused():
+    with pytest.raises(pb.CaptureError, match="hook"):
+        pb.grad(pb.jit(tripling()))(np.array(0.5))
 
 
 def test_compiled_code_follows_hooks_that_come_and_go():

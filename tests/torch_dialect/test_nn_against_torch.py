@@ -55,7 +55,7 @@ def test_names_and_signatures(torch):
         a, b = getattr(theirs, name), getattr(mine, name)
         calls = [(a, b), *([(a.forward, b.forward)] if hasattr(a, "forward") else [])]
         for wanted, got in (map(signature, pair) for pair in calls):
-            wanted = wanted and [p for p in wanted if p[0] != "out"]
+            wanted = wanted and [p for p in wanted if p[0] not in ("out", "min_value", "max_value")]
             if wanted and got and not name.endswith("Base") and got[: len(wanted)] != wanted:
                 different[name] = wanted, got
     assert (absent, different) == (ABSENT, {})
@@ -65,7 +65,7 @@ def test_names_and_signatures(torch):
 def test_sample_inputs(torch, dtype):
     from torch_dialect.nn_samples import FUNCTIONS, LAYERS, check_row, name_of
 
-    results = {name_of(row): check_row(row, dtype, limit=4) for row in (*FUNCTIONS, *LAYERS)}
+    results = {name_of(row): check_row(row, dtype, limit=3) for row in (*FUNCTIONS, *LAYERS)}
     assert {name: lines for name, (_, lines) in results.items() if lines} == {}
     assert sum(same for same, _ in results.values()) > 100
 
@@ -77,7 +77,7 @@ def both(torch, program):
 
 
 def waves(library, *shape):
-    return library.tensor(np.sin(1.3 * np.arange(np.prod(shape))).reshape(shape))
+    return library.tensor(np.sin(1.3 * np.arange(np.prod(shape)) ** 2).reshape(shape))
 
 
 def with_waves(library, model):

@@ -152,6 +152,11 @@ class _BackwardHooks:
                 f"{type(result).__name__}."
             )
         parts = tapped(result if isinstance(result, tuple) else [result], self._at_outputs)
+        for x in parts:
+            # A tensor's own hook makes `jit` refuse a backward pass from outside, in which ours
+            # would run only once.
+            if isinstance(x, Tensor) and x._node is not None:
+                x._node.hooks = (as_tensor,)
         if isinstance(result, Tensor):
             return parts[0]
         return tuple(parts) if type(result) is tuple else type(result)(*parts)

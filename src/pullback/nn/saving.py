@@ -21,6 +21,10 @@ class IncompatibleKeys(NamedTuple):
     unexpected_keys: list[str]
 
 
+class StateShapeError(ShapeError, RuntimeError):
+    """A value of a state has another shape than its tensor. PyTorch raises a `RuntimeError`."""
+
+
 def _saved(module: Any) -> dict[str, Tensor]:
     return {name: x for name, x in own_tensors(module) if buffer_names(module).get(name, True)}
 
@@ -61,7 +65,7 @@ def _loaded(value: Any, target: Tensor, what: str, keeps_dtype: bool) -> Tensor:
     except (TypeError, ValueError) as error:
         raise TypeError(f"{what} is not an array of numbers.") from error
     if tensor.shape != target.shape and not isinstance(target, Uninitialized):
-        raise ShapeError(f"{what} has shape {tensor.shape}, but needs {target.shape}.")
+        raise StateShapeError(f"{what} has shape {tensor.shape}, but needs {target.shape}.")
     if not keeps_dtype:
         return tensor
     if tensor.dtype.kind == "c" and target.dtype.kind != "c":

@@ -37,16 +37,19 @@ REDUCTIONS = ("mean", "sum", "none")
 def loss(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Makes a public loss of a function that computes on `scores(input)`.
 
-    The loss of half-size predictions is then rounded once, at the end.
+    The loss of half-size predictions is then rounded once, at the end, unless the target is wider.
     """
-    first = function.__code__.co_varnames[0]
+    names = function.__code__.co_varnames[:2]
 
     @functools.wraps(function)
     def rounded(*args: P.args, **kwargs: P.kwargs) -> Tensor:
         result = function(*args, **kwargs)
-        dtype = getattr(args[0] if args else kwargs[first], "dtype", None)
-        is_widened = dtype is not None and is_half(np.dtype(dtype)) and result.dtype == np.float32
-        return as_tensor(result, dtype) if is_widened else result
+        first, second = (*args, *(kwargs[name] for name in names[len(args) :]))[:2]
+        dtype = getattr(first, "dtype", None)
+        if not (isinstance(dtype, np.dtype) and is_half(dtype)):
+            return result
+        other = second.dtype if isinstance(second, Tensor | np.ndarray) and second.ndim else dtype
+        return result if kind_of(other) == "f" and other != dtype else as_tensor(result, dtype)
 
     return dispatched(rounded)
 

@@ -180,6 +180,9 @@ class PoissonNLLLoss(_Loss):
             reduction=reduction,
         )
 
+    def forward(self, log_input: Any, target: Any) -> Tensor:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return super().forward(log_input, target)
+
 
 class GaussianNLLLoss(_Loss):
     """The negative log-likelihood of the target, from a mean and a variance."""

@@ -128,7 +128,8 @@ class Module(nn.Module):
 
     def type(self, dst_type: Any) -> Self:
         """Casts all parameters and buffers."""
-        return self._apply(lambda x: x.type(dst_type))
+        dtype = numpy_dtype(getattr(dst_type, "dtype", dst_type))  # as of `torch.FloatTensor`
+        return self._apply(lambda x: ops.astype(x, dtype, copy=False))
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """This module, which is on the CPU already, and keeps its numbers."""
