@@ -1,4 +1,4 @@
-"""Hooks around `forward`, gradients, saving and loading; and lazy layers, which are built on one."""
+"""Hooks around `forward`, gradients, saving and loading; and lazy layers, which use one."""
 
 import copy
 

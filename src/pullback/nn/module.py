@@ -374,7 +374,7 @@ def _listing(module: Module, prefix: str, recurse: bool) -> list[tuple[str, Modu
 
 
 def _named_tensors(
-    owners: list[tuple[str, Module]], trained: bool, remove_duplicate: bool
+    owners: list[tuple[str, Any]], trained: bool, remove_duplicate: bool
 ) -> Iterator[tuple[str, Any]]:
     found = [
         (x.path, x.tensor) for x in slots(owners) if isinstance(x.tensor, Parameter) == trained

@@ -94,7 +94,7 @@ def _known(x: Tensor) -> np.ndarray | None:
     if mode.capture is None:
         return x.numpy()
     value = x._value
-    return value.graph.constants.get(value) if type(value) is Var else None
+    return value.graph.constants.get(value) if type(value) is Var and value.graph else None
 
 
 def _check_lengths(lengths: np.ndarray, steps: int, is_sorted: bool, is_full: bool) -> np.ndarray:

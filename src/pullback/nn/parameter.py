@@ -42,7 +42,7 @@ class Buffer(Tensor):
 class Uninitialized(Tensor):
     """A tensor with no elements yet, which a lazy layer sizes when it sees its first input."""
 
-    _becomes: type[Tensor]
+    _becomes: Any
 
     def materialize(self, shape: Any, device: Any = None, dtype: Any = None) -> None:
         """Makes this an ordinary parameter or buffer of zeros. Optimizers keep hold of it."""

@@ -202,9 +202,9 @@ class CTCLoss(_Loss):
     ) -> None:
         super().__init__(F.ctc_loss, blank=blank, reduction=reduction, zero_infinity=zero_infinity)
 
-    def forward(
+    def forward(  # pyright: ignore[reportIncompatibleMethodOverride]
         self, log_probs: Any, targets: Any, input_lengths: Any, target_lengths: Any
-    ) -> Tensor:  # pyright: ignore[reportIncompatibleMethodOverride]
+    ) -> Tensor:
         return self._function(log_probs, targets, input_lengths, target_lengths, **self._settings())
 
 

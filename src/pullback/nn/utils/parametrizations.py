@@ -137,7 +137,9 @@ class _Orthogonal(Module):
             q, r = np.linalg.qr(np.concatenate([tall, rest], axis=-1))
             q = q * np.sign(np.diagonal(r, 0, -2, -1))[..., None, :]
             self.base = self._own_values(as_tensor(q, given.dtype))
-            return as_tensor(np.broadcast_to(-np.eye(*self.shape[-2:]), self.shape), given.dtype)
+            return as_tensor(
+                np.broadcast_to(-np.eye(self.shape[-2], self.shape[-1]), self.shape), given.dtype
+            )
         if self.orthogonal_map != "householder":
             raise NotImplementedError("Assigning to this map needs use_trivialization=True.")
         stored, scales = np.linalg.qr(tall, mode="raw")
