@@ -31,5 +31,24 @@ TIES = {
     "mode": _is_distinct,
 }
 
-# PyTorch's own gradient is wrong for some samples, so it is not compared.
-GRADIENTS = {}
+# Their vectors are defined only up to a sign or a phase. Magnitudes are compared, and no gradient.
+UP_TO_SIGN = {"linalg.eig", "linalg.eigh", "linalg.svd", "svd"}
+
+# The rest name an op, an "op variant" or an "op dtype".
+
+# PyTorch's own gradient is wrong, so it is not compared.
+GRADIENTS = {
+    **dict.fromkeys(
+        ("cholesky complex64", "linalg.cholesky complex64", "linalg.cholesky_ex complex64"),
+        "its diagonal has an imaginary part, although none is read",
+    ),
+    "linalg.norm subgradients_at_zero": "a zero matrix's spectral norms get an arbitrary direction",
+    "linalg.pinv hermitian": "the samples are not Hermitian, and the formula assumes so",
+}
+
+# Rounding in PyTorch, or in both, is above the usual tolerance.
+TOLERANCES = {
+    **{f"special.bessel_{name} float64": 1e-5 for name in ("j0", "j1", "y0", "y1")},
+    **dict.fromkeys(("linalg.pinv singular", "logcumsumexp float32"), 5e-3),
+    "logsumexp complex64": 0.1,  # the phase of numbers near 1e6
+}

@@ -19,7 +19,7 @@ import warnings
 import numpy as np
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch_dialect.known_differences import GRADIENTS, RANDOM, TIES
+from torch_dialect.known_differences import GRADIENTS, RANDOM, TIES, TOLERANCES, UP_TO_SIGN
 
 import pullback.torch as ours
 
@@ -37,6 +37,8 @@ _THROUGH = {
     "special.polygamma": lambda x, n: ours.special.polygamma(n, x),
     "resize_": lambda x, shape: x.clone().resize_(shape),
     "resize_as_": lambda x, other: x.clone().resize_as_(other),
+    "linalg.lstsq grad_oriented": lambda a, b, driver: ours.linalg.lstsq(a, b, driver=driver)[:2],
+    "linalg.pinv singular": lambda a, b: ours.linalg.pinv(a @ b.mT),
     "zero_": lambda x: x.clone().zero_(),
 }
 
@@ -53,8 +55,8 @@ def _method(name):
 
 def function_for(op):
     """Our function for a row of the table, or None if it is not offered."""
-    if op.name in _THROUGH:
-        return _THROUGH[op.name]
+    if found := _THROUGH.get(op.name) or _THROUGH.get(f"{op.name} {op.variant_test_name}"):
+        return found
     try:
         found = functools.reduce(getattr, op.name.split("."), ours)
     except (AttributeError, ImportError):
@@ -65,12 +67,7 @@ def function_for(op):
 def _variants(op):
     """Each way to call the op: its label, PyTorch's callable and ours."""
     name, function = op.name, function_for(op)
-    if (
-        op.variant_test_name == "in_place"
-        or not hasattr(torch, name)
-        and _method(name + "_")
-        and name != "fill"
-    ):
+    if op.variant_test_name == "in_place" or (not hasattr(torch, name) and _method(name + "_")):
         return [("in place", _in_place(name + "_"), _in_place(name + "_"))]
     variants = [("function", op.op, function)]
     if op.method_variant and _method(name) and name not in _THROUGH:
@@ -119,7 +116,7 @@ def _flat(result):
     return [y for x in result for y in _flat(x)] if isinstance(result, tuple | list) else [result]
 
 
-def _check(what, theirs, mine, values=True, where_finite=False):
+def _check(what, theirs, mine, values=True, where_finite=False, loose=0):
     if not isinstance(theirs, torch.Tensor):
         if values and not (theirs == mine or (theirs != theirs and mine != mine)):
             raise Different(f"{what} is {mine}, not {theirs}")
@@ -129,7 +126,7 @@ def _check(what, theirs, mine, values=True, where_finite=False):
     if (tuple(mine.shape), str(mine.dtype)) != (tuple(theirs.shape), str(theirs.dtype)):
         raise Different(f"{what} is {mine.dtype} {mine.shape}, not {theirs.dtype} {theirs.shape}")
     is_inexact = theirs.dtype.is_floating_point or theirs.dtype.is_complex
-    tolerance = _TOLERANCE[theirs.dtype.to_real().itemsize] if is_inexact else 0
+    tolerance = max(_TOLERANCE[theirs.dtype.to_real().itemsize], loose) if is_inexact else 0
     if theirs.dtype == torch.bfloat16:
         theirs, mine = theirs.float(), mine.float()
     wanted, got = _numbers(theirs), np.asarray(mine.detach())
@@ -176,25 +173,33 @@ def compare(op, sample, label, theirs, mine):
     wanted, got = _flat(wanted), _flat(got)
     if len(wanted) != len(got):
         raise Different(f"there are {len(got)} results, not {len(wanted)}")
+    if op.name in RANDOM:
+        for i, pair in enumerate(zip(wanted, got)):
+            _check(f"result {i}", *pair, values=False)
+        return True
+    if op.name in UP_TO_SIGN:
+        wanted, got = ([x.detach().abs() for x in results] for results in (wanted, got))
+    keys = {op.name, f"{op.name} {op.variant_test_name}"}
+    keys |= {f"{op.name} {str(x.dtype)[6:]}" for x in their_leaves[:1]}
+    loose = max(TOLERANCES.get(key, 0) for key in keys)
     is_tied = op.name in TIES and not TIES[op.name](_numbers(first), sample)
-    has_values = op.name not in RANDOM
-    is_laid_out = "memory_format" in sample.kwargs  # which makes PyTorch copy
     for i, (a, b) in enumerate(zip(wanted, got)):
-        _check(f"result {i}", a, b, has_values and not (is_tied and i == len(got) - 1))
-        if (
-            isinstance(a, torch.Tensor)
-            and isinstance(first, torch.Tensor)
-            and a.numel()
-            and first.numel()
-        ):
-            if has_values and not (a.is_conj() or is_laid_out) and _is_view(a, first) != _is_view(b, my_first):
-                raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
-    if has_values and not is_tied and op.name not in GRADIENTS:
-        _compare_gradients(wanted, got, their_leaves, my_leaves)
+        _check(f"result {i}", a, b, not (is_tied and i == len(got) - 1), loose=loose)
+        if _shows_sharing(a, first, sample) and _is_view(a, first) != _is_view(b, my_first):
+            raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
+    if not is_tied and keys.isdisjoint(GRADIENTS):
+        _compare_gradients(wanted, got, their_leaves, my_leaves, loose)
     return True
 
 
-def _compare_gradients(wanted, got, their_leaves, my_leaves):
+def _shows_sharing(result, first, sample):
+    """Conjugates are copies here, and a memory format makes PyTorch copy."""
+    if not all(isinstance(x, torch.Tensor) and x.numel() for x in (result, first)):
+        return False
+    return not result.is_conj() and "memory_format" not in sample.kwargs
+
+
+def _compare_gradients(wanted, got, their_leaves, my_leaves, loose=0):
     pairs = [(a, b) for a, b in zip(wanted, got) if getattr(a, "requires_grad", False)]
     if not pairs:
         return
@@ -213,7 +218,7 @@ def _compare_gradients(wanted, got, their_leaves, my_leaves):
         zip(expected, _gradients(ours, [b for _, b in pairs], my_leaves, seeds))
     ):
         # Where PyTorch has NaN from zero times infinity, a zero wins here.
-        _check(f"gradient {i}", *pair, where_finite=True)
+        _check(f"gradient {i}", *pair, where_finite=True, loose=loose)
 
 
 def _described(value):
@@ -232,7 +237,7 @@ def _described(value):
     )
 
 
-def check_op(op, dtypes=DTYPES, limit=None):
+def check_op(op, dtypes=DTYPES, limit=None, edges=False):
     """The counts of samples that are the "same", "refused" and "different", and a line for each."""
     counts, lines = collections.Counter(), []
     for name in dtypes:
@@ -241,11 +246,14 @@ def check_op(op, dtypes=DTYPES, limit=None):
             continue
         has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
         torch.manual_seed(0)
-        samples = list(
-            op.sample_inputs(
-                "cpu", dtype, requires_grad=has_gradient and name not in ("int64", "bool")
-            )
-        )
+        has_gradient &= name not in ("int64", "bool")
+        if edges:  # some of these lists cannot be made with gradients
+            samples = list(op.reference_inputs("cpu", dtype))
+            for x in (x for sample in samples for x in _flat((sample.input, sample.args))):
+                if isinstance(x, torch.Tensor) and x.dtype == dtype:
+                    x.requires_grad_(has_gradient)
+        else:
+            samples = list(op.sample_inputs("cpu", dtype, requires_grad=has_gradient))
         step = -(-len(samples) // limit) if limit and samples else 1
         for sample, variant in itertools.product(samples[::step], _variants(op)):
             try:
@@ -281,13 +289,14 @@ def main():
     parser.add_argument("names", nargs="*", help="ops, or prefixes that end in . or *")
     parser.add_argument("--dtype", action="append", help="instead of the usual five")
     parser.add_argument("--limit", type=int, help="samples for each op and dtype")
+    parser.add_argument("--edges", action="store_true", help="the longer lists, with NaN and so on")
     parser.add_argument("--top-level", action="store_true", help="only names without a dot")
     parser.add_argument("-v", "--verbose", action="store_true", help="show more samples that fail")
     options = parser.parse_args()
     rows = [op for op in offered(options.names) if not (options.top_level and "." in op.name)]
     total = collections.Counter()
     for op in rows:
-        counts, lines = check_op(op, options.dtype or DTYPES, options.limit)
+        counts, lines = check_op(op, options.dtype or DTYPES, options.limit, options.edges)
         total += counts
         if lines:
             print(f"{op.name} {op.variant_test_name}: {dict(counts)}", flush=True)

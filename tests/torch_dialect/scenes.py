@@ -52,6 +52,8 @@ def promotion(torch):
         torch.set_default_dtype(torch.float32)
     yield (isinstance(whole, torch.LongTensor), single.type()), (True, "torch.FloatTensor")
     yield whole.type(torch.FloatTensor).to("cpu", torch.int32).dtype == torch.int, True
+    yield [str((np.sqrt(2) * x).dtype) for x in (single, whole)], ["torch.float32"] * 2
+    yield np.stack([whole, whole]).size, 6
     yield torch.finfo(torch.bfloat16).eps, 2**-7
 
 
@@ -141,6 +143,17 @@ def data_is_swapped_and_put_back(torch):
     yield (p, backup), ([0, 0], [1, 1])
     p.data = backup
     yield p, [1, 1]
+    source = torch.zeros(2)
+    q = torch.nn.Parameter(source)
+    source.fill_(3)
+    p.data = q.data
+    p.data.add_(1)
+    yield (
+        (p, q, source, backup, p.data_ptr() == q.data_ptr()),
+        ([4, 4], [4, 4], [4, 4], [1, 1], True),
+    )
+    yield type(torch.nn.Parameter(torch.ones(1))) is torch.nn.Parameter, True
+    yield [type(x) == torch.Tensor for x in (source, source[0], q, 1)], [1, 1, 0, 0]  # noqa: E721
 
 
 @scene

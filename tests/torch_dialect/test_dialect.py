@@ -18,7 +18,7 @@ def test_the_library_keeps_numpys_meanings_and_the_dialect():
     x = torch.tensor([[1.0, 4.0], [3.0, 8.0]])
     results = [
         pb.var(x),
-        np.var(x),
+        np.var(x.clone().requires_grad_()),
         pb.nn.LayerNorm(2)(x),
         pb.asarray(x) @ np.eye(2),
         np.ones(2) * x,

@@ -71,7 +71,7 @@ globals().update({f"{name}_": _in_place.writing(globals()[name]) for name in _me
 
 _SUBMODULES = (
     "accelerator", "amp", "autograd", "backends", "compiler", "cpu", "cuda", "distributed",
-    "distributions", "fft", "func", "jit", "linalg", "mps", "multiprocessing", "nn", "onnx", "optim",
+    "distributions", "fft", "func", "hub", "jit", "linalg", "mps", "multiprocessing", "nn", "onnx", "optim",
     "random", "serialization", "special", "testing", "utils", "version", "xpu",
 )  # fmt: skip
 # What else loads on first use, and the module that holds it.
@@ -82,7 +82,8 @@ _LAZY = {
         "get_autocast_gpu_dtype", "is_autocast_cpu_enabled", "is_autocast_enabled",
     ), "amp"),
     **dict.fromkeys((
-        "avg_pool1d", "bilinear", "celu", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+        "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "channel_shuffle",
+        "celu", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
         "conv_transpose2d", "conv_transpose3d", "cosine_similarity", "group_norm", "hardshrink",
         "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "pairwise_distance", "pixel_shuffle",
         "pixel_unshuffle", "prelu", "rms_norm", "selu", "threshold",

@@ -69,6 +69,11 @@ def fill_diagonal_(x: Tensor, fill_value: Any, wrap: bool = False) -> Any:
     return x
 
 
+def apply_(x: Tensor, callable: Callable[[Any], Any]) -> Any:
+    results = [callable(number) for number in x.reshape(-1).tolist()]
+    return copy_(x, ops.asarray(results, x.dtype).reshape(x.shape))
+
+
 def polygamma_(x: Tensor, n: int) -> Any:
     return store(x, torch.polygamma(n, x))
 

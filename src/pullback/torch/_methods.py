@@ -16,6 +16,7 @@ from pullback.torch import (
     _in_place,
     _indexing,
     _layout,
+    _numpy_calls,
     _printing,
     _sharing,
     _types,
@@ -56,7 +57,7 @@ take take_along_dim tensor_split topk trace triangular_solve unbind unflatten un
 unique_consecutive unsafe_chunk unsafe_split var vdot vsplit
 """.split()  # noqa: SIM905
 _WRITTEN_OUT = """
-bernoulli_ cauchy_ copy_ detach_ exponential_ fill_ fill_diagonal_ geometric_ log_normal_ normal_
+apply_ bernoulli_ cauchy_ copy_ detach_ exponential_ fill_ fill_diagonal_ geometric_ log_normal_ normal_
 polygamma_ random_ resize_ resize_as_ uniform_ zero_
 """.split()  # noqa: SIM905
 _CASTS = {
@@ -103,6 +104,9 @@ class _Methods:
     register_hook = _history.register_hook
     to = _conversions.to
     type = _conversions.of_type
+    data_ptr = _sharing.address
+    __array_ufunc__ = _numpy_calls.call_ufunc
+    __array_function__ = _numpy_calls.call_function
     nelement = torch.numel
     storage_offset = _layout.offset_of
     __getitem__ = _indexing.getitem
@@ -139,6 +143,8 @@ class _Methods:
 
     def pin_memory(self: Any) -> Any:
         return self
+
+    to_dense = pin_memory
 
     def cuda(self: Any, *args: Any, **options: Any) -> None:
         _types.check_device("cuda")

@@ -8,8 +8,9 @@ from pullback.torch._types import CPU, check_device, set_default_dtype
 
 __all__ = [
     "are_deterministic_algorithms_enabled", "get_default_device", "get_float32_matmul_precision",
-    "inference_mode", "set_default_device", "set_default_tensor_type",
-    "set_float32_matmul_precision", "set_grad_enabled", "use_deterministic_algorithms",
+    "get_num_interop_threads", "inference_mode", "set_default_device", "set_default_tensor_type",
+    "set_float32_matmul_precision", "set_flush_denormal", "set_grad_enabled",
+    "set_num_interop_threads", "use_deterministic_algorithms",
 ]  # fmt: skip
 
 
@@ -65,6 +66,20 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """What `set_float32_matmul_precision` was last given."""
     return _Switches.precision
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False, which is PyTorch's answer where the switch has no effect."""
+    return False
+
+
+def set_num_interop_threads(count: int) -> None:
+    """Allows ops to run side by side, which they never do."""
+
+
+def get_num_interop_threads() -> int:
+    """Ops run one after another, each on `get_num_threads()` threads."""
+    return 1
 
 
 def set_default_device(device: Any) -> None:

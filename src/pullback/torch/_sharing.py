@@ -21,6 +21,7 @@ from pullback.core.tensor import Tensor as Plain
 from pullback.ops.index.writing import DETACHED
 from pullback.torch._askers import MEANS_TORCH, asker
 from pullback.torch._indexing import located
+from pullback.torch._layout import offset_of
 from pullback.torch._tensor import Tensor, View, fresh
 from pullback.torch._types import Size, torch_dtype
 
@@ -29,16 +30,18 @@ _LARGE = 1 << 16  # bytes; a part of a larger array is read without comparing th
 
 
 class _Cell:
-    """A value, and perhaps the array that it follows."""
+    """A value, the tensors that have it, and perhaps the array that it follows."""
 
-    __slots__ = ("array", "is_part", "seen", "value")
+    __slots__ = ("array", "held", "is_part", "members", "seen", "value", "__weakref__")
 
     def __init__(self, value: Any) -> None:
-        self.value, self.array, self.seen, self.is_part = value, None, b"", False
+        self.array, self.seen, self.is_part = None, b"", False
+        self.members: list[weakref.ref[Plain]] = []
+        self.write(value)
 
     def follow(self, array: np.ndarray) -> None:
         self.array, self.seen = array, array.tobytes()
-        self.value = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
+        self.value = self.held = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
 
     def read(self) -> Any:
         if self.array is not None and type(self.value) is np.ndarray:
@@ -49,7 +52,9 @@ class _Cell:
         return self.value
 
     def write(self, value: Any) -> None:
-        self.value, array = value, self.array
+        # A second reference keeps compiled code from overwriting the value unseen.
+        self.value = self.held = value
+        array = self.array
         if array is None or type(value) is not np.ndarray:
             return
         if (value.shape, value.dtype) != (array.shape, array.dtype):
@@ -116,23 +121,23 @@ class _ReadsParts:
 class _SharedView(_ReadsParts, View):  # pyright: ignore[reportIncompatibleMethodOverride]
     __slots__ = ()
 
+    _public = Tensor
+
 
 class _Sharing(_ReadsParts):
     """A tensor whose value is in the cell `_labels`. The handles that `jit` makes have none."""
 
     __slots__ = ()
 
-    _alone: type[Tensor]  # its class before it shared anything
+    _public: type[Tensor]  # its class before it shared anything
     _viewing = _SharedView
 
     @property
     def _value(self: Any) -> Any:
         if (cell := getattr(self, "_labels", None)) is None:
             return _VALUE.__get__(self)
-        value, is_tied = cell.read(), cell.array is not None
-        del cell
-        if not is_tied and is_sole_holder(self, "_labels"):
-            _unshare(self)
+        value = cell.read()
+        _tidy(cell)
         return value
 
     @_value.setter
@@ -148,11 +153,11 @@ class _Sharing(_ReadsParts):
                 "This is a part of a large tensor that shares a NumPy array, so it cannot take a "
                 "value with a gradient. Write to a .clone()."
             )
-        self._alone._rebind(self, value, node)
+        self._public._rebind(self, value, node)
 
     def __reduce__(self: Any) -> Any:
-        restore, (_, *fields), state = self._alone.__reduce__(self)
-        return restore, (self._alone, *fields), state
+        restore, (_, *fields), state = self._public.__reduce__(self)
+        return restore, (self._public, *fields), state
 
 
 _SharedView.__name__ = "Tensor"
@@ -160,7 +165,7 @@ _SharedView.__name__ = "Tensor"
 
 @functools.cache
 def _sharing(kind: type[Tensor]) -> type[Tensor]:
-    return type(kind.__name__, (_Sharing, kind), {"__slots__": (), "_alone": kind})
+    return type(kind)(kind.__name__, (_Sharing, kind), {"__slots__": (), "_public": kind})
 
 
 def _cell_of(x: Any) -> _Cell:
@@ -174,14 +179,39 @@ def _cell_of(x: Any) -> _Cell:
 def _join(x: Any, cell: _Cell) -> Any:
     _VALUE.__set__(x, None)
     x.__class__, x._labels = type(x) if isinstance(x, _Sharing) else _sharing(type(x)), cell
+    cell.members.append(weakref.ref(x, functools.partial(_after_death, weakref.ref(cell))))
     return x
+
+
+def _after_death(cell: weakref.ref[_Cell], _: object) -> None:
+    if (living := cell()) is not None:
+        _tidy(living)
+
+
+def _tidy(cell: _Cell) -> None:
+    """A tensor that is left with nothing to share becomes an ordinary one again."""
+    cell.members = [ref for ref in cell.members if getattr(ref(), "_labels", None) is cell]
+    if cell.array is None and len(cell.members) == 1 and (last := cell.members[0]()) is not None:
+        _unshare(last)
 
 
 def _unshare(x: Any) -> None:
     """Gives the tensor its value to itself."""
     _VALUE.__set__(x, x._labels.value)
     del x._labels
-    x.__class__ = x._alone
+    x.__class__ = x._public
+
+
+def share(x: Plain, source: Any) -> None:
+    """Lets `x`, which has just taken the numbers of `source`, go on sharing them.
+
+    A part or a rearrangement of another tensor stays a copy.
+    """
+    if isinstance(source, views.View) and all(s.lens is DETACHED for s in source._view.steps()):
+        source = source._view.base
+    can_share = all(type(t) in DIALECTS and not isinstance(t, views.View) for t in (x, source))
+    if can_share and source is not x and mode.capture is None and source.dtype == x.dtype:
+        _join(x, _cell_of(source))
 
 
 def shared(array: np.ndarray) -> Any:
@@ -240,11 +270,19 @@ def become(x: Any, view: Any) -> Any:
     return x
 
 
+def address(x: Plain) -> int:
+    """A number that is the same for tensors that start at the same element of shared numbers."""
+    base = x._view.base if isinstance(x, views.View) else x
+    if (array := _array_behind(x)) is not None:
+        return array.ctypes.data
+    return (id(getattr(base, "_labels", base)) << 40) + offset_of(x) * x.dtype.itemsize
+
+
 def set_data(x: Plain, new: Any) -> None:
     """`x.data = new`. What shared the old numbers keeps them, so that `old = p.data` is a backup."""
     if _shows_all_of(new, x):
         return  # the second half of `p.data -= step`
-    new, old = ops.stop_gradient(as_tensor(new)), None
+    value, old = ops.stop_gradient(as_tensor(new)), None
     for ref in getattr(x, "_detached", ()):
         link = getattr(ref(), "_view", None)
         if link is not None and link.base is x and link.seen_capture is mode.capture:
@@ -252,7 +290,8 @@ def set_data(x: Plain, new: Any) -> None:
     if isinstance(x, _Sharing) and hasattr(x, "_labels") and mode.capture is None:
         x._labels.read()
         _unshare(x)
-    ops.replace_data(x, new)
+    ops.replace_data(x, value)
+    share(x, new)
 
 
 def _shows_all_of(new: Any, x: Plain) -> bool:

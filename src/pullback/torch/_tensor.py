@@ -12,14 +12,26 @@ from pullback.torch._askers import Either, EitherProperty, either_operator
 from pullback.torch._types import NotSupported
 
 _GRAD = vars(plain.Tensor)["grad"]
-_CALLED_WITH_KEYWORDS = ("__init__", "__array__")
+_CALLED_WITH_KEYWORDS = ("__init__", "__array_ufunc__")
 
 
 class Absent(NotSupported, AttributeError):
     """A name that is not offered. `hasattr` says no to it."""
 
 
-class Tensor(plain.Tensor):
+class _Kind(type):
+    """Lets `type(x) == torch.Tensor` hold for views too, and for tensors that share numbers."""
+
+    def __eq__(cls, other: object) -> bool:
+        return vars(cls).get("_public", cls) is getattr(other, "__dict__", {}).get("_public", other)
+
+    def __ne__(cls, other: object) -> bool:
+        return not cls == other
+
+    __hash__ = type.__hash__
+
+
+class Tensor(plain.Tensor, metaclass=_Kind):
     """A `pullback.Tensor` whose methods and operators have PyTorch's meaning.
 
     `Tensor(2, 3)` takes sizes, and `Tensor([1, 2])` data. Both give the default dtype.
@@ -56,6 +68,8 @@ class View(views.View, Tensor):
     """One that shows part of another."""
 
     __slots__ = ()
+
+    _public = Tensor
 
 
 View.__name__ = "Tensor"

@@ -185,12 +185,19 @@ def lerp(input: Any, end: Any, weight: Any) -> Tensor:
 @spelling
 def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
     """`input` held within the bounds. Where they cross, it is `max`."""
-    bounds = [x for x in (min, max) if x is not None]
-    x, *bounds = promoted(as_tensor(input), *bounds)
-    result = ops.clamp(x, None if min is None else bounds[0], None if max is None else bounds[-1])
-    if min is not None and max is not None and isinstance(bounds[0], Tensor):
-        return ops.where(ops.isnan(bounds[0]), bounds[0], result)
-    return result
+    if min is None and max is None:
+        raise ValueError("clamp needs min, max or both.")
+    x, *bounds = promoted(as_tensor(input), *(x for x in (min, max) if x is not None))
+    x = x if min is None else _bounded(x, bounds[0], ops.greater_equal, ops.less)
+    return x if max is None else _bounded(x, bounds[-1], ops.less_equal, ops.greater)
+
+
+def _bounded(x: Tensor, bound: Any, is_within: Any, is_beyond: Any) -> Tensor:
+    """On the bound, the gradient goes to `x`. If either is NaN, it goes to neither."""
+    if not is_exact(x):
+        bound_or_nan = ops.where(is_beyond(x, bound), bound, ops.full((), np.nan, x.dtype))
+        return ops.where(is_within(x, bound), x, bound_or_nan)
+    return ops.where(is_within(x, bound), x, bound)
 
 
 clip = clamp

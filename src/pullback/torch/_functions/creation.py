@@ -27,9 +27,9 @@ from pullback.torch._types import check_device, default_float, numpy_dtype
 
 __all__ = [
     "arange", "as_tensor", "asarray", "bartlett_window", "blackman_window", "complex", "empty",
-    "empty_like", "eye", "fill", "from_numpy", "full", "full_like", "hamming_window", "hann_window",
-    "kaiser_window", "linspace", "logspace", "ones", "ones_like", "polar", "scalar_tensor",
-    "tensor", "tril_indices", "triu_indices", "zeros", "zeros_like",
+    "empty_like", "eye", "fill", "from_dlpack", "from_numpy", "frombuffer", "full", "full_like",
+    "hamming_window", "hann_window", "kaiser_window", "linspace", "logspace", "ones", "ones_like",
+    "polar", "scalar_tensor", "tensor", "tril_indices", "triu_indices", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -76,6 +76,22 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     if isinstance(data, np.ndarray) and numpy_dtype(dtype, data.dtype) == data.dtype:
         return shared(data)
     return cast(data, numpy_dtype(dtype)) if isinstance(data, Tensor) else tensor(data, dtype=dtype)
+
+
+@spelling
+def frombuffer(
+    buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False
+) -> Tensor:
+    """A vector that shares the bytes of a buffer."""
+    return shared(np.frombuffer(buffer, numpy_dtype(dtype), count, offset)).requires_grad_(
+        requires_grad
+    )
+
+
+@spelling
+def from_dlpack(ext_tensor: Any) -> Tensor:
+    """A tensor that shares the numbers of any CPU array that speaks DLPack."""
+    return ext_tensor if isinstance(ext_tensor, Tensor) else shared(np.from_dlpack(ext_tensor))
 
 
 @spelling

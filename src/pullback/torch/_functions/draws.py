@@ -19,9 +19,9 @@ from pullback.torch._tensor import fresh
 from pullback.torch._types import CPU, check_device, default_float, numpy_dtype
 
 __all__ = [
-    "Generator", "bernoulli", "default_generator", "get_rng_state", "initial_seed", "manual_seed",
-    "multinomial", "normal", "poisson", "rand", "rand_like", "randint", "randint_like", "randn",
-    "randn_like", "randperm", "seed", "set_rng_state",
+    "Generator", "bernoulli", "binomial", "default_generator", "get_rng_state", "initial_seed",
+    "manual_seed", "multinomial", "normal", "poisson", "rand", "rand_like", "randint",
+    "randint_like", "randn", "randn_like", "randperm", "seed", "set_rng_state",
 ]  # fmt: skip
 
 _FIRST_SEED = 67280421310721  # what a new generator of PyTorch's starts from too
@@ -186,7 +186,11 @@ def multinomial(
 
 @spelling
 def poisson(input: Any, generator: Any = None) -> Tensor:
-    """Counts with these rates. It draws with NumPy, so it does not compile."""
-    rates = ops.astype(input, np.float64).numpy()
-    counts = np.random.default_rng(abs(source(generator)._shared_seed())).poisson(rates)
-    return as_tensor(counts, input.dtype)
+    """Counts with these rates."""
+    return cast(source(generator).poisson(input), input.dtype)
+
+
+@spelling
+def binomial(count: Any, prob: Any, generator: Any = None) -> Tensor:
+    """The successes in `count` trials of probability `prob`."""
+    return cast(source(generator).binomial(cast(count, LONG), prob), count.dtype)
