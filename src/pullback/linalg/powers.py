@@ -34,7 +34,7 @@ def _is_hermitian(a: Tensor) -> Tensor:
 
 def _function(a: Tensor, f: Function, general: Function, is_finite_at_zero: Any) -> Tensor:
     def hermitian(a: Tensor) -> Tensor:
-        w, v = eigenbasis_p(ops.stop_gradient(a))
+        w, v = eigenbasis_p(ops.stop_gradient(a), any_basis=True)
         w = ops.where((w < 0) & (w >= -rounding_level(w, spare=16)), 0, w)
         refuse((w == 0) & ops.logical_not(is_finite_at_zero), SINGULAR, np.linalg.LinAlgError)
         if a.dtype.kind == "c":

@@ -82,7 +82,7 @@ def eigh_function(f: Callable[[Any], Any], a: Any, UPLO: str = "L") -> Tensor:
     """
     a = matrices(a, "eigh_function", square=True)
     a = from_lower(a if is_lower(UPLO) else adjoint(a))
-    (w, v), each = eigenbasis_p(ops.stop_gradient(a)), _one_at_a_time(f)
+    (w, v), each = eigenbasis_p(ops.stop_gradient(a), any_basis=True), _one_at_a_time(f)
     with np.errstate(all="ignore"):
         alone = ops.stop_gradient(each(w))
         misfit = abs(as_tensor(f(w.copy()), alone.dtype) - alone)

@@ -57,6 +57,14 @@ def test_the_slope_of_a_gamma_quantile_in_its_shape():
     np.testing.assert_allclose(*natively(slope, a, q), slope(a, q), rtol=1e-10)
 
 
+def test_a_function_of_small_matrices_stays_native_at_ties():
+    def function(a):
+        return [linalg.eigh_function(np.exp, a)]
+
+    a = np.eye(3) + np.arange(9.0)[:, None, None]
+    assert_agree(natively(function, a), eagerly(function, a))
+
+
 def test_failures_are_eager_ones():
     with pytest.raises(linalg.LinAlgError, match="0j"):
         pb.jit(sqrtm_p)(np.array([[-1.0, 1], [0, 2]]))

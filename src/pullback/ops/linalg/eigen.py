@@ -58,13 +58,13 @@ def _ties(values: Tensor, *vectors: Tensor) -> list[Tensor]:
 
 
 def _hermitian(name: str, triangle: str = "L") -> Primitive:
-    def vjp(*args: Any) -> tuple[Any]:
+    def vjp(*args: Any, **_: Any) -> tuple[Any]:
         return _eigh_vjp(*args) if triangle == "L" else (adjoint(*_eigh_vjp(*args)),)
 
     return matrix_primitive(
         name,
-        lambda a: np.linalg.eigh(a, triangle),  # pyright: ignore[reportArgumentType, reportCallIssue]
-        spec=lambda a: [_values_spec(a), same_spec(a)],
+        lambda a, **_: np.linalg.eigh(a, triangle),  # pyright: ignore[reportArgumentType, reportCallIssue]
+        spec=lambda a, **_: [_values_spec(a), same_spec(a)],
         vjp=vjp,
         multiple=True,
         routine=name,

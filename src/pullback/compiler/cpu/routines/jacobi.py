@@ -20,8 +20,11 @@ _NEGLIGIBLE = 2.0**-64
 _TIED = 2.0**-24  # the vectors of closer values depend on the algorithm
 
 
-def eigenbasis(code: Code, a: Operand, *outputs: Operand) -> None:
-    """The outputs are the values, and the vectors if they are wanted."""
+def eigenbasis(code: Code, a: Operand, *outputs: Operand, any_basis: bool = False) -> None:
+    """The outputs are the values, and the vectors if they are wanted.
+
+    Unless `any_basis` will do, the vectors of a tie are left to eager code.
+    """
     n = a.shape[-1]
     wide = in_lanes(code, a, n)
     if a.dtype.kind == "c" or n > (_SMALL if wide.lanes == 1 else _SMALL_IN_LANES):
@@ -40,7 +43,7 @@ def eigenbasis(code: Code, a: Operand, *outputs: Operand) -> None:
         for k in code.span(0, n):
             values.write_finite(k, work[k, k] * scale)
         if vectors is not None:
-            for k in code.span(1, n):
+            for k in () if any_basis else code.span(1, n):
                 code.require(work[k, k] - work[k - 1, k - 1] > _TIED)
             copy(vectors, wanted[0])
 
