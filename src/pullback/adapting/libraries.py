@@ -200,10 +200,21 @@ def _solve(
     return _linalg().solve(a.mT if transposed else a, b)
 
 
-def _eigh(a: Any, b: Any = None, lower: bool = True, eigvals_only: bool = False) -> Any:
+def _eigh(
+    a: Any,
+    b: Any = None,
+    lower: bool = True,
+    eigvals_only: bool = False,
+    subset_by_index: Any = None,
+) -> Any:
     matrices = [_from_triangle(ops.asarray(x), lower, True) for x in (a, b) if x is not None]
     values, vectors = _linalg().eigh(*matrices)
-    return values if eigvals_only else (values, vectors)
+    kept = (
+        slice(None)
+        if subset_by_index is None
+        else slice(subset_by_index[0], subset_by_index[1] + 1)
+    )
+    return values[..., kept] if eigvals_only else (values[..., kept], vectors[..., kept])
 
 
 def _eigvals(a: Any) -> Tensor:
