@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 import scipy.interpolate
 import scipy.linalg
+import scipy.sparse.linalg
 import scipy.stats
 from numpy import array, zeros
 from scipy import special
@@ -161,13 +162,18 @@ def with_statements(p):
         return np.array([values[i] for i in error.args], **{"dtype": float})
 
 
+def by_sparse_solver(p):
+    matrix = scipy.sparse.diags_array([p[:2], 2 + p], offsets=[-1, 0], format="csc")
+    return scipy.sparse.linalg.spsolve(matrix + scipy.sparse.eye_array(3), np.ones(3))
+
+
 def with_numpys_own_python(p):
     return np.polynomial.chebyshev.chebval(0.3, p) * np.vectorize(math.exp)(p)
 
 
 PROGRAMS = [
     assembled, filled, joined, by_math, by_scipy, stepped, through_helpers, with_objects,
-    checking_types, with_statements, with_numpys_own_python,
+    checking_types, with_statements, with_numpys_own_python, by_sparse_solver,
 ]  # fmt: skip
 
 
@@ -309,6 +315,12 @@ def test_a_traceback_shows_the_users_line():
     with pytest.raises(AttributeError) as caught:
         pb.grad(pb.adapt(f))(1.0)
     assert (__file__, line) in [(x.filename, x.lineno) for x in traceback.extract_tb(caught.tb)]
+
+
+def test_a_number_can_be_logged():
+    lines = []
+    assert pb.grad(pb.adapt(lambda x: lines.append("%.2f" % x) or x))(0.5) == 1  # noqa: UP031
+    assert lines == ["0.50"]
 
 
 def test_data_is_refused():

@@ -87,6 +87,7 @@ def check(seed):
         else:
             _check_slope(model.double(), x, labels, rng)
             _compare(model, x, labels, pick(OPTIMIZERS), 1e-8)
+        _compare_predictions(model.eval(), x, pick([None, pb.bfloat16]), rng)
     except Exception as error:
         error.add_note(f"{x.shape}, {'float32' if is_single else 'float64'}, {model}")
         raise
@@ -107,6 +108,18 @@ def _check_slope(model, x, labels, rng):
     slope = pb.grad(loss)(0.0).item()
     errors = (abs((loss(h) - loss(-h)).item() / (2 * h) - slope) for h in (1e-6, 1e-8))
     assert any(error < 1e-6 * (1 + abs(slope)) for error in errors), "gradient against differences"
+
+
+def _compare_predictions(model, x, dtype, rng):
+    """Compiled code keeps what it prepares of the weights, until one of them changes."""
+    model = model.to(dtype) if dtype else model
+    predict, tensors = pb.jit(pb.no_grad(model.forward)), [*model.parameters()]
+    for changes in (False, False, True, False):
+        if changes:
+            tensors[rng.integers(len(tensors))].data *= 0.5
+        found, wanted = (y.numpy().astype(float) for y in (predict(x), model(x)))
+        tolerance = (0.1 if dtype else 1e-3) * (1 + np.abs(wanted).max())
+        assert np.abs(found - wanted).max() <= tolerance, "compiled prediction against eager"
 
 
 def _compare(model, x, labels, make_optimizer, tolerance):

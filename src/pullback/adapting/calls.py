@@ -18,6 +18,7 @@ from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.ops.numpy_api.conversions import is_tracked
 from pullback.staging.discovery.authors import Author, author_of, package_of
+from pullback.transforms.boundary import map_tensors
 
 Function = Callable[..., Any]
 
@@ -207,6 +208,8 @@ def _operator(name: str, left: Any, right: Any) -> Any:
         if left is np.r_ or left is np.c_:
             ours = ops.r_ if left is np.r_ else ops.c_
             return _Answer(ours[right] if holds([right]) else promoted(left[right]))
+    if name == "mod" and type(left) is str and mode.capture is None and holds([right]):
+        return _Answer(left % map_tensors(Tensor.numpy, right))  # text has no gradient to lose
     owner, other = left, right
     if isinstance(left, Tensor | int | float) and not isinstance(right, Tensor):
         name, owner, other = f"r{name}", right, left

@@ -128,11 +128,15 @@ _HINTS = ("overwrite_", "check_finite", "lapack_driver", "driver", "lwork", "wor
 
 def of_scipy(callee: Any, args: tuple[Any, ...], calls_back: bool) -> Function | None:
     """Ours, if there is one and a tensor or a function that may use tensors is given."""
-    if not (calls_back or holds(args, is_tracked)):
+    if not (calls_back or holds(args, _is_beyond_scipy)):
         return None
     if isinstance(callee, np.ufunc):
         return functools.partial(_ours, callee)
     return _of_distribution(callee) or _by_name(callee)
+
+
+def _is_beyond_scipy(x: Any) -> bool:
+    return is_tracked(x) or type(x).__module__.startswith("pullback.sparse")
 
 
 def _of_distribution(callee: Any) -> Function | None:

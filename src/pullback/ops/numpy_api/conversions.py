@@ -79,7 +79,11 @@ def _scipy_advice() -> str | None:
             )
             return advice + _OTHER_DEFAULTS.get(f"{package}.{name}", "")
     if any(package == "sparse" for package, _ in _scipy_calls()):
-        return "scipy.sparse does that. Pass your function through pb.adapt, or use pb.sparse."
+        return (
+            "scipy.sparse does that. Write pb.sparse.coo_array((values, (rows, columns))) and "
+            "pb.sparse.linalg. pb.adapt puts those in place of SciPy's, but a sparse matrix's "
+            "entries cannot be assigned one by one."
+        )
     if not calls:
         return None
     return (
