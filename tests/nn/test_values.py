@@ -96,6 +96,26 @@ def test_an_embedding_shortens_rows_and_scales_gradients():
     assert layer.weight.grad[:, 0].tolist() == [1, 0, 1]
 
 
+@pytest.mark.slow
+def test_compiled_warping_and_renormalizing_equal_eager():
+    def history(run):
+        pb.manual_seed(0)
+        table = nn.Embedding(4, 6, max_norm=1.5, scale_grad_by_freq=True).double()
+
+        def step(index):
+            rows = table(index)
+            grid = F.affine_grid(rows[:1].reshape(1, 2, 3), (1, 1, 3, 7))
+            warped = F.grid_sample(rows[None, None], grid, padding_mode="reflection")
+            small = F.interpolate(warped, (2, 2), mode="bicubic", antialias=True)
+            pb.sin(small + F.gumbel_softmax(small, hard=True)).sum().backward()
+
+        step = run(step)
+        step(np.array([0, 2, 0])), step(np.array([1, 2, 2]))
+        return pb.stack([table.weight.detach(), table.weight.grad]).numpy()
+
+    np.testing.assert_allclose(history(pb.jit), history(lambda f: f), atol=1e-12)
+
+
 def test_weights_and_the_older_reductions_of_losses():
     assert F.mse_loss([1.0, 2], [0.0, 0], weight=[3, 1]).item() == 7 / 4
     assert F.l1_loss([1.0, 2], [0.0, 0], size_average=False).item() == 3

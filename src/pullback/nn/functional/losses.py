@@ -222,6 +222,8 @@ def pair(input: Any, target: Any) -> tuple[Tensor, Tensor]:
 
 def _residual(input: Any, target: Any) -> Tensor:
     x, y = scores(input), as_tensor(target)
+    if y.dtype.kind == "c":
+        raise TypeError(f"This loss takes a real target, not {y.dtype}.")
     if y.shape not in (x.shape, ()):
         warn_user(
             f"The loss at {user_line()} broadcasts input of shape {x.shape} with a target of "
@@ -268,7 +270,7 @@ def l1_loss(
 ) -> Tensor:
     """The absolute error. With a `weight` for each element, the mean divides by their sum."""
     reduction = chosen_reduction(size_average, reduce, reduction)
-    if ops.iscomplexobj(input):
+    if ops.iscomplexobj(input) or ops.iscomplexobj(target):
         input, target = ops.abs(ops.subtract(input, target)), 0
     return _weighted_errors(ops.abs(_residual(input, target)), weight, reduction)
 

@@ -122,8 +122,9 @@ class Module(nn.Module):
                 check_device(x)
         if dtype is None:
             return self
+        kinds = "f" + kind_of(dtype)  # no imaginary part is dropped
         return self._apply(
-            lambda x: ops.astype(x, dtype, copy=False) if kind_of(x.dtype) in "fc" else x
+            lambda x: ops.astype(x, dtype, copy=False) if kind_of(x.dtype) in kinds else x
         )
 
     def type(self, dst_type: Any) -> Self:

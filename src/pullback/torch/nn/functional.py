@@ -42,11 +42,19 @@ def _offer(name: str, function: Callable[..., Any]) -> Any:
     return spelled
 
 
+def _refuse_unsigned(name: str, *operands: Any) -> None:
+    """PyTorch subtracts these before it casts them, and so wraps round."""
+    if operands and all(isinstance(x, Tensor) and x.dtype.kind == "u" for x in operands):
+        unsupported(f"{name} of {torch_dtype(operands[0].dtype)}", "Cast it with .float().")
+
+
 def _promoting(function: Callable[..., Any], count: int) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         first = args[:count]
         if not all(isinstance(x, Tensor) and kind_of(x.dtype) in "fc" for x in first):
+            if count > 1:
+                _refuse_unsigned(function.__name__, *first)
             first = promoted(*first, floating=True, numbers=False)
         return function(*first, *args[count:], **kwargs)
 
@@ -75,6 +83,8 @@ def _minding_integers(name: str, function: Callable[..., Any]) -> Callable[..., 
 
 def _with_stack_level(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(input: Any, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Any:
+        if function is _plain.softmin:
+            _refuse_unsigned("softmin", input)
         return function(input if dtype else floating(input), dim, dtype=dtype)
 
     call.__doc__ = function.__doc__
@@ -140,7 +150,7 @@ def _offer_all() -> None:
     for name in ("celu", "elu", "hardtanh", "leaky_relu", "relu", "rrelu", "selu", "threshold"):
         _offer(f"{name}_", _in_place(globals()[name]))
     for function in (_upsample, _upsample_nearest, _upsample_bilinear, _conv_tbc):
-        _offer(function.__name__[1:], function)
+        _offer(function.__name__[1:], _minding_integers(function.__name__[1:], function))
     _offer("native_channel_shuffle", _plain.channel_shuffle)
 
 
