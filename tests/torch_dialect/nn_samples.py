@@ -8,8 +8,8 @@ PyTorch takes may be refused. The exit status is 1 otherwise.
 """
 
 import argparse
+import copy
 import sys
-import types
 import warnings
 
 import torch
@@ -70,7 +70,8 @@ def function_checks(op, dtype):
 
     def check(sample):
         is_fixed = sample.kwargs.get("_random_samples") is not None
-        row = types.SimpleNamespace(name="" if is_fixed else op.name)
+        row = copy.copy(op)
+        row.name = "" if is_fixed else op.name  # which says whether its numbers are random
         return op_samples.compare(row, sample, "function", *ways)
 
     if (name_of(op), dtype) in _REFUSED:

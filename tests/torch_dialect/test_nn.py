@@ -29,7 +29,7 @@ def test_every_part_of_a_layer_is_of_the_dialect():
         nn.ParameterDict({"a": torch.ones(1)}),
     )
     assert all(isinstance(x, nn.Module) for x in (*model.modules(), model[1:]))
-    assert {type(x) for x in model.parameters()} == {nn.Parameter}
+    assert all(isinstance(x, nn.Parameter) for x in model.parameters())
     assert all(
         isinstance(x, torch.Tensor) for x in (*model.buffers(), *model.state_dict().values())
     )

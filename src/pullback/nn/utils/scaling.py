@@ -117,7 +117,7 @@ def weight_norm(module: Any, name: str = "weight", dim: int | None = 0) -> Any:
     delattr(module, name)
     module.register_parameter(f"{name}_g", parameter(length))
     module.register_parameter(f"{name}_v", parameter(weight))
-    setattr(module, name, weight)
+    setattr(module, name, ops.copy(weight))
     module.register_forward_pre_hook(hook)
     return module
 
