@@ -34,6 +34,7 @@ nav:
   - Inside:
       - Architecture: architecture.md
       - Performance: performance.md
+      - Accuracy: accuracy.md
       - Reliability: reliability.md
       - Development: development.md
   - Reference:
@@ -42,6 +43,7 @@ nav:
       - reference/training.md
       - reference/graph.md
       - reference/science.md
+      - reference/solvers.md
 
 # A page that is missing from `nav`, or a link that leads nowhere, fails a strict build.
 validation:

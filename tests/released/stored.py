@@ -251,3 +251,7 @@ def _flat(value):
         yield from np.ravel(value.tolist()).tolist()
     else:
         yield value
+
+
+# The command whose checkpoint is kept.
+TRAINING = ["train", "--model", "cnn", "--batch-size", "16", "--eager", "--json"]
