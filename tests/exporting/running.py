@@ -10,7 +10,7 @@ from pullback.core import tree
 
 
 def numbers(x):
-    return x.numpy() if isinstance(x, pb.Tensor) else np.asarray(x)
+    return x.detach().numpy() if isinstance(x, pb.Tensor) else np.asarray(x)
 
 
 def open_session(path):

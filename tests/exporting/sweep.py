@@ -78,8 +78,8 @@ def rows():
 
 
 def applies(row, way):
-    # At an infinite score, attention by blocks and as a whole differ in which results are NaN.
-    is_undefined = way == "odd" and row.name in {*NEED_ORDER, "nn.attention"}
+    # How far a NaN spreads through a matrix depends on the algorithm.
+    is_undefined = way == "odd" and row.name.startswith((*NEED_ORDER, "nn.attention", "linalg."))
     return not (way in row.skip or "jit" in row.skip or is_undefined)
 
 

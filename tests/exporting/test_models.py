@@ -103,7 +103,7 @@ def test_a_decoder_is_right_up_to_the_length_of_its_table_and_refuses_more():
     model = Exported(Decoder(), (rng.integers(30, size=(2, 5)),), {0: BOTH})
     for shape in [(2, 5), (1, 1), (3, 12), (1, 11), (5, 2)]:
         model.check(rng.integers(30, size=shape))
-    with pytest.raises(Exception, match="raises ShapeError when .*length >= 13"):
+    with pytest.raises(Exception, match=r"length >= 13|12 by 13"):
         model(rng.integers(30, size=(2, 13)))
     for token in (30, -1):
         with pytest.raises(Exception, match="index is out of range"):

@@ -125,7 +125,7 @@ def test_axes_with_two_names_broadcast():
 
 
 def test_a_result_whose_rank_varies_is_refused():
-    with pytest.raises(pb.onnx.ExportError, match="when n == 1.*squeeze"):
+    with pytest.raises(pb.onnx.ExportError, match=r"when n == 1.*squeeze"):
         Exported(lambda x: x.squeeze(), (np.ones((4, 3)),), ROWS)
 
 
@@ -239,6 +239,25 @@ def test_nested_arguments_and_results_are_named_by_their_paths():
         "range.low", "range.high", "same", "fixed",
     ]  # fmt: skip
     model.check({"x": list(rng.standard_normal((2, 5), np.float32))}, 1.5, 3, "fast")
+
+
+def test_solves_and_factors_of_any_size():
+    def f(a, b):
+        factor = pb.linalg.cholesky(a @ a.mT + pb.eye(a.shape[-1]))
+        solved = pb.linalg.solve(a, b) * pb.linalg.solve_triangular(factor, b, lower=True)
+        return pb.sum(pb.sin(solved[:, None] @ pb.linalg.inv(a))) + pb.sum(pb.linalg.slogdet(a)[1])
+
+    axes = {0: {1: "n", 2: "n"}, 1: {0: "n"}}
+    model = Exported(pb.value_and_grad(f), (np.ones((2, 3, 3)), np.ones(3)), axes)
+    for n in (2, 5):
+        model.check(rng.standard_normal((2, n, n)), rng.standard_normal(n), tolerance=1e-8)
+    with pytest.raises(Exception, match="Singular matrix"):
+        model(np.ones((2, 3, 3)), np.ones(3))
+
+
+def test_gamma_functions_on_both_sides_of_zero():
+    x = np.array([-20.3, -2, -0.5, 0, 1e-200, 0.3, 1, 2, 9.9, 10.1, 1e5, 1e200, np.inf])
+    agrees(lambda x: (pb.special.gammaln(x), pb.special.digamma(x)), x, tolerance=1e-13)
 
 
 def test_an_op_without_a_rule_is_worked_out_if_it_depends_on_no_input():

@@ -13,7 +13,8 @@ from pullback.core.unknown import Undecided
 from pullback.nn.functional.attention_rules import _plain_backward, _plain_forward
 from pullback.onnx.errors import ExportError
 from pullback.onnx.expressions import is_fixed
-from pullback.onnx.rules import can_write
+from pullback.onnx.matrices import FORMULAS
+from pullback.onnx.rules import can_write, is_real
 from pullback.ops.creation.filled import zeros
 from pullback.transforms.tracing import build, decomposed, interpreter
 
@@ -54,6 +55,8 @@ def _simpler(equation: Equation) -> Graph | None:
         return build(attention, equation.operands)
     if name == "nn.attention_gradient":
         return build(lambda *args: _plain_backward(*args, **params), equation.operands)
+    if name in FORMULAS and all(is_real(x.dtype) and x.shape[-2] for x in equation.operands):
+        return build(lambda *args: FORMULAS[name](*args, **params), equation.operands)
     has_parts = equation.primitive.decompose is not None and name != "random_bits"
     return decomposed(equation) if has_parts else None
 

@@ -2,10 +2,12 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pullback.core.ir import Equation
 from pullback.onnx.rules.arithmetic import copysign, is_infinite, signbit
 from pullback.onnx.rules.table import elementwise
 from pullback.onnx.writer import DOUBLE, SINGLE, Value
@@ -13,6 +15,8 @@ from pullback.onnx.writer import DOUBLE, SINGLE, Value
 Function = Callable[..., Value]
 
 _LOG2, _ROOT_HALF = math.log(2), math.sqrt(0.5)
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # numbers 2 to 14
+_SHIFT = 10  # from here up, the series with those numbers are exact to rounding
 _LARGE = 1e8  # beyond it, 1 + x * x rounds to x * x
 _MIDDLE = 3.75  # the point that `_scaled_tail` maps to the middle of its polynomial's range
 
@@ -146,6 +150,34 @@ def _logit(p: Value) -> Value:
     return (abs(p - 0.5) < 0.25).select(_log1p((2 * p - 1) / (1 - p)), _log(p / (1 - p)))
 
 
+def _reflected(x: Value) -> tuple[Value, Value]:
+    """`x` or else `1 - x`, whichever is positive, and pi times the offset from a whole number."""
+    return (x > 0).select(x, 1 - x), math.pi * (x - x.op("Round"))
+
+
+def _gammaln(x: Value) -> Value:
+    """Stirling's series further up, and from there the recurrence back down."""
+    start, angle = _reflected(x)
+    is_far = start > _SHIFT
+    z = is_far.select(start, start + _SHIFT)
+    steps = functools.reduce(operator.mul, [start + k for k in range(_SHIFT)])
+    series = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
+    result = (z - 0.5) * (_log(z) - 1) + _horner(series, 1 / (z * z)) / z
+    result = result + (math.log(2 * math.pi) - 1) / 2 - is_far.select(0, _log(steps))
+    result = (x > 0).select(result, math.log(math.pi) - _log(abs(angle.op("Sin"))) - result)
+    return is_infinite(x).select(x, result)
+
+
+def _digamma(x: Value) -> Value:
+    start, angle = _reflected(x)
+    z = start + _SHIFT
+    series = [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))]
+    steps = functools.reduce(operator.add, [1 / (start + k) for k in range(_SHIFT)])
+    result = _log(z) - 0.5 / z - _horner(series, 1 / (z * z)) - steps
+    below = result - math.pi * angle.op("Cos") / angle.op("Sin")
+    return (x > 0).select(result, (angle == 0).select((x == 0).select(-1 / x, np.nan), below))
+
+
 for name, formula in {
     "exp": _exp,
     "log": _log,
@@ -178,5 +210,13 @@ for name, formula in {
     "special.log_ndtr": _in_double(_log_ndtr),
     "special.inverse_mills": _in_double(lambda x: math.sqrt(2 / math.pi) / _erfcx(x * -_ROOT_HALF)),
     "special.logit": _logit,
+    "special.gammaln": _in_double(_gammaln),
 }.items():
     elementwise(name, formula)
+
+
+def _is_digamma(equation: Equation) -> bool:
+    return type(equation.inputs[0]) is int and equation.inputs[0] == 0
+
+
+elementwise("special.polygamma", _in_double(lambda _, x: _digamma(x)), _is_digamma)
