@@ -82,7 +82,7 @@ def test_code_that_needs_the_value_of_a_size_is_refused_at_its_line(f):
         lambda x: F.pad(x, (1, 2), "reflect"),
         lambda x: pb.pad(x, 2, "edge"),
         lambda x: pb.apply_along_axis(pb.cumsum, 1, x),
-        lambda x: x[pb.argmax(x[:, 0, 0]), :, 2:],
+        lambda x: x[(i := pb.argmin(x[:1, 0, 0])) : i + 1, :, 2:],
     ],
 )
 def test_ops_with_short_cuts_for_unknown_sizes_are_right_or_refused(f):
@@ -115,6 +115,10 @@ def test_an_axis_that_is_empty_in_the_example_may_be():
     model = Exported(f, (np.ones((0, 3)), new), ROWS)
     for size in (0, 1, 5):
         model.check(rng.standard_normal((size, 3)), new)
+
+
+def test_empty_arrays():
+    agrees(lambda x: (x.sum(0), x.T @ x, pb.sort(x, 0), pb.cumprod(x, 0), x[::-1]), np.ones((0, 3)))
 
 
 def test_axes_with_two_names_broadcast():
@@ -174,6 +178,9 @@ def test_nan_and_infinities_come_through(dtype):
 
     x = np.array([[1, np.nan, np.inf, 2], [0, -np.inf, 3, -200], [-1, 5, 5, 0]], dtype)
     agrees(f, np.tile(x, (1, 5)))
+    lowest = np.array([-np.inf, -np.inf, np.finfo(dtype).min, -np.inf, np.nan, -np.inf], dtype)
+    for channels in (1, 16):  # which onnxruntime has different kernels for
+        agrees(lambda x: F.max_pool2d(x, 2), np.tile(lowest, (1, channels, 2, 3)))
 
 
 def test_small_results_keep_their_digits():

@@ -74,6 +74,10 @@ CASES = {
     ),
     "OneHotCategorical": lambda D, p: D.OneHotCategorical(logits=p.real(2, 4)),
     "OneHotCategoricalStraightThrough": lambda D, p: D.OneHotCategoricalStraightThrough(p.share(4)),
+    "RelaxedBernoulli": lambda D, p: D.RelaxedBernoulli(1 + p.positive(), p.share(3)),
+    "RelaxedOneHotCategorical": lambda D, p: D.RelaxedOneHotCategorical(
+        1 + p.positive(), logits=p.real(2, 3)
+    ),
     "Multinomial": lambda D, p: D.Multinomial(5, p.positive(2, 3)),
     "MultivariateNormal": lambda D, p: D.MultivariateNormal(p.real(2, 3), p.definite(3, 3)),
     "MultivariateNormal of a precision": lambda D, p: D.MultivariateNormal(

@@ -17,6 +17,9 @@ from pullback.onnx.rules.table import Site, elementwise, rule
 from pullback.onnx.writer import BOOL, INT, SINGLE, Value, carrier
 
 
+_HUGE = 3e38  # HardSigmoid is `alpha * x + beta`, held within [0, 1]
+
+
 def _is_single(equation: Equation) -> bool:
     return carrier(equation.outputs[0].dtype) == SINGLE
 
@@ -137,11 +140,16 @@ def _sum_pool(site: Site, x: Value, window: Any) -> Value:
 
 @rule("nn.max_pool", applies=_is_usual_window, moves=True)
 def _max_pool(site: Site, x: Value, window: Any) -> Value:
-    """A runtime's MaxPool may pass over NaN, so a mean of zeros and those NaN is added."""
+    """A runtime's MaxPool may pass over NaN, and start from the lowest finite number.
+
+    So it is multiplied by NaN if the window holds one, and by 2, which overflows, if that holds
+    only -inf. These ops let onnxruntime keep its blocked layout from one convolution to the next.
+    """
     x, pads = _pooled_input(x, window, -np.inf)
-    nans = replace(x.op("Clip", 0, 0), shape=x.shape)
-    peaks = _pooled("MaxPool", x, window, pads)
-    peaks = peaks + _pooled("AveragePool", nans, window, pads, count_include_pad=1)
+    flags = replace(x.op("HardSigmoid", alpha=0.5, beta=_HUGE), shape=x.shape)
+    means = _pooled("AveragePool", flags, window, pads, count_include_pad=1)
+    is_bare, ones = (means.op("HardSigmoid", alpha=alpha, beta=1.0) for alpha in (-_HUGE, 0.0))
+    peaks = _pooled("MaxPool", x, window, pads) * (ones + is_bare)
     return _in_shape(site, peaks, window)
 
 

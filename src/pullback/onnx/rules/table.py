@@ -74,6 +74,10 @@ def write_graph(writer: Writer, graph: Graph, args: Sequence[Value]) -> list[Val
     for var, array in graph.constants.items():
         values[var] = writer.constant(array).cast(carrier(var.dtype))
     for equation in graph.equations:
+        if not equation.has_effect and all(0 in y.shape for y in equation.outputs):
+            for y in equation.outputs:  # which many of ONNX's ops refuse to make
+                values[y] = writer.full(y.shape, 0, carrier(y.dtype))
+            continue
         found = _RULES[equation.primitive.name]
         operands = [values[x] if type(x) is Var else x for x in equation.inputs]
         made = found.write(Site(writer, equation), *operands, **equation.params)

@@ -14,6 +14,7 @@ from pullback.torch.distributions import (
     _counts,
     _located,
     _positive,
+    _relaxed,
     _transformed,
     _vectors,
     constraints,
@@ -25,6 +26,7 @@ from pullback.torch.distributions._composed import *
 from pullback.torch.distributions._counts import *
 from pullback.torch.distributions._located import *
 from pullback.torch.distributions._positive import *
+from pullback.torch.distributions._relaxed import *
 from pullback.torch.distributions._transformed import *
 from pullback.torch.distributions._vectors import *
 from pullback.torch.distributions.constraint_registry import biject_to, transform_to
@@ -41,6 +43,7 @@ __all__ += _composed.__all__
 __all__ += _counts.__all__
 __all__ += _located.__all__
 __all__ += _positive.__all__
+__all__ += _relaxed.__all__
 __all__ += _transformed.__all__
 __all__ += _vectors.__all__
 __all__ += transforms.__all__
@@ -51,7 +54,8 @@ __getattr__ = absent(__name__)
 def _add_module_names() -> None:
     """PyTorch has a module for each class, and programs import from those: `normal.Normal`."""
     irregular = {"StudentT": "studentT", "RelaxedOneHotCategorical": "relaxed_categorical"}
-    for family in (_choices, _composed, _counts, _located, _positive, _transformed, _vectors):
+    scalars = _counts, _located, _positive, _transformed
+    for family in (*scalars, _choices, _composed, _relaxed, _vectors):
         for kind in family.__all__:
             name = irregular.get(kind) or re.sub(r"(?<=.)([A-Z])", r"_\1", kind).lower()
             sys.modules[f"{__name__}.{name}"] = globals()[name] = family

@@ -34,7 +34,7 @@ def _poisson(rate: Any, shape: Any) -> Any:
     return fresh(random.poisson(rate, tuple(shape))).to(rate.dtype)
 
 
-class _Trials(Family):
+class Trials(Family):
     """Trials that each succeed with the probability `probs`, whose log-odds are `logits`."""
 
     arg_constraints: ClassVar[Any] = {
@@ -78,7 +78,7 @@ class _Trials(Family):
         )
 
 
-class Bernoulli(_Trials):
+class Bernoulli(Trials):
     """1 with the probability `probs`, and otherwise 0."""
 
     support, has_enumerate_support = constraints.boolean, True
@@ -110,12 +110,12 @@ class Bernoulli(_Trials):
         return self._over_batch(torch.arange(2, dtype=self._param.dtype), expand)
 
 
-class Binomial(_Trials):
+class Binomial(Trials):
     """How many of `total_count` trials succeed."""
 
     arg_constraints: ClassVar[Any] = {
         "total_count": constraints.nonnegative_integer,
-        **_Trials.arg_constraints,
+        **Trials.arg_constraints,
     }
     has_enumerate_support = True
     total_count: Any
@@ -164,7 +164,7 @@ class Binomial(_Trials):
         return self._over_batch(torch.arange(count + 1, dtype=self._param.dtype), expand)
 
 
-class Geometric(_Trials):
+class Geometric(Trials):
     """How many trials fail before the first succeeds."""
 
     support = constraints.nonnegative_integer
@@ -199,7 +199,7 @@ class Geometric(_Trials):
         return -self._log_chance(self.probs, 1 - self.probs) / self.probs
 
 
-class NegativeBinomial(_Trials):
+class NegativeBinomial(Trials):
     """How many trials succeed before `total_count` have failed."""
 
     arg_constraints: ClassVar[Any] = {
