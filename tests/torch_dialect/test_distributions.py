@@ -175,6 +175,14 @@ def test_a_compiled_step_draws_and_checks_as_an_eager_one_does():
         compiled(x - 5)
 
 
+def test_a_compiled_function_follows_a_distribution_from_outside():
+    prior = D.Independent(D.Normal(ours.zeros(1), 1.0), 1)
+    density = pb.jit(lambda x: prior.log_prob(x).exp() * math.sqrt(2 * math.pi))
+    for loc in (0.0, 1.0, 2.0):
+        prior.base_dist.loc = ours.full((1,), loc)
+        assert density(ours.zeros(1)).item() == pytest.approx(math.exp(-loc * loc / 2))
+
+
 def test_a_subclass_with_a_cached_transform_keeps_its_density_where_tanh_saturates():
     class Squashed(D.transformed_distribution.TransformedDistribution):
         def __init__(self, loc):

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 from pullback.core.mode import no_grad
+from pullback.core.tensor import Tensor
 from pullback.torch import _functions as torch
 from pullback.torch._askers import speak_torch
 from pullback.torch._tensor import dialect
@@ -28,7 +29,7 @@ class Weighted(Family):
 
     def _set_weights(self, probs: Any, logits: Any, is_vector: bool, validate_args: Any) -> None:
         ((name, given),) = one_of(probs, logits).items()
-        if not getattr(given, "ndim", 0):
+        if not (isinstance(given, Tensor) and given.ndim):
             raise ValueError(f"{name} must be a tensor with at least one axis.")
         given = dialect(given)
         if probs is None:

@@ -8,12 +8,12 @@ from typing import Any
 from pullback.torch import _functions as torch
 from pullback.torch._askers import speak_torch
 from pullback.torch.distributions import constraints
-from pullback.torch.distributions.utils import _sum_rightmost
+from pullback.torch.distributions.utils import Watched, _sum_rightmost
 
 speak_torch(__name__)
 
 
-class Transform:
+class Transform(Watched):
     """A map from `domain` to `codomain`. A subclass gives `_call`, `_inverse` and the Jacobian.
 
     Args:

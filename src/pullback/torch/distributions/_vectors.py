@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from pullback.core.tensor import Tensor
 from pullback.torch import _functions as torch
 from pullback.torch import linalg
 from pullback.torch._askers import speak_torch
@@ -35,7 +36,7 @@ class Dirichlet(Family):
     support, has_rsample = constraints.simplex, True
 
     def __init__(self, concentration: Any, validate_args: Any = None) -> None:
-        if not getattr(concentration, "ndim", 0):
+        if not (isinstance(concentration, Tensor) and concentration.ndim):
             raise ValueError("concentration must be a tensor with at least one axis.")
         self.concentration = a = dialect(concentration)
         super().__init__(a.shape[:-1], a.shape[-1:], validate_args)
@@ -106,12 +107,13 @@ class MultivariateNormal(Family):
             list(self.arg_constraints)[1:],
             (covariance_matrix, precision_matrix, scale_tril),
         )
-        given = {name: dialect(x) for name, x in zip(names, matrices) if x is not None}
+        given = {name: x for name, x in zip(names, matrices) if x is not None}
         if len(given) != 1:
             raise ValueError(f"MultivariateNormal takes exactly one of {', '.join(names)}.")
-        ((name, matrix),), loc = given.items(), dialect(loc)
-        if not loc.dim() or matrix.dim() < 2:
-            raise ValueError(f"loc must have at least one axis, and {name} at least two.")
+        ((name, matrix),) = given.items()
+        if not all(isinstance(x, Tensor) and x.ndim >= n for x, n in ((loc, 1), (matrix, 2))):
+            raise ValueError(f"loc must be a tensor with at least one axis, and {name} with two.")
+        loc, matrix = dialect(loc), dialect(matrix)
         batch = torch.broadcast_shapes(loc.shape[:-1], matrix.shape[:-2])
         self.loc = loc.expand((*batch, loc.shape[-1]))
         setattr(self, name, matrix.expand((*batch, *matrix.shape[-2:])))

@@ -10,14 +10,14 @@ from pullback.torch._askers import speak_torch
 from pullback.torch._tensor import dialect
 from pullback.torch._types import Size
 from pullback.torch.distributions import constraints
-from pullback.torch.distributions.utils import broadcast_all, lazy_property
+from pullback.torch.distributions.utils import Watched, broadcast_all, lazy_property
 
 __all__ = ["Distribution"]
 
 speak_torch(__name__)
 
 
-class Distribution:
+class Distribution(Watched):
     """A batch of distributions, each over events of `event_shape`.
 
     Args:

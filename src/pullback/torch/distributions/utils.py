@@ -48,6 +48,15 @@ def probs_to_logits(probs: Any, is_binary: bool = False) -> Any:
     return torch.log(inside) - torch.log1p(-inside) if is_binary else torch.log(inside)
 
 
+class Watched:
+    """An object whose attributes, like a module's, are keys of a compiled function that uses it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if mode.capture is not None and not name.startswith("__"):
+            mode.capture.watch(self)
+        return object.__getattribute__(self, name)
+
+
 class lazy_property:
     """A property that is computed once, with its history, unless it has been set.
 
