@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from exporting.running import Exported
 
 import pullback.torch as torch
-from exporting.running import Exported
 from pullback.torch import nn
 from pullback.torch.nn import functional as F
 

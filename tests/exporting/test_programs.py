@@ -1,6 +1,7 @@
 """Dynamic sizes, loops, odd numbers and files, in onnxruntime."""
 
 import collections
+import dataclasses
 import math
 
 import numpy as np
@@ -248,6 +249,13 @@ def test_nested_arguments_and_results_are_named_by_their_paths():
     model.check({"x": list(rng.standard_normal((2, 5), np.float32))}, 1.5, 3, "fast")
 
 
+def test_a_dataclass_of_arrays_is_opened():
+    Point = dataclasses.make_dataclass("Point", ["x", "y"])
+    model = Exported(lambda at: Point(at.y, -at.x), (Point(np.ones(2), np.ones(2)),), ROWS)
+    got = model.session.run(["output.y"], {"at.x": np.arange(3.0), "at.y": np.ones(3)})
+    assert got[0].tolist() == [0, -1, -2]
+
+
 def test_solves_and_factors_of_any_size():
     def f(a, b):
         factor = pb.linalg.cholesky(a @ a.mT + pb.eye(a.shape[-1]))
@@ -335,6 +343,7 @@ def test_a_refusal_says_why_and_leaves_the_folder_as_it_was(f, message, tmp_path
         ((2.0,), {0: {0: "n"}}, ValueError, "holds no array"),
         ((np.ones(2),), {0: {1: "n"}}, ValueError, "axis 1"),
         ((np.ones((2, 3)),), {0: {0: "n", 1: "n"}}, ValueError, "sizes 2 and 3"),
+        ((collections.UserDict(x=np.ones(2)),), None, TypeError, "UserDict"),
         ((np.array(["a"]),), None, TypeError, "numbers"),
     ],
 )

@@ -1,6 +1,5 @@
 """The example arguments, as a model's named inputs, and the names of its outputs."""
 
-import inspect
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -9,8 +8,10 @@ import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import ShapeError
+from pullback.core.records import Record
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
+from pullback.staging.captured import _parameter_names
 
 DynamicAxes = Mapping[int, Mapping[int, str]]
 
@@ -52,14 +53,14 @@ class Arguments:
             )
         args = args if type(args) is tuple else (args,)
         axes = _checked(dynamic_axes or {}, len(args))
-        self.leaves, self.structure = tree.flatten(args)
+        self.leaves, self.structure = tree.flatten(args, _holds_arrays)
         self.inputs: dict[int, Input] = {}
         self.sizes: dict[str, int] = {}
         parameters = _parameter_names(f, len(args))
         owned = [
             (position, path)
             for position, (name, arg) in enumerate(zip(parameters, args))
-            for path in paths(name, tree.flatten(arg)[1])
+            for path in paths(name, tree.flatten(arg, _holds_arrays)[1])
         ]
         names, used = distinct(path for _, path in owned), set()
         for i, (leaf, name, (position, _)) in enumerate(zip(self.leaves, names, owned)):
@@ -69,10 +70,10 @@ class Arguments:
                 as_tensor(np.zeros((), leaf.dtype))  # which refuses what holds no numbers
                 self.inputs[i] = Input(name, leaf, self._named(name, leaf, axes.get(position, {})))
                 used.add(position)
-            elif hasattr(leaf, "__array__") or type(leaf) is complex:
+            elif hasattr(leaf, "__array__") or isinstance(leaf, complex | Mapping | list):
                 raise TypeError(
                     f"The argument {name} is a {type(leaf).__name__}, which cannot be a model's "
-                    "input. Pass a real NumPy array or a tensor."
+                    "input. Pass real NumPy arrays or tensors, alone or in plain lists and dicts."
                 )
         if unused := [position for position in axes if axes[position] and position not in used]:
             raise ValueError(f"dynamic_axes names argument {unused[0]}, which holds no array.")
@@ -94,6 +95,11 @@ class Arguments:
         return named
 
 
+def _holds_arrays(record: Any) -> bool:
+    """Whether a dataclass is data, and not settings."""
+    return any(isinstance(x, Tensor | np.ndarray) for x in tree.flatten_all(record)[0])
+
+
 def _checked(axes: Any, count: int) -> DynamicAxes:
     is_valid = isinstance(axes, Mapping) and all(
         type(position) is int
@@ -112,22 +118,14 @@ def _checked(axes: Any, count: int) -> DynamicAxes:
     return axes
 
 
-def _parameter_names(f: Callable[..., Any], count: int) -> list[str]:
-    try:
-        parameters = inspect.signature(getattr(f, "forward", f)).parameters.values()
-    except (TypeError, ValueError):  # a builtin may have no signature
-        parameters = []
-    named = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
-    return [named[i] if i < len(named) else f"input{i}" for i in range(count)]
-
-
 def paths(name: str, structure: tree.Structure) -> Iterator[str]:
     """A dotted name for each leaf of a tree."""
     if structure is None:
         yield name
         return
     kind, keys, parts = structure
-    for key, part in zip(keys or getattr(kind, "_fields", range(len(parts))), parts):
+    fields = kind.names if isinstance(kind, Record) else getattr(kind, "_fields", None)
+    for key, part in zip(keys or fields or range(len(parts)), parts):
         yield from paths(f"{name}.{key}", part)
 
 

@@ -48,7 +48,7 @@ class Call:
             for place, given in self.arguments.inputs.items():
                 leaves[place] = number(given) if given.is_float else _input(capture, given, size)
             result = self.f(*tree.unflatten(self.arguments.structure, leaves))
-            outputs, structure = tree.flatten(result)
+            outputs, structure = tree.flatten_all(result)
             graph = capture.graph
             graph.outputs = [capture.read(_output(y)) for y in outputs]
             _refuse_rebinding(capture, attributes)

@@ -37,8 +37,8 @@ def export(
 
     Args:
         f: A function, a module or a gradient. The weights that it reads go into the model.
-        args: A tuple of example arguments. Their arrays and floats, alone or in lists, tuples and
-            dicts, become the inputs. The rest are fixed.
+        args: A tuple of example arguments. Their arrays and floats, alone or in lists, tuples,
+            dicts and dataclasses, become the inputs. The rest are fixed.
         path: The file. Weights of about 2 GB or more go beside it, with ".data" added to its name.
         dynamic_axes: Maps an argument's position to `{axis: name}`. The model takes any size on
             those axes, and axes with one name have one size.

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from pullback.core.halves import promote
-from pullback.core.seam import ops
 from pullback.core.tensor import Tensor
 from pullback.graph.sizes.case import Case
 from pullback.graph.sizes.facts import Facts
 from pullback.graph.sizes.polynomials import Polynomial
 from pullback.graph.sizes.size import Integer, Number, size_of
 from pullback.onnx.expressions import Arithmetic, Atom, expression, of_atom, with_sizes
+from pullback.ops.numpy_api.protocols import call_ufunc
 from pullback.ops.rules import full_p
 
 
@@ -52,7 +52,7 @@ def _call_ufunc(self: Any, ufunc: np.ufunc, method: str, *args: Any, **kwargs: A
     """It gives a tensor, which code that computes on NumPy's arrays alone would not expect."""
     if any(type(x) is np.ndarray for x in args) and not any(isinstance(x, Tensor) for x in args):
         self._demand()
-    return ops.call_ufunc(ufunc, method, args, kwargs)
+    return call_ufunc(ufunc, method, args, kwargs)
 
 
 class Formula(Number):

@@ -110,6 +110,9 @@ class Value:
     def __invert__(self) -> Value:
         return self.op("Not")
 
+    def __eq__(self, other: Any) -> Value:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return self.op("Equal", other, dtype=BOOL)
+
     def __ne__(self, other: Any) -> Value:  # pyright: ignore[reportIncompatibleMethodOverride]
         return ~(self == other)
 
@@ -133,7 +136,6 @@ class Value:
     __and__, __or__, __xor__ = _operator("And"), _operator("Or"), _operator("Xor")
     __lt__, __le__ = _operator("Less", BOOL), _operator("LessOrEqual", BOOL)
     __gt__, __ge__ = _operator("Greater", BOOL), _operator("GreaterOrEqual", BOOL)
-    __eq__ = _operator("Equal", BOOL)  # pyright: ignore[reportAssignmentType]
     __hash__ = object.__hash__
 
 

@@ -30,12 +30,12 @@ def _signed_or_floats(equation: Equation) -> bool:
     return keeps_order(equation) or _gives_floats(equation)
 
 
-def _on_bits(logical: Callable[..., Value], op: str) -> Callable[..., Value]:
+def _on_bits(logical: Callable[..., Any], op: str) -> Callable[..., Value]:
     """A logical op on booleans, and else this one."""
     return lambda x, *others: logical(x, *others) if x.dtype == BOOL else x.op(op, *others)
 
 
-def _on_numbers(function: Callable[..., Value]) -> Callable[..., Value]:
+def _on_numbers(function: Callable[..., Any]) -> Callable[..., Value]:
     return lambda *operands: function(*map(_number, operands))
 
 

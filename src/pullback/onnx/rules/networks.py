@@ -16,7 +16,6 @@ from pullback.onnx.rules.shapes import padded, sliced
 from pullback.onnx.rules.table import Site, elementwise, rule
 from pullback.onnx.writer import BOOL, INT, SINGLE, Value, carrier
 
-
 _HUGE = 3e38  # HardSigmoid is `alpha * x + beta`, held within [0, 1]
 
 

@@ -4,6 +4,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -111,7 +112,7 @@ def _horner(coefficients: Sequence[float], x: Value) -> Value:
 def _tail_coefficients() -> list[float]:
     from scipy.special import erfcx
 
-    def smooth(t: np.ndarray) -> np.ndarray:
+    def smooth(t: Any) -> Any:
         x = _MIDDLE * (1 + t) / (1 - t)
         return (1 + 2 * x) * erfcx(x)
 
