@@ -16,6 +16,7 @@ from pullback.data import (
     random_split,
 )
 from pullback.torch._spelling import absent
+from pullback.torch.nn._aliases import submodule
 from pullback.torch.utils.data import dataloader, dataset, distributed, sampler
 from pullback.torch.utils.data.dataloader import DataLoader, default_collate, default_convert
 from pullback.torch.utils.data.dataset import TensorDataset
@@ -29,5 +30,10 @@ __all__ = [
     "default_collate", "default_convert", "distributed", "get_worker_info", "random_split",
     "sampler",
 ]  # fmt: skip
+
+# Where programs found these before they were public.
+_COLLATING = {"default_collate": default_collate, "default_convert": default_convert}
+_collate = submodule(f"{__name__}._utils.collate", _COLLATING)
+_utils = submodule(f"{__name__}._utils", {"collate": _collate, "__path__": []})
 
 __getattr__ = absent(__name__)

@@ -3,8 +3,9 @@
 from typing import Any
 
 from pullback.torch._spelling import absent
+from pullback.torch.cpu import amp
 
-__all__ = ["current_device", "device_count", "is_available", "set_device", "synchronize"]
+__all__ = ["amp", "current_device", "device_count", "is_available", "set_device", "synchronize"]
 
 
 def is_available() -> bool:

@@ -1,0 +1,17 @@
+"""`torch.utils.tensorboard`. Scripts import it whether or not they log, so only a use is refused."""
+
+from typing import Any
+
+from pullback.torch._spelling import absent, unsupported
+
+__all__ = ["SummaryWriter"]
+
+
+class SummaryWriter:
+    """Raises when it is made."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        unsupported("torch.utils.tensorboard", "The package tensorboardX has the same writer.")
+
+
+__getattr__ = absent(__name__)
