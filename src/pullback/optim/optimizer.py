@@ -15,6 +15,7 @@ from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
 from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, wrap
 from pullback.core.tree import tree_map
 from pullback.optim.groups import ParamGroup, States, like_before, overwrite, plain, snapshot
+from pullback.optim.hooks import StepHook
 from pullback.optim.released import FORMAT, saved_order
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.checkpoint import checkpoint_p
@@ -64,6 +65,7 @@ class Optimizer:
     """
 
     _floats: ClassVar[tuple[str, ...]] = ("lr",)  # options that are floats, and at least 0
+    _step_hooks: tuple[StepHook, ...] = ()
     _is_old: ClassVar[bool] = True  # state with no mark of its origin may be version 0.1.0's
     _scalars: ClassVar[tuple[str, ...]] = ("step",)  # state that is one float64 for a parameter
 
@@ -155,6 +157,14 @@ class Optimizer:
             for param, grad, kept, options in work:
                 self._step_one(param, grad, kept, options, graphs)
         return loss
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> StepHook:
+        """Calls `hook(optimizer, args, kwargs)` before each step. It may return other arguments."""
+        return StepHook(self, hook, is_before=True)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> StepHook:
+        """Calls `hook(optimizer, args, kwargs)` after each step."""
+        return StepHook(self, hook, is_before=False)
 
     def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         """The names of the state that each parameter needs. All start at zero."""

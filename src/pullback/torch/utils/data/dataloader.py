@@ -2,8 +2,8 @@
 
 import functools
 import multiprocessing
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence, Sized
+from typing import Any, Self
 
 import numpy as np
 
@@ -71,6 +71,22 @@ def _prepare(worker_init_fn: Callable[[int], Any] | None, number: int) -> None:
         worker_init_fn(number)
 
 
+class _Epoch:
+    """An iterator that has its loader's length."""
+
+    def __init__(self, batches: Iterator[Any], source: Sized) -> None:
+        self._batches, self._source = batches, source
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._batches)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+
 class DataLoader(loader.DataLoader[Example]):
     """`pullback.data.DataLoader`, whose `sampler`, `batch_sampler` and `collate_fn` are filled in.
 
@@ -103,6 +119,9 @@ class DataLoader(loader.DataLoader[Example]):
         if name in fixed and "_is_made" in vars(self):
             raise ValueError(f"A DataLoader's {name} cannot change. Make a new one.")
         super().__setattr__(name, value)
+
+    def __iter__(self) -> Iterator[Any]:
+        return _Epoch(super().__iter__(), self)
 
     def _of_arrays(self, arrays: tuple[Any, ...]) -> Any:
         return arrays  # each is an example
