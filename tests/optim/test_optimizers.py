@@ -254,3 +254,35 @@ def test_an_average_of_weights_is_the_same_compiled():
         update()
     assert (mean.module.weight.item(), mean.n_averaged.item()) == (3, 3)
     assert update._compilations == 1
+
+
+def test_a_subclass_may_keep_more_state_than_its_base():
+    class Counting(optim.Adam):
+        def step(self):
+            super().step()
+            kept = self.state[w]
+            kept["sizes"] = [*kept.get("sizes", ()), abs(w.item())]
+
+    w = pb.Tensor(1.0, requires_grad=True)
+    first, second = Counting([w], 0.1), Counting([w])
+    descend(first, w, 2)
+    second.load_state_dict(first.state_dict())
+    descend(second, w, 1)
+    assert (len(second.state[w]["sizes"]), second.state[w]["step"].item()) == (3, 3)
+
+
+def test_a_compiled_step_follows_its_optimizers_hooks():
+    w = pb.Tensor(1.0, requires_grad=True)
+    optimizer = optim.SGD([w], 0.5)
+    step = pb.jit(lambda: (optimizer.zero_grad(), w.backward(), optimizer.step()))
+
+    def after_a_step():
+        step()
+        return w.item()
+
+    assert after_a_step() == 0.5
+    optimizer.register_step_pre_hook(lambda *_: setattr(w, "grad", 2 * w.grad))
+    assert after_a_step() == -0.5
+    with optimizer.register_step_post_hook(lambda *_: w.data.clamp_(min=-1)):
+        assert after_a_step() == -1
+    assert after_a_step() == -2

@@ -14,7 +14,13 @@ def test_products_are_rounded_and_losses_are_not():
     def dtypes():
         product = x @ x.T
         loss = F.mse_loss(product, torch.zeros(1, 1))
-        return product.dtype, product.item(), loss.dtype, (x * x).dtype, x.double().mm(x.T.double()).dtype
+        return (
+            product.dtype,
+            product.item(),
+            loss.dtype,
+            (x * x).dtype,
+            x.double().mm(x.T.double()).dtype,
+        )
 
     with torch.autocast("cpu"):
         assert dtypes() == (torch.bfloat16, 2, torch.float32, torch.float32, torch.float64)

@@ -98,9 +98,12 @@ class SGD(Optimizer):
     def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         return ("momentum_buffer", "step") if options["momentum"] else ()
 
-    def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
+    def _checked_state(
+        self, position: int, param: Tensor, state: Mapping[str, Any], options: Options
+    ) -> Any:
         started = state.get("momentum_buffer") is not None  # PyTorch keeps no count
-        return super()._checked_state(position, param, {"step": 1, **state} if started else state)
+        state = {"step": 1, **state} if started else state
+        return super()._checked_state(position, param, state, options)
 
     def _update(self, param: Any, grad: Any, state: dict[str, Any], options: Options) -> Any:
         grad = downhill(grad, param, options)

@@ -10,7 +10,7 @@ from pullback.core.mode import enable_grad, mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.core.tree import tree_map
 from pullback.optim.line_search import Point, strong_wolfe
-from pullback.optim.optimizer import Optimizer, Params
+from pullback.optim.optimizer import Optimizer, Options, Params
 
 _VECTORS = ("last_move", "last_gradient")
 _HISTORIES = ("moves", "gradient_changes")
@@ -184,7 +184,9 @@ class LBFGS(Optimizer):
 
         return {self._params()[0]: tree_map(reordered, state) for state in states.values()}
 
-    def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
+    def _checked_state(
+        self, position: int, param: Tensor, state: Mapping[str, Any], options: Options
+    ) -> Any:
         shape = (sum(map(self._entries, self._params())),)
 
         def vector(value: Any) -> np.ndarray:

@@ -273,29 +273,37 @@ class Optimizer:
         params = dict(zip(positions, order or self._params()))
         if unknown := [i for i in state_dict["state"] if i not in params]:
             raise ValueError(f"There is saved state for unknown parameters {unknown}.")
+        options_of = {i: group for group, own in zip(groups, saved) for i in own["params"]}
         states = {
-            params[i]: self._checked_state(i, params[i], state)
+            params[i]: self._checked_state(i, params[i], state, options_of[i])
             for i, state in state_dict["state"].items()
         }
         states = self._from_released(states, order) if order else states
         for group, options in zip(self.param_groups, groups):
             skipped = (FORMAT, "param_names") if order else (FORMAT,)
             group.update({key: x for key, x in options.items() if key not in skipped})
-        for param in self._params():
-            if param in states or param in self.state:
-                self._restore(param, states.get(param, {}))
+            for param in group["params"]:
+                if param in states or param in self.state:
+                    self._restore(param, states.get(param, {}), self._slots(group, param))
 
     def _from_released(self, states: dict[Tensor, Any], order: list[Tensor]) -> dict[Tensor, Any]:
         """Adapts state that depends on the order, which was this other one when it was saved."""
         return states
 
-    def _checked_state(self, position: int, param: Tensor, state: Mapping[str, Any]) -> Any:
-        """Tensors of the shapes and dtypes that this optimizer would have made."""
-        if self._has_own_step():  # which may keep anything
-            return tree_map(lambda x: snapshot(x, param), dict(state))
-        checked = {}
+    def _checked_state(
+        self, position: int, param: Tensor, state: Mapping[str, Any], options: Options
+    ) -> Any:
+        """What the formula needs, in the shapes and dtypes that it would have made.
+
+        A subclass with its own `step` may keep anything beside that.
+        """
+        slots, checked = self._slots(options, param), {}
         for name, value in state.items():
-            if value is not None:
+            if value is None and not self._has_own_step():  # as PyTorch writes an unused momentum
+                continue
+            if name not in slots:
+                checked[name] = tree_map(lambda x: snapshot(x, param), value)
+            else:
                 like = self._zero_state(name, param)
                 checked[name] = tensor = snapshot(as_tensor(value, like.dtype), param)
                 if tensor.shape != like.shape:
@@ -305,14 +313,14 @@ class Optimizer:
                     )
         return checked
 
-    def _restore(self, param: Tensor, saved: dict[str, Any]) -> None:
+    def _restore(self, param: Tensor, saved: dict[str, Any], slots: tuple[str, ...]) -> None:
         """Writes into the tensors that exist, since compiled steps hold on to them."""
         kept = self.state[param]
         for name in [name for name in kept if name not in saved]:
-            if self._has_own_step():
-                del kept[name]
-            else:
+            if name in slots:
                 saved[name] = self._zero_state(name, param)
+            else:
+                del kept[name]
         for name, value in saved.items():
             if isinstance(value, Tensor) and isinstance(kept.get(name), Tensor):
                 kept[name].data = value

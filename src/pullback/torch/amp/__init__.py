@@ -2,8 +2,15 @@
 
 from pullback.torch._spelling import absent
 from pullback.torch.amp.autocast_mode import (
-    autocast, custom_bwd, custom_fwd, get_autocast_cpu_dtype, get_autocast_dtype,
-    get_autocast_gpu_dtype, is_autocast_available, is_autocast_cpu_enabled, is_autocast_enabled,
+    autocast,
+    custom_bwd,
+    custom_fwd,
+    get_autocast_cpu_dtype,
+    get_autocast_dtype,
+    get_autocast_gpu_dtype,
+    is_autocast_available,
+    is_autocast_cpu_enabled,
+    is_autocast_enabled,
 )
 from pullback.torch.amp.grad_scaler import GradScaler
 

@@ -7,6 +7,7 @@ follow their operands. float64 is never cast.
 import functools
 import importlib
 import inspect
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,7 @@ from pullback import ops
 from pullback.core.halves import SINGLE, widened
 from pullback.core.mode import mode, setting
 from pullback.core.tensor import Tensor
+from pullback.nn.functional.convolution import convolve, convolve_transposed
 from pullback.torch._spelling import unsupported
 
 _LOWERED = {
@@ -45,7 +47,11 @@ _IN_SINGLE = {
 # Pullback's norms give their weight's dtype, and PyTorch's their input's.
 _LIKE_INPUT = {".nn.functional": "batch_norm group_norm instance_norm layer_norm rms_norm"}
 # PyTorch lowers the products inside these, which are not the ones that are made here.
-_REFUSED = {"": "corrcoef cov pca_lowrank svd_lowrank", ".linalg": "pinv"}
+_REFUSED = {
+    "": "corrcoef cov pca_lowrank svd_lowrank",
+    ".linalg": "pinv",
+    ".nn.functional": "linear_cross_entropy",
+}
 
 
 def _has_product(equation: Any, *operands: Any) -> bool:
@@ -57,6 +63,19 @@ def _has_product(equation: Any, *operands: Any) -> bool:
     return any(count > 1 and label not in output for label, count in counts.items())
 
 
+def _multiplies(input: Any, n: int) -> bool:
+    if n < -1:
+        unsupported("matrix_power with n < -1 under autocast", "Take the inverse first.")
+    return n > 1
+
+
+def _keeps_an_axis(a: Any, b: Any, dims: Any = 2) -> bool:
+    """Otherwise PyTorch takes a `dot`, which it leaves alone."""
+    dims = np.asarray(dims)
+    summed = range(a.ndim - dims.item(), a.ndim) if dims.size == 1 else np.ravel(dims[0])
+    return a.size * b.size > math.prod(a.shape[axis] for axis in summed) ** 2
+
+
 def _copies_edges(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> bool:
     return mode == "replicate" or (mode == "reflect" and len(pad) < 6)
 
@@ -64,7 +83,9 @@ def _copies_edges(input: Any, pad: Any, mode: str = "constant", value: Any = Non
 # The functions that are changed only for some arguments.
 _CONDITIONS: dict[str, Callable[..., bool]] = {
     "einsum": _has_product,
-    "matrix_power": lambda input, n: n not in (-1, 0, 1),
+    "matrix_power": _multiplies,
+    "max_pool3d": lambda *args, return_indices=False, **_: not (return_indices or any(args[6:])),
+    "tensordot": _keeps_an_axis,
     "pad": _copies_edges,
 }
 
@@ -72,7 +93,8 @@ _CONDITIONS: dict[str, Callable[..., bool]] = {
 @functools.cache
 def _rules() -> dict[Any, tuple[Any, str]]:
     """Each function's table and name. A layer calls the same function, in other wrappers."""
-    return {
+    of_layers = {inspect.unwrap(f): (_LOWERED, "") for f in (convolve, convolve_transposed)}
+    return of_layers | {
         inspect.unwrap(function): (table, name)
         for table in (_LOWERED, _IN_SINGLE, _LIKE_INPUT, _REFUSED)
         for module, names in table.items()
