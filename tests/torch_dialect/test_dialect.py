@@ -217,3 +217,9 @@ def test_assert_close():
     for other in (x + 1e-3, x.double(), x[:1], x / 0 * 0):
         with pytest.raises(AssertionError):
             torch.testing.assert_close(x, other)
+
+
+def test_nan_counts_as_the_largest_in_a_descending_sort():
+    x = np.array([1, np.nan, 3, -np.nan, 3])
+    for order in (pb.argsort(x, descending=True), pb.asarray(x).sort(descending=True).indices):
+        assert order.tolist() == [1, 3, 2, 4, 0]

@@ -69,7 +69,7 @@ copysign = _of_floats("copysign", ops.copysign)
 nextafter = _of_floats("nextafter", ops.nextafter)
 logaddexp = _of_floats("logaddexp", ops.logaddexp)
 logaddexp2 = _of_floats("logaddexp2", ops.logaddexp2)
-xlogy = _of_floats("xlogy", special.xlogy)
+xlogy = _of_floats("xlogy", lambda x, y: special.xlogy(x, ops.where((x == 0) & (y <= 0), 1, y)))
 igamma = _of_floats("igamma", special.gammainc)
 igammac = _of_floats("igammac", special.gammaincc)
 
@@ -139,7 +139,7 @@ def pow(input: Any, exponent: Any) -> Tensor:
 def float_power(input: Any, exponent: Any) -> Tensor:
     """The power, in double precision."""
     dtype = np.dtype(np.complex128 if result_type(input, exponent).kind == "c" else np.float64)
-    return ops.power(cast(input, dtype), cast(exponent, dtype))
+    return pow(cast(input, dtype), cast(exponent, dtype))
 
 
 @spelling

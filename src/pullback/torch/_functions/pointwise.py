@@ -74,7 +74,9 @@ rad2deg = _of_floats("rad2deg", ops.rad2deg)
 erf = _of_floats("erf", _in_own_dtype(special.erf))
 erfc = _of_floats("erfc", _in_own_dtype(special.erfc))
 erfinv = _of_floats("erfinv", _in_own_dtype(special.erfinv))
-lgamma = _of_floats("lgamma", _in_own_dtype(special.gammaln))
+lgamma = _of_floats(
+    "lgamma", _in_own_dtype(lambda x: special.gammaln(ops.where(x == -math.inf, math.inf, x)))
+)
 digamma = _of_floats("digamma", _in_own_dtype(special.digamma))
 i0 = _of_floats("i0", _in_own_dtype(special.i0))
 
