@@ -16,8 +16,8 @@ _LIBRARIES = tuple(
 _IN_BETWEEN = frozenset({"astropy", "copy", "pandas", "pint", "scipy", "xarray"})
 
 
-class ShapeError(ValueError, RuntimeError):
-    """The operands' shapes do not fit. NumPy's users expect the one base, PyTorch's the other."""
+class ShapeError(ValueError):
+    """The operands' shapes do not fit the operation."""
 
 
 class GradientError(RuntimeError):

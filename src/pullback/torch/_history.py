@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
+from pullback.core.errors import CaptureError, GradientError, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.tape import Node, Pick
 from pullback.core.tensor import Tensor
 from pullback.torch._promotion import cast
 from pullback.torch._tensor import fresh
+from pullback.torch._types import ShapeError
 from pullback.transforms import backward as plain
 
 

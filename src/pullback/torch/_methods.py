@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pullback import ops
-from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor as Plain
 from pullback.core.tensor import value_of
 from pullback.torch import (
@@ -25,7 +24,7 @@ from pullback.torch import _functions as torch
 from pullback.torch._functions.arguments import sizes_of
 from pullback.torch._promotion import cast
 from pullback.torch._tensor import Tensor, offer
-from pullback.torch._types import DTYPES, Size, default_float, numpy_dtype, torch_dtype
+from pullback.torch._types import DTYPES, ShapeError, Size, default_float, numpy_dtype, torch_dtype
 from pullback.torch._writing import store
 
 # The functions that are methods too, with a form that writes in place.

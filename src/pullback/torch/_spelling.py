@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from pullback.core import errors
 from pullback.core.mode import mode
 from pullback.core.tensor import DIALECTS
 from pullback.core.tensor import Tensor as Plain
 from pullback.torch._tensor import Absent, dialect, fresh
-from pullback.torch._types import NotSupported
+from pullback.torch._types import NotSupported, ShapeError
 from pullback.torch._writing import store_out
 
 # PyTorch takes these of NumPy's keywords for its own.
@@ -42,7 +43,10 @@ def spelling(function: Callable[..., Any]) -> Callable[..., Any]:
             if not _SYNONYMS.keys().isdisjoint(kwargs):
                 kwargs = _renamed(function, kwargs)
         casting = mode.casting if out is None else None
-        result = quiet(*args, **kwargs) if casting is None else casting.call(quiet, args, kwargs)
+        try:
+            result = quiet(*args, **kwargs) if casting is None else casting.call(quiet, args, kwargs)
+        except errors.ShapeError as error:
+            raise ShapeError(*error.args).with_traceback(error.__traceback__) from None
         if out is not None:
             return store_out(out, result)
         return result if type(result) in DIALECTS else marked(result, (*args, *kwargs.values()))

@@ -8,7 +8,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from pullback.core import halves
+from pullback.core import errors, halves
 from pullback.core.mode import mode
 
 __all__ = [
@@ -20,6 +20,10 @@ __all__ = [
 
 class NotSupported(NotImplementedError):
     """PyTorch has this, and `pullback.torch` has not."""
+
+
+class ShapeError(errors.ShapeError, RuntimeError):
+    """The operands' shapes do not fit. PyTorch's programs catch that as a `RuntimeError`."""
 
 
 class dtype:

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pullback import ops
-from pullback.core.errors import ShapeError
 from pullback.core.mode import mode, no_grad
 from pullback.core.tensor import Tensor, value_of, wrap
 from pullback.core.views import View, descend
 from pullback.ops.index.writing import DETACHED, write
 from pullback.torch._promotion import can_cast, cast
-from pullback.torch._types import torch_dtype
+from pullback.torch._types import ShapeError, torch_dtype
 
 
 def store(target: Tensor, new: Tensor) -> Any:
