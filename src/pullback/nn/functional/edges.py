@@ -8,8 +8,8 @@ import numpy as np
 from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, constant
+from pullback.core.unknown import Symbolic
 from pullback.ops.creation.filled import iota
-from pullback.ops.index.taking import positions_from
 from pullback.ops.shape.slices import embed_p, slice_p, stretch, update_slice_p
 
 # How much to add before and after each of the last axes. A negative amount is cut off.
@@ -53,16 +53,17 @@ def _copy_margin(x: Tensor, axis: int, before: int, after: int, mode: str) -> Te
     size = x.shape[axis]
     if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
         raise ShapeError(f"An axis of {size} is too short to {mode}-pad by {(before, after)}.")
-    places = positions_from(lambda: _sources(size, before, after, mode), before + size + after)
-    return x[(*(slice(None),) * axis, places)]
+    places = _sources(size, before, after, mode)
+    return x[(*(slice(None),) * axis, places if isinstance(places, Tensor) else constant(places))]
 
 
-def _sources(size: int, before: int, after: int, mode: str) -> np.ndarray:
-    """Where each element of a padded axis comes from."""
-    places = np.arange(-before, size + after)
+def _sources(size: int, before: int, after: int, mode: str) -> Any:
+    """Where each element of a padded axis comes from. A tensor, if a size is not known yet."""
+    count = before + size + after
+    places: Any = (iota(count) if isinstance(count, Symbolic) else np.arange(count)) - before
     if mode == "replicate":
-        return np.clip(places, 0, size - 1)
+        return np.minimum(np.maximum(places, 0), size - 1)
     if mode == "reflect":
-        return size - 1 - np.abs(size - 1 - np.abs(places))
+        return size - 1 - abs(size - 1 - abs(places))
     start, stop = max(-before, 0), size - max(-after, 0)  # what is cut off does not come round
     return start + (places - start) % (stop - start)

@@ -241,7 +241,8 @@ def _within(part: Any, positions: Tensor, size: Shape) -> Tensor:
     """Positions on an axis of this size, from those in a part of it."""
     if part is None or [part] == _whole(size):
         return positions
-    return part.start + part.step * check_index_p(positions, size=len(part), wrap=True)
+    (length,) = sliced_shape([part])
+    return part.start + part.step * check_index_p(positions, size=length, wrap=True)
 
 
 def _placed(positions: Any, end: int, shape: Shape) -> Tensor:
@@ -250,7 +251,7 @@ def _placed(positions: Any, end: int, shape: Shape) -> Tensor:
         is_count = positions == range(len(positions))
         positions = count if is_count else positions.start + positions.step * count
     elif not isinstance(positions, Tensor):
-        positions = iota(positions.length)  # of an unknown size, so only its shape is asked for
+        positions = positions.start + positions.step * iota(positions.length)
     if positions.shape and end < len(shape):
         positions = reshape_p(positions, shape=positions.shape + (1,) * (len(shape) - end))
     return positions if positions.shape == shape else broadcast_p(positions, shape=shape)

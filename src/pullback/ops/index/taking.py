@@ -7,7 +7,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
-from pullback.core.unknown import Undecided
+from pullback.core.unknown import Undecided, Unknown
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.composed import clip
 from pullback.ops.registry import public
@@ -36,10 +36,12 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 
 
 def positions_from(compute: Callable[[], np.ndarray], count: int) -> Tensor:
-    """The `count` positions that NumPy computes from a size. If that is unknown, any will do."""
+    """The `count` positions that NumPy computes from a size. Where only shapes count, any do."""
     try:
         return constant(compute())
     except Undecided as undecided:
+        if not isinstance(count, Unknown):
+            raise
         undecided.dismiss()
         return iota(count)
 
