@@ -191,7 +191,7 @@ def test_other_numbers_find_the_same_program():
         ({"fun": lambda t, y: [1, 2, 3]}, pb.ShapeError, r"\(3,\)"),
         ({"fun": lambda t, y: 1j * y}, TypeError, "complex y0"),
         ({"fun": lambda t, y: None}, TypeError, "None"),
-        ({"fun": lambda t, y: y if t < 1 else -y}, pb.CaptureError, "where"),
+        ({"fun": lambda t, y: [y, -y][int(t)]}, pb.CaptureError, "numbers"),
         ({"fun": lambda t, y: pb.randn(2)}, pb.CaptureError, "random"),
         ({"events": lambda t, y: y}, ValueError, "one real number"),
         ({"events": event(lambda t, y: t, terminal=-1)}, ValueError, "terminal"),

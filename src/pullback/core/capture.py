@@ -56,6 +56,7 @@ class Capture:
         may_not_run: It is a branch or a `while_loop`'s body, or inside one.
         made: By `id`, the optimizers, their states and the schedules that begin anew on each call.
         real_values: What `transforms.real_values` has worked out, until the capture ends.
+        decide: Answers a Python `if` on a value that is not known. Without it, that raises.
     """
 
     def __init__(
@@ -74,6 +75,7 @@ class Capture:
         self.may_not_run: bool = parent is not None and parent.may_not_run
         self.made: dict[int, Any] = {}
         self.real_values: dict[Var, np.ndarray] = {}
+        self.decide: Callable[[Tensor], bool] | None = None
         self._origins: dict[Var, tuple[Any, int | None]] = {}
         self._lifted: dict[int, Var] = {}
         self._operands: list[_Operand] = []

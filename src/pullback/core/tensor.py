@@ -288,6 +288,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __bool__(self) -> bool:
+        if (capture := mode.capture) and capture.decide and known_numbers(self) is None:
+            return capture.decide(self)
         return bool(self._numbers("`if` or `bool`", "Write pb.where or pb.cond instead."))
 
     def __int__(self) -> int:

@@ -10,7 +10,8 @@ its own error control, so it is accurate even where the state rests and the step
 | `forward`, `events`, `adjoint` | The loops: a solve, and the way back for its gradient |
 | `stepping`, `explicit`, `radau` | One adaptive step, and the methods |
 | `quadrature`, `kronrod` | `quad` with its primitive, and its loop |
-| `jumps` | Finding the one term that those equations miss |
+| `switches`, `jumps` | Finding the one term that those equations miss |
+| `branches` | A Python `if` in a user's function |
 | `sampled` | Integrals of sampled values |
 | `capturing`, `solvers` | From a user's function to a graph, and from a loop to a primitive |
 """

@@ -11,6 +11,7 @@ from pullback.core.errors import CaptureError, user_line
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.integrate.branches import with_branches
 from pullback.transforms.bodies import Bodies
 from pullback.transforms.boundary import handles
 from pullback.transforms.subgraphs import split
@@ -22,7 +23,7 @@ def captured(
 ) -> tuple[list[Graph], list[Tensor]]:
     """A graph of `(*args, *consts)` for each function, and the consts: all that they close over."""
     with enable_grad():  # an implicit method needs the Jacobian under `no_grad` too
-        bodies = Bodies(name, *(trace(f, args, args)[0] for f in functions))
+        bodies = Bodies(name, *(trace(with_branches(f), args, args)[0] for f in functions))
     if bodies.state:
         raise CaptureError(
             f"The function given to {name} at {user_line()} changes a tensor from outside, or "

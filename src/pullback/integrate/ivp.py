@@ -51,7 +51,7 @@ def solve_ivp(
     The derivatives of a failed solve are NaN.
 
     Args:
-        fun: Gives an array or a list like `y`. It is captured, so Python cannot branch on `t`.
+        fun: Gives an array or a list like `y`. It is captured, once for each path through it.
         t_span: The first and the last time, in either order.
         y0: A real or complex vector. The states have its dtype, and are computed in float64.
         method: "RK45", "RK23", "DOP853" or, for stiff equations, "Radau". "BDF" and "LSODA" are

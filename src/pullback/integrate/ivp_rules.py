@@ -27,8 +27,9 @@ from pullback.integrate.forward import (
     solve,
     solved_specs,
 )
-from pullback.integrate.jumps import depends_on, refuse_jump_p, with_switches
+from pullback.integrate.jumps import refuse_jump_p
 from pullback.integrate.solvers import UNLIMITED, solver
+from pullback.integrate.switches import depends_on, with_switches
 from pullback.ops.elementwise.family import chain
 from pullback.ops.rules import or_zeros
 from pullback.transforms.derivatives import Linearization

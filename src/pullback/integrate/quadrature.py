@@ -24,10 +24,11 @@ from pullback.integrate.capturing import (
     nan_unless,
     relative_size,
 )
-from pullback.integrate.jumps import depends_on, jumps_between, refuse_jump_p, with_switches
+from pullback.integrate.jumps import jumps_between, refuse_jump_p
 from pullback.integrate.kronrod import NODES, integrate, stretched
 from pullback.integrate.solvers import UNLIMITED, solver
 from pullback.integrate.stepping import EPS
+from pullback.integrate.switches import depends_on, with_switches
 from pullback.ops.elementwise.family import chain
 from pullback.ops.rules import or_zeros
 from pullback.transforms.boundary import Boundary
@@ -71,7 +72,7 @@ def quad(
     over. If it does not converge its derivatives are NaN, and an eager call warns.
 
     Args:
-        func: Gives one number. It is captured, so Python cannot branch on `x`.
+        func: Gives one number. It is captured, once for each path through it.
         a: The lower limit. It may be infinite, and `func` may have a singularity there.
         b: The upper limit, likewise.
         args: Further arguments for `func`.
@@ -190,8 +191,9 @@ class _Integral:
 
         edges = ops.linspace(1e-7, 1 - 1e-7, _CELLS + 1)
         with np.errstate(all="ignore"):
-            _, outcomes = vmap(probe)(edges)
-            start = ops.any(outcomes[1:] != outcomes[:-1], axis=1), as_tensor(False)
+            _, outcomes, *hidden = vmap(probe)(edges)
+            cells = ops.any(outcomes[1:] != outcomes[:-1], axis=1) | bool(hidden)
+            start = cells, as_tensor(False)
             return while_loop(lambda carry: ops.any(carry[0]) & ~carry[1], look, start)[1]
 
     def _look_at_limits(self) -> None:
