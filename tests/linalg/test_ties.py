@@ -118,3 +118,25 @@ def test_compiled_code_refuses_only_at_a_tie(mode):
     assert_allclose(compiled(0.1), slope(0.1))
     with pytest.raises(pb.GradientError, match="eigh_function"):
         compiled(0.0)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pb.jit,
+        pb.checkpoint,
+        lambda f: lambda a: [x[0] for x in pb.scan(lambda c, x: (c, f(x)), 0, a[None])[1]],
+        lambda f: pb.jit(lambda a: pb.cond(a[0, 0] > 0, f, f, a)),
+    ],
+)
+def test_forward_mode_refuses_only_vectors_that_are_used(wrap):
+    a, change, eigh = np.diag([1.0, 1, 2]), np.ones((3, 3)), wrap(np.linalg.eigh)
+    assert np.isclose(pb.jvp(lambda a: np.sum(eigh(a)[0] ** 2), (a,), (change,))[1], 8)
+    with pytest.raises(pb.GradientError, match="eigh_function"):
+        pb.jvp(lambda a: eigh(a)[1] * np.log(eigh(a)[0]), (a,), (change,))
+
+
+def test_the_tangent_of_a_decomposition_itself_marks_tied_vectors():
+    values, vectors = pb.jvp(np.linalg.eigh, (np.diag([1.0, 1, 3]),), (np.ones((3, 3)),))[1]
+    assert np.isclose(values.sum(), 3) and np.isnan(vectors[:, :2]).all()
+    assert np.allclose(abs(vectors[:, 2]), [0.5, 0.5, 0])

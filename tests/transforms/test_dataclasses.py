@@ -111,6 +111,11 @@ def test_one_that_a_compiled_call_changes_or_branches_on_is_an_object():
 
 def test_a_function_of_whole_dataclasses_can_be_mapped():
     assert pb.tree_map(lambda state: state.speed, [State(X, 1.0), State(X, 2.0)]) == [1, 2]
+    state = State(X, 1.0)
+    assert pb.tree_map(lambda x: x.speed if isinstance(x, State) else x, [state, 3]) == [1, 3]
+    assert pb.tree_map(type, {"a": state}) == {"a": State}
+    assert pb.tree_map(type, state, fields=True).speed is float
+    assert pb.tree_map(np.zeros_like, state).position.shape == X.shape
 
 
 def test_a_derived_field_is_refused():

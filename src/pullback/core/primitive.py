@@ -71,6 +71,9 @@ class Primitive:
 
     elementwise = False  # set by that family, whose `evaluate` takes Python scalars as they are
     is_flat = False  # set by that family too: its derivative is zero wherever it has one
+    # For one that holds graphs: `(change, **params) -> params`, with `change(graph, first)` made
+    # to each graph whose outputs from that one on are just its results.
+    with_graphs: Rule | None = None
     native: Native | None = None  # that family's formula for native code
     # For a primitive in the pickle of a static graph, from a release that had none of these.
     lowering, routine, cost, additive = None, None, LIBRARY_CALL, None

@@ -4,9 +4,12 @@ A dataclass is a tree where it holds parameters, and an object where it is only 
 a leaf unless the caller opens it.
 """
 
+import contextlib
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from pullback.core.records import Record, record_of
 
@@ -108,11 +111,12 @@ def describe(structure: Structure) -> str:
     return repr(unflatten(structure, iter(lambda: ..., None))).replace("Ellipsis", "...")
 
 
-def tree_map(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
+def tree_map(f: Callable[..., Any], tree: Any, *rest: Any, fields: bool = False) -> Any:
     """Applies `f` to the matching leaves of nested lists, tuples, dicts and dataclasses.
 
-    A function that fails on a dataclass's fields with an `AttributeError` or a `TypeError`, as
-    `lambda config: config.rate` does, is given that dataclass whole.
+    `f` is offered each dataclass whole. If it cannot take one, as `lambda x: 2 * x` cannot, it is
+    applied to the fields. With `fields=True` it always is: pass that for a function that takes
+    anything, such as `str`, `np.shape` or one that asks `isinstance`.
 
     Example:
         >>> tree_map(lambda a, b: a + b, {"w": [1, 2]}, {"w": [10, 20]})
@@ -120,13 +124,16 @@ def tree_map(f: Callable[..., Any], tree: Any, *rest: Any) -> Any:
     """
 
     def of_leaves(first: Any, *others: Any) -> Any:
-        if (record := record_of(first)) is None or any(type(x) is not type(first) for x in others):
+        record = record_of(first)
+        if not (record and record.names) or any(type(x) is not type(first) for x in others):
             return f(first, *others)
-        fields = [[getattr(x, name) for name in record.names] for x in (first, *others)]
-        try:
-            return record(*tree_map(f, *fields)) if record.names else f(first, *others)
-        except (AttributeError, TypeError):
-            return f(first, *others)
+        if not fields:
+            with contextlib.suppress(AttributeError, TypeError, ValueError):
+                result = f(first, *others)
+                if not (type(result) is np.ndarray and result.dtype == object):  # as `zeros_like`
+                    return result
+        children = [[getattr(x, name) for name in record.names] for x in (first, *others)]
+        return record(*tree_map(f, *children, fields=fields))
 
     return map_leaves(of_leaves, tree, *rest)
 

@@ -249,6 +249,19 @@ class Sparse:
         is_product = self._is_matrix and not is_number(other)
         return self.__rmatmul__(other) if is_product else self.multiply(other)
 
+    def _become(self, result: Any, other: Any) -> Any:
+        """As in SciPy, scaling by a number changes this very matrix."""
+        if not is_number(other):
+            return result
+        self._entries = result._entries
+        return self
+
+    def __imul__(self, other: Any) -> Any:
+        return self._become(self * other, other)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._become(self / other, other)
+
     def __pow__(self, n: Any) -> Any:
         if not self._is_matrix:
             return self.power(n)

@@ -94,3 +94,4 @@ checkpoint_p: GraphPrimitive = GraphPrimitive(
     decompose=_decompose,
     flow=lambda flags, body, again: tangent_flags(body, flags),
 )
+checkpoint_p.with_graphs = lambda change, body, **rest: {"body": change(body, 0), **rest}

@@ -68,14 +68,16 @@ class Linearization:
         )
         return self._collect(found, self.sources, self.inputs, tracked)
 
-    def push(self, tangents: Sequence[Any]) -> list[Tensor]:
+    def push(self, tangents: Sequence[Any], is_final: bool = False) -> list[Tensor]:
         """The tangent of each output, from those of the inputs. None stands for zero."""
         given = zip(self.sources, self.inputs, tangents)
         seeds = [(node, _like(t, x, "tangent")) for node, x, t in given if t is not None]
         tracked = self._tracks([seed for _, seed in seeds])
         create_graph = mode.capture is not None or (tracked and mode.grad)
         roots = [y._node for y in self.outputs]
-        found = push_forward(self.nodes, seeds, set(roots), create_graph=create_graph)
+        found = push_forward(
+            self.nodes, seeds, set(roots), create_graph=create_graph, is_final=is_final
+        )
         return self._collect(found, roots, self.outputs, tracked)
 
     def _tracks(self, seeds: list[Tensor]) -> bool:
@@ -227,5 +229,5 @@ def jvp(
     with Boundary((primals, tangents)) as boundary:
         run = Linearization(f, primals, has_aux)
         seeds = tree.flatten_like(run.input_structure, tangents, "The tangent")
-        tangent = tree.unflatten(run.output_structure, run.push(seeds))
+        tangent = tree.unflatten(run.output_structure, run.push(seeds, is_final=True))
     return boundary.export((run.value, tangent, run.aux) if has_aux else (run.value, tangent))

@@ -8,18 +8,21 @@ the two apart, so this module follows which elements the result is made from, wh
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from pullback.core.errors import GradientError
+from pullback.core.ir import Equation, Graph, Var
 from pullback.core.mode import mode, setting
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import MultiNode, Node, Pick
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.creation.filled import ones
 from pullback.ops.elementwise.arithmetic import isnan, where
+from pullback.ops.elementwise.identity import stop_gradient_p
 from pullback.ops.reduce import reductions
 from pullback.ops.reduce.refusals import refuse
 from pullback.ops.rules import TIES
@@ -66,6 +69,52 @@ def tie_check(nodes: Sequence[Node], ends: Iterable[Node | None]) -> Callable[[A
                 derivatives[node] = where(is_refused, np.nan, derivatives[node])
 
     return check
+
+
+def forward_params(nodes: Sequence[Node]) -> dict[Node, dict[str, Any]]:
+    """New parameters for the nodes whose graphs give results that nothing uses.
+
+    Forward mode takes all that a graph returns to be wanted, so it would refuse unused vectors.
+    """
+    unused = {
+        node: set(range(len(node.out)))
+        for node in nodes
+        if type(node) is MultiNode and node.args and node.primitive and node.primitive.with_graphs
+    }
+    for node in nodes if unused else ():
+        if type(node) is Pick and node.parents[0] in unused:
+            unused[node.parents[0]].discard(node.index)
+    return {
+        node: change(functools.partial(_detached, frozenset(places)), **node.params)
+        for node, places in unused.items()
+        if places and (change := node.primitive and node.primitive.with_graphs)
+    }
+
+
+# Kept, since what is made from a graph is found by its identity.
+_variants = weakref.WeakKeyDictionary[Graph, dict[Any, Graph | None]]()
+
+
+def _detached(places: frozenset[int], graph: Graph, first: int) -> Graph:
+    """The graph with no derivative for these outputs, if it can have ties."""
+    known = _variants.setdefault(graph, {})
+    if (places, first) not in known:
+        equations, outputs = list(graph.equations), list(graph.outputs)
+        for i in (i for i in sorted(places) if i >= first):
+            outputs[i] = Var(outputs[i].shape, outputs[i].dtype)
+            equations.append(Equation(stop_gradient_p, [graph.outputs[i]], {}, [outputs[i]]))
+        variant = Graph(graph.inputs, graph.constants, equations, outputs)
+        known[places, first] = variant if _has_ties(graph) else None
+    return known[places, first] or graph
+
+
+def _has_ties(graph: Graph) -> bool:
+    return any(x.primitive in TIES or any(map(_has_ties, x.subgraphs)) for x in graph.equations)
+
+
+def is_decomposition(node: Node | None) -> bool:
+    """Whether it is one of the very results of an op that can have ties."""
+    return type(node) is Pick and getattr(node.parents[0], "primitive", None) in TIES
 
 
 def _descendants(nodes: Sequence[Node], sources: Iterable[Node]) -> set[Node]:

@@ -20,7 +20,7 @@ from pullback.ops.elementwise.identity import cast_p
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p
 from pullback.transforms.parts import ACCESSES, Parts
-from pullback.transforms.ties import tie_check
+from pullback.transforms.ties import forward_params, is_decomposition, tie_check
 
 
 def history(roots: Iterable[Node | None], since: int = 0) -> list[Node]:
@@ -187,8 +187,13 @@ def push_forward(
     wanted: Collection[Node | None],
     *,
     create_graph: bool,
+    is_final: bool = False,
 ) -> dict[Node, Tensor]:
-    """Sends tangents from the seeds forward through `nodes`, and returns those of `wanted`."""
+    """Sends tangents from the seeds forward through `nodes`, and returns those of `wanted`.
+
+    With `is_final` they go to the user and to no other rule, so no zero can hide a NaN in them.
+    """
+    params = forward_params(nodes)
     on_tensors = create_graph or mode.capture is not None
     tangents: dict[Any, Any] = {node: seed if on_tensors else _raw(seed) for node, seed in seeds}
     last_user = {parent: node for node in nodes for parent in node.parents}
@@ -204,21 +209,21 @@ def push_forward(
                 parts.push(node, incoming, is_last=last_user[node.parents[0]] is node)
             else:
                 parts.share(node.parents)
-                tangents[node] = _tangent(node, incoming, on_tensors)
+                tangents[node] = _tangent(node, params.get(node), incoming, on_tensors)
             for parent in node.parents:
                 if last_user[parent] is node and parent not in wanted:
                     tangents.pop(parent, None)
     found = {node: tangents[node] for node in wanted if node and tangents.get(node) is not None}
-    tie_check(nodes, wanted)(found)
+    tie_check(nodes, (x for x in wanted if not (is_final and is_decomposition(x))))(found)
     return found if on_tensors else {node: wrap(np.asarray(t)) for node, t in found.items()}
 
 
-def _tangent(node: Node, incoming: list[Any], on_tensors: bool) -> Any:
+def _tangent(node: Node, params: Any, incoming: list[Any], on_tensors: bool) -> Any:
     if node.primitive is None:
         return incoming[0][node.index] if type(node) is Pick else incoming[0]
     args, out = _saved(node, on_tensors)
     if node.primitive.jvp is not None:
-        result = node.primitive.jvp(incoming, out, args, **node.params)
+        result = node.primitive.jvp(incoming, out, args, **(params or node.params))
     else:
         result = _transposed_vjp(node, incoming, on_tensors)
     if type(node) is MultiNode:

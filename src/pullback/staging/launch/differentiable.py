@@ -43,6 +43,11 @@ class Subprogram:
         """The node for a run that has already happened."""
         return MultiNode(compiled_p, {"subprogram": self}, inputs, outputs, parents)
 
+    def with_graph(self, graph: Graph) -> Subprogram:
+        if graph is self.graph:
+            return self
+        return self._derivatives.setdefault((graph,), Subprogram(graph, self.reached))
+
     def __call__(self, *args: Any) -> Sequence[Any]:
         if mode.capture is not None:
             return replay(self.graph, args)
@@ -145,3 +150,6 @@ compiled_p = Primitive(
     decompose=lambda *args, subprogram: replay(subprogram.graph, args),
     multiple=True,
 )
+compiled_p.with_graphs = lambda change, subprogram: {
+    "subprogram": subprogram.with_graph(change(subprogram.graph, 0))
+}

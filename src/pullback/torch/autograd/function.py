@@ -188,7 +188,7 @@ class _Rule:
         ctx._for_jvp = tuple(map(saved, ctx._for_jvp))
         self._is_captured = mode.capture is not None
         if self._is_captured:
-            vars(ctx).update(tree.tree_map(attribute, vars(ctx)))
+            vars(ctx).update(tree.tree_map(attribute, vars(ctx), fields=True))
         return kept
 
     def _context(self, out: Sequence[Any], operands: Sequence[Any]) -> Any:
@@ -203,7 +203,9 @@ class _Rule:
 
         ctx = copy.copy(self.ctx)
         names = vars(ctx) if self._is_captured else ("saved_tensors", "_for_jvp")
-        vars(ctx).update({name: tree.tree_map(restored, vars(ctx)[name]) for name in names})
+        vars(ctx).update(
+            {name: tree.tree_map(restored, vars(ctx)[name], fields=True) for name in names}
+        )
         return ctx
 
     def pull(self, g: Any, out: Any, operands: Any, needs: Any) -> list[Any]:
@@ -213,7 +215,9 @@ class _Rule:
         grads = [*map(or_zeros, g, out)] if ctx._materializes else g
         backward = function.vjp if function.backward is Function.backward else function.backward
         given = _several(backward(ctx, *_spread(map(_own, grads), self.is_output)))
-        if len(given) < len(self.is_input) or any(x is not None for x in given[len(self.is_input) :]):
+        if len(given) < len(self.is_input) or any(
+            x is not None for x in given[len(self.is_input) :]
+        ):
             raise GradientError(
                 f"{self}.backward returned {len(given)} gradients for {len(self.is_input)} "
                 "arguments. Return one for each, with None where there is none."
@@ -222,7 +226,10 @@ class _Rule:
 
     def push(self, tangents: Any, out: Any, operands: Any) -> list[Any]:
         """A tangent or None for each output that is a tensor."""
-        ctx, inputs = self._context(out, operands), slice(self.count, self.count + sum(self.is_input))
+        ctx, inputs = (
+            self._context(out, operands),
+            slice(self.count, self.count + sum(self.is_input)),
+        )
         ctx.saved_tensors = ctx._for_jvp
         given = map(_own, map(or_zeros, tangents[inputs], operands[inputs]))
         found = _several(self.function.jvp(ctx, *_spread(given, self.is_input)))

@@ -158,3 +158,4 @@ cond_p: GraphPrimitive = GraphPrimitive(
     lowering="cond",
     reads_memory=True,
 )
+cond_p.with_graphs = lambda change, branches: {"branches": tuple(change(x, 0) for x in branches)}

@@ -128,3 +128,4 @@ scan_p: GraphPrimitive = GraphPrimitive(
     lowering="scan",
     reads_memory=True,
 )
+scan_p.with_graphs = lambda change, body, **rest: {"body": change(body, rest["n_carry"]), **rest}

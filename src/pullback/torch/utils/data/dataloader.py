@@ -60,7 +60,7 @@ class _Fetcher(loader.Fetcher):
 
     def rows(self, dataset: Any, indices: np.ndarray) -> Any:
         batch = super().rows(dataset, indices)
-        return tree_map(lambda x: fresh(x) if isinstance(x, Tensor) else x, batch)
+        return tree_map(lambda x: fresh(x) if isinstance(x, Tensor) else x, batch, fields=True)
 
 
 def _prepare(worker_init_fn: Callable[[int], Any] | None, number: int) -> None:
