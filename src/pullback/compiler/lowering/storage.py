@@ -127,10 +127,10 @@ class Storage:
 
 
 def _is_worth_keeping(exprs: Sequence[Expr], size: int) -> bool:
-    """Whether these read only steady buffers, and give no more than a padded copy of those."""
+    """Whether these read only steady buffers, and give no more than twice as much."""
     read = {e.attr.buffer for e in exprs if e.op == "load"}
     is_steady = any(x.steady for x in read) and all(x.is_steady for x in read)
-    return is_steady and size <= 1.5 * sum(x.size * x.dtype.itemsize for x in read) + _SMALL
+    return is_steady and size <= 2 * sum(x.size * x.dtype.itemsize for x in read) + _SMALL
 
 
 def depth_of(exprs: Sequence[Expr]) -> int:
