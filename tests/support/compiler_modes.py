@@ -13,7 +13,7 @@ from pullback.compiler.cpu import body, executable, matmul, processor, schedule
 from pullback.compiler.kernels import nests, preparing
 from pullback.compiler.loop_ir import Control, MemoryPlan
 from pullback.compiler.lowering import products
-from pullback.compiler.passes import tiling
+from pullback.compiler.passes import tiling, winograd
 
 
 def guarded(shape, dtype, at_end):
@@ -93,6 +93,7 @@ def small_machine():
         mock.patch.object(processor, "_CACHES", tiny),
         mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(preparing, _MIN_BYTES=1),
+        mock.patch.multiple(winograd, _pays=lambda *_: True),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
         mock.patch.multiple(schedule, _THREADED_COST=0),
         mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40),

@@ -3,7 +3,8 @@
 `loops` leaves each loop with only the work that needs sequence, with `motion` and `splitting`.
 It drops `repeats` too, and hands `totals` to inner loops and branches.
 `simplify` inlines, folds and drops repeated work. `tiling` runs a few rows at a time through many
-equations, cut as `row_axes` allows. All make new equations with `builder`.
+equations, cut as `row_axes` allows. `winograd` takes multiplications out of 3 × 3 convolutions.
+All make new equations with `builder`.
 
 `complex_pairs` and `complex_math` are how `simplify` turns complex numbers into pairs of reals.
 With `integer_powers` it separates a power from the check of its exponent, and with `halves` it

@@ -100,6 +100,8 @@ class _Rewriter(GraphBuilder):
         adding = self._makers.get(equation.inputs[0]) if crop else equation
         if not adding or adding.primitive is not overlap_add_p or adding.params["window"] != _PLAIN:
             return None
+        if not crop and any(map(self._is_crop, self._readers[equation.outputs[0]])):
+            return None
         product, shape = self._makers.get(adding.inputs[0]), equation.outputs[0].shape
         if not product or not _is_product(product, _WEIGHT, _FEATURES, _WINDOWS):
             return None
@@ -120,20 +122,21 @@ class _Rewriter(GraphBuilder):
             return False
         x, index = equation.inputs[0], equation.params["index"]
         is_box = len(index) == 4 and all(type(part) is range and part.step == 1 for part in index)
-        is_alone = len(self._readers[x]) == 1
+        is_alone = len(self._readers[x]) == 1 and x not in self._graph.outputs
         return is_box and is_alone and index[:2] == tuple(map(range, x.shape[:2]))
 
     def _pays(self, result: Shape, weight: Var) -> bool:
-        (batch, _, height, width), (outputs, inputs, *_) = result, weight.shape
-        rate = self._target.lanes(weight.dtype)  # multiplications in a cycle
-        if min(inputs, outputs) < 2 * rate:
-            return False
-        tiles, pairs = batch * -(-height // 2) * -(-width // 2), inputs * outputs
-        is_ready = weight in self._steady
-        plain = 9 * pairs * (batch * height * width / rate + is_ready * _READING)
-        cycles = 16 * pairs * (tiles / rate + (_READING if is_ready else _REORDERING))
-        cycles += 16 * tiles * (inputs + outputs) * _MOVING
-        return plain >= _MIN_CYCLES and cycles < _MAX_SHARE * plain
+        return _pays(result, weight.shape, weight in self._steady, self._target.lanes(weight.dtype))
+
+
+def _pays(result: Shape, weight: Shape, is_ready: bool, rate: int) -> bool:
+    """Whether it wins, at `rate` multiplications a cycle. A ready weight is transformed once."""
+    (batch, _, height, width), (outputs, inputs, *_) = result, weight
+    tiles, pairs = batch * -(-height // 2) * -(-width // 2), inputs * outputs
+    plain = 9 * pairs * (batch * height * width / rate + is_ready * _READING)
+    cycles = 16 * pairs * (tiles / rate + (_READING if is_ready else _REORDERING))
+    cycles += 16 * tiles * (inputs + outputs) * _MOVING
+    return min(inputs, outputs) >= 2 * rate and plain >= _MIN_CYCLES and cycles < _MAX_SHARE * plain
 
 
 def _is_product(equation: Equation, *labels: str) -> bool:

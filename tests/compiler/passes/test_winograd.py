@@ -1,0 +1,78 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+import pullback as pb
+from pullback.compiler.passes import winograd
+from pullback.nn import functional as F
+from support.compiler_modes import guard_pages
+
+
+@pytest.fixture
+def formulas(monkeypatch):
+    """Rewrites convolutions of any size, and lists the formulas that were used."""
+    used, build = [], winograd.build
+    monkeypatch.setattr(winograd, "_pays", lambda *_: True)
+    monkeypatch.setattr(winograd, "build", lambda f, x: used.append(f.func.__name__) or build(f, x))
+    return used
+
+
+def plain(x, weight, padding):
+    x = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    return np.array([[correlate(a, w, "valid", "direct")[0] for w in weight] for a in x])
+
+
+def whole_numbers(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.integers(-4, 5, shape).astype(np.float32) for shape in shapes]
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "padding"), [(6, 6, 1), (5, 8, 0), (3, 3, 0), (1, 2, 1), (4, 7, 2)]
+)
+def test_whole_numbers_give_the_plain_sum_and_its_gradients_exactly(
+    formulas, height, width, padding
+):
+    sides = (height + 2 * padding - 2, width + 2 * padding - 2)
+    x, weight, g = whole_numbers((2, 3, height, width), (5, 3, 3, 3), (2, 5, *sides))
+
+    def both(x, weight):
+        y, back = pb.vjp(lambda *xs: F.conv2d(*xs, padding=padding), x, weight)
+        return y, *back(g)
+
+    with guard_pages():
+        found = pb.jit(both)(x, weight)
+    assert sorted(formulas) == ["_features", "_image", "_weight"]
+    np.testing.assert_array_equal(found[0], plain(x, weight, padding))
+    for ours, wanted in zip(found, both(x, weight)):
+        np.testing.assert_array_equal(ours, wanted)
+
+
+def test_a_nan_spoils_only_the_windows_that_hold_it(formulas):
+    convolve = pb.jit(lambda x, weight: F.conv2d(x, weight, padding=1))
+    for row, column in itertools.product(range(4), repeat=2):
+        x, weight = whole_numbers((1, 2, 5, 6), (2, 2, 3, 3))
+        x[0, 0, row, column] = np.nan
+        np.testing.assert_array_equal(convolve(x, weight), plain(x, weight, 1))
+    assert formulas == ["_features"]
+
+
+def test_a_transposed_convolution_inside_a_loop(formulas):
+    x, weight = whole_numbers((1, 2, 4, 5), (2, 2, 3, 3))
+
+    def twice(x, weight):
+        return pb.fori_loop(0, 2, lambda _, y: F.conv_transpose2d(y, weight, padding=1), x)
+
+    np.testing.assert_array_equal(pb.jit(twice)(x, weight), twice(x, weight))
+    assert formulas == ["_image"]
+
+
+@pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}, {"groups": 2}])
+def test_other_convolutions_are_left_alone(formulas, options):
+    x, weight = whole_numbers((2, 4, 7, 7), (4, 4 // options.get("groups", 1), 3, 3))
+    slopes = pb.grad(lambda *xs: pb.sum(F.conv2d(*xs, **options) ** 2), (0, 1))
+    for ours, wanted in zip(pb.jit(slopes)(x, weight), slopes(x, weight)):
+        np.testing.assert_array_equal(ours, wanted)
+    assert not formulas
