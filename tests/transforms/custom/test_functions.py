@@ -193,6 +193,21 @@ def test_a_rule_may_loop_solve_and_index():
     assert_allclose(pb.jacrev(f)(np.ones(2)), pb.jacfwd(linear)(np.ones(2)))
 
 
+@pytest.mark.parametrize("how", ["grad", "jvp", "grad-vmap", "grad-grad", "hessian-vmap"])
+@pytest.mark.parametrize("kind", [pb.custom_jvp, pb.custom_vjp])
+def test_a_rule_may_apply_its_own_function_to_its_seed(kind, how):
+    divide = kind(lambda b, a: b / a)
+    if kind is pb.custom_jvp:
+        divide.defjvps(lambda t, x, b, a: divide(t, a), lambda t, x, b, a: -divide(t * x, a))
+    else:
+        divide.defvjp(
+            lambda b, a: (divide(b, a), (b, a)),
+            lambda saved, g: (divide(g, saved[1]), -divide(g, saved[1]) * divide(*saved)),
+        )
+    found = {**FIRST, **SECOND}[how](lambda x: divide(x, 1 + x))(1.0)
+    assert_allclose(found, 0.25 if how in FIRST else -0.25)
+
+
 def test_an_argument_that_is_not_differentiated_adds_no_nan():
     power = pb.custom_jvp(lambda x, y: x**y)
     power.defjvps(

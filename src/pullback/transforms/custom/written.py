@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import GradientError
-from pullback.core.ir import Graph
+from pullback.core.ir import Equation, Graph
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.rules import or_zeros, zeros_of
 from pullback.transforms.custom.call import Rule, Seeds, Tensors, for_batch, is_inexact
 from pullback.transforms.custom.linearity import nonlinearity
-from pullback.transforms.subgraphs import Flags, linearized, present, select, split, spread
-from pullback.transforms.tracing import build, replay
+from pullback.transforms.subgraphs import (
+    Flags,
+    descendants,
+    linearized,
+    present,
+    select,
+    split,
+    spread,
+)
+from pullback.transforms.tracing import apply, build, replay
 
 
 @dataclass(eq=False, repr=False)
@@ -91,14 +99,14 @@ class Written(Rule):
     def _run(self, *inputs: Tensor) -> Tensors:
         return replay(self.graph, inputs)
 
-    def _flaw(self, args: Tensors) -> str | None:
-        return nonlinearity(self.graph, [i >= len(args) for i in range(len(self.graph.inputs))])
-
     def _applied(self, args: Tensors, starts: Tensors, seeds: Seeds, ends: Tensors) -> Seeds:
         """The rule on seeds like `starts`. It gives one like each of `ends`."""
         if not any(given := present(seeds)):
             return [None] * len(ends)
-        if self._flaw(args):
+        # A rule that hands its seeds to a rule, perhaps itself, would be differentiated for ever.
+        if _flaw(self.graph, len(args)) or any(
+            map(_calls_a_rule, _on_seeds(self.graph, len(args)))
+        ):
             return self._run(*args, *map(or_zeros, seeds, starts))
         # A linear map is its own derivative, in which zero is strong and absent seeds cost nothing.
         run = linearized(functools.partial(self._run, *args), [*map(zeros_of, starts)], given)
@@ -106,12 +114,29 @@ class Written(Rule):
 
     def _transposed(self, args: Tensors, starts: Tensors, seeds: Seeds, ends: Tensors) -> Seeds:
         """The same for a rule that goes from `ends` to `starts`."""
-        if flaw := self._flaw(args):
+        graph = self._without_recursion(len(args))
+        if flaw := _flaw(graph, len(args)):
             raise self._not_linear(flaw)
         zeros = [*map(zeros_of, ends)]
-        return linearized(functools.partial(self._run, *args), zeros, [True] * len(ends)).pull(
-            seeds
-        )
+        run = linearized(lambda *u: replay(graph, [*args, *u]), zeros, [True] * len(ends))
+        return run.pull(seeds)
+
+    def _without_recursion(self, count: int) -> Graph:
+        """A forward rule that applies its own function to tangents is transposed by its body."""
+        own = {
+            id(equation)
+            for equation in _on_seeds(self.graph, count)
+            if isinstance(rule := equation.params.get("rule"), Written)
+            and rule.is_forward
+            and rule.name == self.name
+        }
+        if not own:
+            return self.graph
+
+        def step(eq: Equation, operands: list[Any]) -> Tensors:
+            return replay(eq.params["body"], operands) if id(eq) in own else apply(eq, operands)
+
+        return build(lambda *inputs: replay(self.graph, inputs, step), self.graph.inputs)
 
     def _not_linear(self, flaw: str) -> GradientError:
         mode, seeds, remedy = (
@@ -123,6 +148,21 @@ class Written(Rule):
             f"{mode} mode needs the rule of {self.name} to be linear in its {seeds}, but the "
             f"rule {flaw}. If that is meant: {remedy}."
         )
+
+
+def _flaw(rule: Graph, count: int) -> str | None:
+    """What keeps a rule from being linear in its seeds, which follow `count` operands."""
+    return nonlinearity(rule, [i >= count for i in range(len(rule.inputs))])
+
+
+def _on_seeds(rule: Graph, count: int) -> list[Equation]:
+    varied = descendants(rule, rule.inputs[count:])
+    return [equation for equation in rule.equations if not varied.isdisjoint(equation.outputs)]
+
+
+def _calls_a_rule(equation: Equation) -> bool:
+    inner = (step for graph in equation.subgraphs for step in graph.equations)
+    return isinstance(equation.params.get("rule"), Written) or any(map(_calls_a_rule, inner))
 
 
 @dataclass(eq=False, repr=False)
