@@ -72,6 +72,7 @@ CASES = {
     "products": same(lambda x: np.prod(np.cumprod(1 + x * CHANGE @ (x * MATRIX), axis=0)[1:, 0])),
     "solve": same(lambda x: np.linalg.solve(MATRIX + x * CHANGE, np.exp(x) * np.ones(3))),
     "inverse": same(lambda x: np.linalg.inv(MATRIX + x * x * CHANGE)),
+    "det": same(lambda x: np.linalg.det(MATRIX + np.sin(x) * CHANGE)),
     "expm": (lambda x: pb.linalg.expm(x * x * CHANGE), lambda x: scipy.linalg.expm(x * x * CHANGE)),
     "scan": (in_a_scan, unrolled_scan),
     "while": (pb.checkpoint(squared_thrice), lambda x: x**8),
@@ -88,7 +89,9 @@ def test_six_derivatives(name):
     assert_allclose(derivatives(f, 0.4, 6), by_cauchy(reference, 0.4, 6), rtol=1e-6, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["tanh", "bessel", "solve", "scan", "custom_jvp", "custom_root"])
+@pytest.mark.parametrize(
+    "name", ["tanh", "bessel", "solve", "det", "scan", "custom_jvp", "custom_root"]
+)
 def test_the_work_is_polynomial_in_the_order(name):
     def size(graph):
         return sum(1 + sum(map(size, eq.subgraphs)) for eq in graph.equations)

@@ -86,7 +86,11 @@ _cofactors_p: Primitive = matrix_primitive(
         for i, needed in enumerate(needs)
     ],
     jvp=lambda tangents, out, args: total(
-        *(_along(args, i, t) for i, t in enumerate(tangents) if t is not None)
+        *(
+            _along(args, i, t)
+            for i, t in enumerate(tangents)
+            if t is not None and (i or len(args) < out.shape[-1])  # no term beyond the degree
+        )
     ),
     routine="cofactors",
 )
