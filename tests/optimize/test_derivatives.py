@@ -109,6 +109,12 @@ UNSOUND = {
     "value at a saddle": lambda a: optimize.minimize(lambda x: a - x[0] ** 2, [0.0]).fun,
     "flat minimum": lambda a: optimize.minimize(lambda x: x[0] ** 4 - a * x[0], [1.0]).x[0],
     "corner": lambda a: optimize.minimize_scalar(lambda x: abs(x - a - 1) + 0.1 * x * x).x,
+    "slight corner": lambda a: (
+        optimize.minimize_scalar(lambda x: 1e6 * (x - a - 3e-7) ** 2 + abs(x)).x
+    ),
+    "slight corner, hit": lambda a: optimize.minimize(
+        lambda x: (x[0] - a) ** 2 + 1e-6 * abs(x[0]), [0.0]
+    ).x[0],
     "cut short": lambda a: (
         optimize.minimize(lambda x: np.cosh(x[0] - a), [3.3], options={"maxiter": 1}).fun
     ),
@@ -155,6 +161,7 @@ def test_a_failure_that_is_masked_spares_the_rest_of_its_batch():
     [
         (lambda x, a: 1e-30 * (np.exp(x) - 2 - a), 0.0, 0.5),
         (lambda x, a: np.exp(x) - 1 - a, 0.5, 1),
+        (lambda x, a: np.exp(x) - 1 + x * abs(x) - a, 0.5, 1),
         (lambda x, a: np.tanh(x - 1e9 - a), 1e9 + 0.5, 1),
         (lambda x, a: np.exp(1e20 * x) - 2 - a, 1e-20, 0.5e-20),
     ],

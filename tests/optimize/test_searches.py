@@ -155,7 +155,7 @@ def test_failures_are_reported_as_in_scipy():
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"constraints": {"type": "eq", "fun": np.sum}}, "constraints"),
+        ({"method": "CG", "constraints": {"type": "eq", "fun": np.sum}}, "constraints"),
         ({"callback": print}, "callback"),
         ({"method": "Powell"}, "Powell"),
         ({"options": {"eps": 1e-3}}, "eps"),

@@ -37,7 +37,7 @@ from pullback.transforms.boundary import Boundary
 from pullback.transforms.jacobians import jacobian
 
 _TOLERANCE = 1e-8  # known by its identity, from one that the user has named
-_UNBOUNDED = (-np.inf, np.inf)
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def _huber(z: Any) -> tuple[Any, Any, Any]:
@@ -78,7 +78,7 @@ def least_squares(
     fun: Callable[..., Any],
     x0: Any,
     jac: Any = "2-point",
-    bounds: Any = _UNBOUNDED,
+    bounds: Any = UNBOUNDED,
     method: str = "trf",
     ftol: float | None = _TOLERANCE,
     xtol: float | None = _TOLERANCE,
@@ -139,7 +139,7 @@ def least_squares(
         function, x = recorded(name, with_args(fun, args, **kwargs), vector(name, x0))
         both = with_jacobian(name, function, given_derivative("jac", jac, args, **kwargs), x)
         limits = bounds if hasattr(bounds, "lb") else Bounds(*bounds)
-        ends, scale = [] if bounds is _UNBOUNDED else box(limits, x), as_tensor(f_scale, x.dtype)
+        ends, scale = [] if bounds is UNBOUNDED else box(limits, x), as_tensor(f_scale, x.dtype)
         tolerances = [0.0 if tol is None else tol for tol in (gtol, xtol, ftol)]
         refines = all(tol is _TOLERANCE for tol in tolerances)
         limit = (100 * len(x) if max_nfev is None else max_nfev) - 1

@@ -23,8 +23,10 @@ from pullback.optimize.arguments import (
     vector,
     with_args,
 )
+from pullback.optimize.constraints import Constrained, Rows, listed, rows_of
 from pullback.optimize.descent import Bfgs, Conjugate, Lbfgs, Line, descend
 from pullback.optimize.intervals import bracketed_minimum, downhill_bracket, sample
+from pullback.optimize.multipliers import augmented_lagrangian
 from pullback.optimize.recorded import (
     Recorded,
     Stopping,
@@ -113,7 +115,9 @@ def minimize(
         hess: `hess(x, *args)`, for a method that uses it. By default it is computed exactly.
         hessp: `hessp(x, v, *args)`, in its place.
         bounds: A `Bounds`, or a pair (low, high) for each unknown, in which None is no limit.
-        constraints: Not supported.
+        constraints: A `LinearConstraint`, a `NonlinearConstraint` or SciPy's dict with "type",
+            "fun" and "args", or a list of them. They need "SLSQP" (then the default) or
+            "trust-constr", which both run as an augmented Lagrangian method.
         tol: Sets the method's tolerances.
         callback: Not supported.
         options: `maxiter`, and the method's own settings.
@@ -124,13 +128,17 @@ def minimize(
         >>> round(float(pb.grad(best)(4.0)), 9)
         0.25
     """
-    unsupported("minimize", constraints=constraints, callback=callback)
-    method = method_of("minimize", method or ("BFGS" if bounds is None else "L-BFGS-B"), _METHODS)
+    unsupported("minimize", callback=callback)
+    constraints = listed(constraints)
+    usual = "SLSQP" if constraints else "BFGS" if bounds is None else "L-BFGS-B"
+    method = method_of("minimize", method or usual, _METHODS)
+    if constraints and method not in ("SLSQP", "trust-constr"):
+        raise ValueError(f"The method {method} takes no constraints. Use SLSQP.")
     if bounds is not None and method in ("BFGS", "CG"):
         raise ValueError(f"The method {method} takes no bounds. Use L-BFGS-B.")
     if method not in _NEWTON and (hess is not None or hessp is not None):
         raise ValueError(f"The method {method} uses neither hess nor hessp. Use trust-exact.")
-    with Boundary((x0, args, bounds)) as boundary:
+    with Boundary((x0, args, bounds, constraints)) as boundary:
         f, jac = paired(fun, jac, args)
         function, x = _objective("minimize", f, vector("minimize", x0))
         ends = [] if bounds is None else box(from_pairs(bounds), x)
@@ -142,8 +150,12 @@ def minimize(
             if ends:
                 refuse(ends[0] > ends[1], "A lower bound is above its upper bound.")
             problem = _Problem(function, clipped(x, ends), [*map(wide, ends)], jac, hess)
-            found = search(problem, method, tol, options)
-        result = _with_derivatives(found, function, ends)
+        if constraints:
+            result = _constrained(problem, rows_of(constraints, x), ends, tol, options)
+        else:
+            with searching():
+                found = search(problem, method, tol, options)
+            result = _with_derivatives(found, function, ends)
     return boundary.export(result)
 
 
@@ -229,6 +241,29 @@ def _newton(problem: _Problem, method: str, tol: Any, options: Any) -> OptimizeR
     return MinimumResult(
         found.x, success, status, found.model.value, found.turn, *counts, found.model.gradient
     )
+
+
+def _constrained(
+    problem: _Problem, rows: Rows, ends: list[Tensor], tol: Any, options: Any
+) -> OptimizeResult:
+    f, x, eps = problem.function, problem.x, rounding(problem.x)
+    own = settings("minimize", options, ftol=tol, gtol=None, xtol=None, maxiter=100)
+    named = [own[name] for name in ("ftol", "gtol", "xtol") if own[name] is not None]
+    stop = Stopping(eps, own["maxiter"], True, gtol=max(min(named, default=1e-6), eps**0.5))
+    with searching():
+        model = Recorded("minimize", problem.second_order, x)
+        found = augmented_lagrangian(model, rows, wide(x), problem.bounds, stop)
+        success, status = _status(found.is_met, found.turn < stop.limit, found.value)
+        status = np.where((status == 2) & ~found.is_feasible, 4, status)
+    system = Constrained.of(f, rows, ends or box(Bounds(), x))
+
+    def fields(consts: Sequence[Tensor], unknowns: Tensor) -> list[Any]:
+        best = unknowns[: len(x)].copy()
+        return [best, *value_and_grad(lambda x: f.at(consts, x)[0])(best)]
+
+    unknowns = as_tensor(np.concatenate([found.x, found.multipliers]), x.dtype)
+    best, fun, jac = solution(system, unknowns, success, fields)
+    return MinimumResult(best, success, status, fun, found.turn, *[found.evaluations] * 3, jac)
 
 
 def _simplex(problem: _Problem, method: str, tol: Any, options: Any) -> OptimizeResult:

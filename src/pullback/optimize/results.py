@@ -79,6 +79,7 @@ class MinimumResult(OptimizeResult):
         1: "The search has reached its limit of iterations or of evaluations.",
         2: "The search can make no more progress, and has not met the tolerance.",
         3: "The function or its gradient is NaN or infinite.",
+        4: "The search has found no point that meets the constraints.",
     }
 
 

@@ -18,7 +18,7 @@ from pullback.ops.elementwise.family import chain_p
 from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
 from pullback.ops.linalg.lenient import cholesky_ex, solve_ex
 from pullback.ops.rules import zeros_of
-from pullback.optimize.regularity import Polished, is_regular, polished
+from pullback.optimize.regularity import Polished, is_at_jump, is_regular, polished
 from pullback.transforms.custom.call import Rule, Seeds, Tensors, custom_p, for_batch, is_inexact
 from pullback.transforms.custom.roots import implicit_rule
 from pullback.transforms.derivatives import grad, jvp
@@ -131,6 +131,7 @@ def _differentiable(system: System, fields: Any, active: Flags, *inputs: Tensor)
         f, slope = (functools.partial(g, consts + choices) for g in (system.residual, system.slope))
         root = polished(f, slope, found, system.is_diagonal)
         is_sound = success & is_regular(f, root, found) & system.admits(consts + choices, root)
+        is_sound &= ~is_at_jump(system.residual, consts + choices, root)
     # Whatever is computed at a failure must not reach the consts, which a batch may share.
     gated = [
         np.where(is_sound, c, stop_gradient(c)) if flag else c for c, flag in zip(consts, active)
