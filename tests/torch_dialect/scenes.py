@@ -1,7 +1,9 @@
 """Short programs that run on either library. Each yields what it sees, with what PyTorch gives."""
 
+import collections
 import copy
 import pickle
+import warnings
 
 import numpy as np
 
@@ -349,3 +351,18 @@ def text(torch):
         (str(torch.ones(2).shape), repr(torch.ones(1).device)),
         ("torch.Size([2])", "device(type='cpu')"),
     )
+
+
+@scene
+def spellings_of_published_programs(torch):
+    yield torch.tensor(collections.deque([1.0, 2.0])).dtype, torch.float32
+    xs, ys = [torch.ones(2), torch.zeros(1)], [torch.full((2,), 3.0), torch.ones(1)]
+    torch._foreach_lerp_(xs, ys, 0.5)
+    torch._foreach_addcmul_(xs, ys, ys, [1.0, 2.0])
+    yield torch._foreach_mul(xs, 2), [[22, 22], [5]]
+    yield torch._foreach_norm(ys, 1), [6, 1]
+    a = torch.tensor([[1.0, 2], [2, 8], [4, 0]])
+    p, lower, upper = torch.lu_unpack(*torch.linalg.lu_factor(a))
+    yield p @ lower @ upper, a
+    with torch.autograd.profiler.record_function("label"), warnings.catch_warnings(action="ignore"):
+        yield torch.ones(1, 1).addmm_(3, -2, a[:1], a[:1].T), [[-7]]

@@ -113,7 +113,7 @@ def test_dtypes_and_devices():
         (lambda: nn.ReLU().to("cuda:0"), "cuda"),
         (lambda: nn.ReLU().share_memory(), "share_memory"),
         (lambda: nn.CrossMapLRN2d, "nn.CrossMapLRN2d"),
-        (lambda: nn.utils.prune, "utils.prune"),
+        (lambda: nn.parallel.replicate, "parallel.replicate"),
         (lambda: F.interpolate(torch.ones(1, 1, 2).byte(), 3, mode="linear"), "uint8"),
     ],
 )
@@ -129,3 +129,24 @@ def test_hooks_and_packing_give_tensors_of_the_dialect():
     outputs, lengths = pad_packed_sequence(nn.GRU(1, 2)(packed)[0])
     layer(outputs).sum().backward()
     assert (seen, lengths.size(0), packed.batch_sizes.size(0)) == ([3], 2, 3)
+
+
+def test_layers_print_as_pytorchs_do():
+    layers = {
+        nn.Conv2d(2, 4, 3, padding=1, bias=False): "2, 4, kernel_size=(3, 3), stride=(1, 1), "
+        "padding=(1, 1), bias=False",
+        nn.LSTM(3, 4, 2, batch_first=True): "3, 4, num_layers=2, batch_first=True",
+        nn.Dropout(): "p=0.5, inplace=False",
+        nn.CrossEntropyLoss(): "",
+        nn.LeakyReLU(0.2): "negative_slope=0.2",
+    }
+    assert [x.extra_repr() for x in layers] == list(layers.values())
+
+
+def test_the_private_bases_of_convolutions_and_recurrent_layers():
+    base = nn.modules.conv._ConvNd
+    own = base(2, 4, (3,), (1,), (0,), (1,), True, (0,), 2, False, "zeros")
+    assert own.weight.shape == (2, 2, 3) and own.bias is None and own.weight.abs().sum() > 0
+    assert isinstance(nn.ConvTranspose1d(1, 1, 1), base) and isinstance(nn.LazyConv1d(1, 1), base)
+    assert nn.Conv2d(1, 1, 3, padding=(1, 2))._reversed_padding_repeated_twice == [2, 2, 1, 1]
+    assert nn.GRU(1, 1, bias=False)._all_weights == [["weight_ih_l0", "weight_hh_l0"]]

@@ -89,7 +89,7 @@ class LBFGS(Optimizer):
                 f"LBFGS.step at {user_line()} branches on the loss, so it cannot be compiled. "
                 "Put pb.jit on its closure instead."
             )
-        options, state = self.param_groups[0], self.state[self._params()[0]]
+        options, state = self.param_groups[0], self.state[self._all_params()[0]]
         for key in ("n_iter", "func_evals"):
             state.setdefault(key, 0)
         last_call = state["func_evals"] + options["max_eval"]
@@ -104,7 +104,7 @@ class LBFGS(Optimizer):
             distance = options["lr"]
             if state["n_iter"] == 0:  # nothing is known yet about the scale
                 distance *= min(1.0, 1 / float(np.abs(gradient).sum()))
-            origin = _flat([param.numpy() for param in self._params()])
+            origin = _flat([param.numpy() for param in self._all_params()])
             if options["line_search_fn"]:
                 budget = last_call - state["func_evals"]
                 found = self._search(closure, state, origin, direction, start, distance, budget)
@@ -149,7 +149,8 @@ class LBFGS(Optimizer):
         whole = loss if mode.sharing is None else mode.sharing.average(loss)
         state["func_evals"] += 1
         grads = [
-            np.zeros(p.shape, p.dtype) if p.grad is None else p.grad.numpy() for p in self._params()
+            np.zeros(p.shape, p.dtype) if p.grad is None else p.grad.numpy()
+            for p in self._all_params()
         ]
         return loss, as_tensor(whole).item(), _flat(grads)
 
@@ -166,7 +167,7 @@ class LBFGS(Optimizer):
         return histories
 
     def _move_to(self, position: np.ndarray) -> None:
-        for param in self._params():
+        for param in self._all_params():
             real = np.finfo(param.dtype).dtype
             part, position = np.split(position, [self._entries(param)])
             param.data = part.astype(real).view(param.dtype).reshape(param.shape)
@@ -180,14 +181,14 @@ class LBFGS(Optimizer):
             if not isinstance(value, np.ndarray):
                 return value
             parts = dict(zip(order, np.split(value, np.cumsum([*map(self._entries, order)]))))
-            return np.concatenate([parts[param] for param in self._params()])
+            return np.concatenate([parts[param] for param in self._all_params()])
 
-        return {self._params()[0]: tree_map(reordered, state) for state in states.values()}
+        return {self._all_params()[0]: tree_map(reordered, state) for state in states.values()}
 
     def _checked_state(
         self, position: int, param: Tensor, state: Mapping[str, Any], options: Options
     ) -> Any:
-        shape = (sum(map(self._entries, self._params())),)
+        shape = (sum(map(self._entries, self._all_params())),)
 
         def vector(value: Any) -> np.ndarray:
             if value.shape != shape:

@@ -145,7 +145,7 @@ class Muon(_OfReals):
         rates = dict(lr=lr, weight_decay=weight_decay, momentum=momentum, nesterov=nesterov)
         iteration = dict(ns_coefficients=tuple(ns_coefficients), eps=eps, ns_steps=ns_steps)
         super().__init__(params, dict(rates, **iteration, adjust_lr_fn=adjust_lr_fn))
-        for param in self._params():
+        for param in self._all_params():
             self._slots(self.defaults, param)
 
     def _checked(self, group: Mapping[str, Any]) -> Options:

@@ -98,7 +98,7 @@ class Optimizer:
         if params and all(type(item) is tuple for item in params):
             group["param_names"] = [name for name, _ in params]
             group["params"] = params = [param for _, param in params]
-        seen = set(self._params())
+        seen = set(self._all_params())
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"An optimizer updates tensors, not {type(param).__name__}.")
@@ -124,7 +124,7 @@ class Optimizer:
     def _has_own_step(self) -> bool:
         return type(self)._update is Optimizer._update
 
-    def _params(self) -> list[Tensor]:
+    def _all_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -132,7 +132,7 @@ class Optimizer:
         if mode.capture is not None and maker_of(self) is None:
             # The state is no key here: `step` may be about to make it, or change it outside.
             mode.capture.watch(SimpleNamespace(param_groups=self.param_groups))
-        for param in self._params():
+        for param in self._all_params():
             param.grad = None if set_to_none or param.grad is None else ops.zeros_like(param)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -240,7 +240,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of the options and the state, with parameters named by their position."""
-        position = {param: i for i, param in enumerate(self._params())}
+        position = {param: i for i, param in enumerate(self._all_params())}
         return {
             "state": {
                 i: tree_map(snapshot, self.state[param])
@@ -270,7 +270,7 @@ class Optimizer:
         groups = [self._checked(group) for group in saved]
         positions = [i for group in groups for i in group.pop("params")]
         order = saved_order(self, state_dict)
-        params = dict(zip(positions, order or self._params()))
+        params = dict(zip(positions, order or self._all_params()))
         if unknown := [i for i in state_dict["state"] if i not in params]:
             raise ValueError(f"There is saved state for unknown parameters {unknown}.")
         options_of = {i: group for group, own in zip(groups, saved) for i in own["params"]}

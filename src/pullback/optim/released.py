@@ -27,7 +27,7 @@ def _fits(state_dict: Mapping[str, Any], params: list[Tensor]) -> bool:
 
 def saved_order(optimizer: Any, state_dict: Mapping[str, Any]) -> list[Tensor] | None:
     """The optimizer's parameters in the order of this state, if that is not their present one."""
-    params = optimizer._params()
+    params = optimizer._all_params()
     is_marked = any(mark in group for group in state_dict["param_groups"] for mark in _MARKS)
     # A user's optimizer has no mark in PyTorch either, which is where a dialect's state is from.
     is_ported = type(params[0]) in DIALECTS and optimizer._has_own_step() if params else False

@@ -72,7 +72,8 @@ globals().update({f"{name}_": _in_place.writing(globals()[name]) for name in _me
 _SUBMODULES = (
     "accelerator", "amp", "autograd", "backends", "compiler", "cpu", "cuda", "distributed",
     "distributions", "fft", "func", "hub", "jit", "linalg", "mps", "multiprocessing", "nn", "onnx", "optim",
-    "random", "serialization", "special", "testing", "utils", "version", "xpu",
+    "profiler", "random", "serialization", "special", "testing", "types", "utils", "version", "xpu",
+    "_dynamo", "_inductor",
 )  # fmt: skip
 # What else loads on first use, and the module that holds it.
 _LAZY = {
@@ -96,6 +97,9 @@ _LAZY = {
 def __getattr__(name: str) -> _Any:
     if name in _SUBMODULES:
         return _importlib.import_module(f"{__name__}.{name}")
+    if name.startswith("_foreach_"):
+        found = _importlib.import_module(f"{__name__}._foreach").FUNCTIONS
+        return found.get(name) or _spelling.absent(__name__)(name)
     if name not in _LAZY:
         return _spelling.absent(__name__)(name)
     globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

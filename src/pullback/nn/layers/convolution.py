@@ -41,7 +41,24 @@ class _Conv(Module):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__()
+        Module.__init__(self)
+        sizes = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        self._set_up(*sizes, bias, padding_mode, device, dtype)
+
+    def _set_up(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes,
+        padding: Sizes | str,
+        dilation: Sizes,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Any,
+        dtype: Any,
+    ) -> None:
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"{groups} groups must divide both {in_channels} and {out_channels} channels."

@@ -210,9 +210,13 @@ class RNNBase(_Recurrent):
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The weights of each layer and direction."""
-        kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
+        return [[getattr(self, name) for name in names] for names in self._weight_names()]
+
+    def _weight_names(self) -> list[list[str]]:
+        kinds = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * bool(self.bias)]
+        kinds += ["weight_hr"] * bool(self.proj_size)
         suffixes = [suffix for layer in range(self.num_layers) for suffix in self._suffixes(layer)]
-        return [[getattr(self, k + s) for k in kinds if hasattr(self, k + s)] for s in suffixes]
+        return [[kind + suffix for kind in kinds] for suffix in suffixes]
 
     def flatten_parameters(self) -> None:
         """Does nothing. PyTorch programs call it for the sake of GPUs."""

@@ -1,7 +1,7 @@
 """New tensors: from data, filled with one value, or counting."""
 
 import builtins
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ def _inferred(data: Any) -> np.dtype:
         return data.dtype.newbyteorder("=")
     if is_number(data):
         return result_type(data)
-    if not isinstance(data, list | tuple | range):
+    if not isinstance(data, Sequence) or isinstance(data, str):
         return plain_tensor(data).dtype
     kinds = set(map(type, data))
     if kinds <= {bool, int, float, builtins.complex}:

@@ -7,15 +7,16 @@ from pullback.core.tensor import Tensor
 from pullback.ops.elementwise.identity import overwrite_p
 from pullback.torch._functions.arguments import named
 from pullback.torch._functions.shapes import adjoint
-from pullback.torch._spelling import named_result, spelling
+from pullback.torch._spelling import named_result, refuse, spelling
 
 __all__ = [
-    "cholesky", "cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "matrix_exp",
-    "matrix_power", "pinverse", "qr", "slogdet", "svd", "triangular_solve",
+    "cholesky", "cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "lu", "lu_unpack",
+    "matrix_exp", "matrix_power", "pinverse", "qr", "slogdet", "svd", "triangular_solve",
 ]  # fmt: skip
 
 _Svd, _Qr = named_result("svd", "U", "S", "V"), named_result("qr", "Q", "R")
 _SignAndLog = named_result("slogdet", "sign", "logabsdet")
+_Unpacked = named_result("lu_unpack", "P", "L", "U")
 _Solved = named_result("triangular_solve", "solution", "cloned_coefficient")
 
 det = named("det", lambda input: linalg.det(input))
@@ -68,6 +69,35 @@ def triangular_solve(
     A, b = (ops.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (A, b))
     x = linalg.solve_triangular(A, b, int(transpose), not upper, unitriangular)
     return _Solved(x, ops.copy(A))
+
+
+@spelling
+def lu(A: Any, pivot: bool = True, get_infos: bool = False) -> Any:
+    """`linalg.lu_factor`."""
+    refuse("lu", pivot=not pivot, get_infos=get_infos)
+    packed, pivots = linalg.lu_factor(A)
+    return packed, pivots + 1
+
+
+@spelling
+def lu_unpack(
+    LU_data: Any, LU_pivots: Any, unpack_data: bool = True, unpack_pivots: bool = True
+) -> Any:
+    """The permutation and the two triangles that `linalg.lu_factor` packs."""
+    (rows, columns), dtype = LU_data.shape[-2:], LU_data.dtype
+    count, places = min(rows, columns), ops.arange(rows)
+    order = ops.broadcast_to(places, LU_data.shape[:-1])
+    for i in range(count if unpack_pivots else 0):
+        other = LU_pivots[..., i, None] - 1
+        swapped = ops.where(places == i, other, ops.where(places == other, i, places))
+        order = ops.take_along_axis(order, swapped, -1)
+    parts = [
+        (places[:, None] == order[..., None, :]).astype(dtype),
+        ops.tril(LU_data[..., :count], -1) + ops.eye(rows, count, dtype=dtype),
+        ops.triu(LU_data[..., :count, :]),
+    ]
+    wanted = (unpack_pivots, unpack_data, unpack_data)
+    return _Unpacked(*(x if keep else ops.zeros(0, dtype) for x, keep in zip(parts, wanted)))
 
 
 @spelling

@@ -118,8 +118,12 @@ def _added(input: Any, product: Tensor, beta: Any, alpha: Any) -> Tensor:
 
 
 @spelling
-def addmm(input: Any, mat1: Any, mat2: Any, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    """`beta * input + alpha * mm(mat1, mat2)`."""
+def addmm(input: Any, mat1: Any, mat2: Any, *older: Any, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """`beta * input + alpha * mm(mat1, mat2)`. Older programs write `x.addmm_(1, -2, a, b)`."""
+    if older:
+        if len(older) != 2 or not isinstance(input, Tensor):
+            raise TypeError("addmm takes beta and alpha by keyword.")
+        beta, alpha, (mat1, mat2) = mat1, mat2, older
     return _added(input, mm(mat1, mat2), beta, alpha)
 
 

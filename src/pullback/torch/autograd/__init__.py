@@ -12,15 +12,15 @@ from pullback.torch._history import backward
 from pullback.torch._modes import inference_mode, set_grad_enabled
 from pullback.torch._sharing import detach
 from pullback.torch._spelling import absent, marked, refuse
-from pullback.torch.autograd import function, functional
+from pullback.torch.autograd import function, functional, profiler
 from pullback.torch.autograd.function import Function
 from pullback.transforms import backward as plain
 from pullback.transforms.gradcheck import gradcheck as plain_gradcheck
 
 __all__ = [
     "Function", "Variable", "backward", "detect_anomaly", "enable_grad", "function", "functional",
-    "grad", "gradcheck", "gradgradcheck", "inference_mode", "no_grad", "set_detect_anomaly",
-    "set_grad_enabled",
+    "grad", "gradcheck", "gradgradcheck", "inference_mode", "no_grad", "profiler",
+    "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
 
 __getattr__ = absent(__name__)

@@ -3,7 +3,16 @@
 from typing import TYPE_CHECKING
 
 from pullback.torch._spelling import absent as _absent
-from pullback.torch.nn import attention, functional, init, modules, parallel, parameter, utils
+from pullback.torch.nn import (
+    attention,
+    common_types,
+    functional,
+    init,
+    modules,
+    parallel,
+    parameter,
+    utils,
+)
 from pullback.torch.nn.parameter import (
     Buffer,
     Parameter,
@@ -18,7 +27,7 @@ globals().update(modules.LAYERS)
 
 __all__ = [
     "Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "attention",
-    "functional", "init", "modules", "parallel", "parameter", "utils",
+    "common_types", "functional", "init", "modules", "parallel", "parameter", "utils",
 ]  # fmt: skip
 __all__ += modules.LAYERS  # pyright: ignore[reportUnsupportedDunderAll]
 

@@ -1,13 +1,14 @@
 """The few layers whose meaning differs from Pullback's, and bases that programs use."""
 
-from typing import Any
+from typing import Any, cast
 
 from pullback import nn, ops
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import containers
+from pullback.nn.functional.convolution import conv_margins, make_window
 from pullback.nn.functional.losses import chosen_reduction
-from pullback.nn.layers import dense, losses, normalization
+from pullback.nn.layers import convolution, dense, losses, normalization, recurrent
 from pullback.nn.layers.stateless import Configured
 from pullback.torch.nn import functional as F
 from pullback.torch.nn._module import OWN, Module, twin
@@ -45,6 +46,71 @@ class _WeightedLoss(_Loss):
 @_replacing(losses._Loss)
 class _ConfiguredLoss(losses._Loss, twin(Configured), _Loss):
     pass
+
+
+class _ConvNd(Module):
+    """A base for convolutions, which makes their weights. Sizes come with one for each axis."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: tuple[int, ...],
+        stride: tuple[int, ...],
+        padding: Any,
+        dilation: tuple[int, ...],
+        transposed: bool,
+        output_padding: tuple[int, ...],
+        groups: int,
+        bias: bool,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self._rank, self.transposed = len(kernel_size), transposed
+        sizes = (in_channels, out_channels, kernel_size, stride, padding, dilation, groups)
+        convolution._Conv._set_up(cast(Any, self), *sizes, bias, padding_mode, device, dtype)
+        self.output_padding = output_padding
+
+    reset_parameters = convolution._Conv.reset_parameters
+
+
+class _ConvTransposeNd(_ConvNd):
+    """A base for transposed convolutions."""
+
+
+@_replacing(convolution._Conv)
+class _Conv(convolution._Conv, _ConvNd):  # pyright: ignore[reportIncompatibleVariableOverride]
+    @property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The amounts that `F.pad` takes."""
+        window = make_window(self.kernel_size, self.stride, self.dilation)
+        return [n for margin in reversed(conv_margins(self.padding, window)) for n in margin]
+
+
+@_replacing(convolution._ConvTranspose)
+class _ConvTranspose(convolution._ConvTranspose, _Conv, _ConvTransposeNd):
+    def _output_padding(self, input: Any, output_size: Any, *settings: Any) -> Any:
+        """What `F.conv_transpose2d` takes. The further arguments repeat the layer's settings."""
+        return self.output_padding if output_size is None else self._padding_for(input, output_size)
+
+
+@_replacing(recurrent.RNNBase)
+class RNNBase(recurrent.RNNBase, twin(recurrent._Recurrent)):
+    """The base of the recurrent layers."""
+
+    @property
+    def _all_weights(self) -> list[list[str]]:
+        return self._weight_names()
+
+    @property
+    def _flat_weights_names(self) -> list[str]:
+        return [name for names in self._weight_names() for name in names]
+
+    @property
+    def _flat_weights(self) -> list[Tensor]:
+        return [getattr(self, name) for name in self._flat_weights_names]
 
 
 @_replacing(normalization._NormBase)

@@ -18,7 +18,7 @@ from pullback.staging.function import CompiledObject, jit
 from pullback.torch._spelling import marked, unsupported
 from pullback.torch._types import check_device, default_float, numpy_dtype
 from pullback.torch._types import dtype as DType
-from pullback.torch.nn import _tables, parameter
+from pullback.torch.nn import _printing, _tables, parameter
 
 # What the dialect's layers use in place of each of Pullback's classes and functions.
 OWN: dict[Any, Any] = {
@@ -69,6 +69,10 @@ class Module(nn.Module):
 
     def _get_name(self) -> str:
         return type(self).__name__
+
+    def extra_repr(self) -> str:
+        """The settings that `print` shows between the brackets."""
+        return super().extra_repr() if (text := _printing.settings_of(self)) is None else text
 
     def _save_as_child(self, state: Any, prefix: str, keep_vars: bool, above: Any) -> None:
         if type(self).state_dict is nn.Module.state_dict:
@@ -167,12 +171,18 @@ class OptimizedModule(Module):
         return getattr(self._orig_mod, name)
 
 
+def _configured_repr(layer: Any) -> str:
+    return Configured.extra_repr(layer) if (text := _printing.settings_of(layer)) is None else text
+
+
 def twin(kind: Any) -> Any:
     """The dialect's subclass of one of Pullback's layers. It descends from its bases' too."""
     if issubclass(kind, Module):
         return kind
     if kind not in OWN:
         bases = [twin(base) for base in kind.__bases__ if issubclass(base, nn.Module)]
-        fields = {"__module__": "pullback.torch.nn", "__doc__": kind.__doc__}
+        fields: dict[str, Any] = {"__module__": "pullback.torch.nn", "__doc__": kind.__doc__}
+        if issubclass(kind, Configured):  # whose own method would come first
+            fields["extra_repr"] = _configured_repr
         OWN[kind] = type(kind.__name__, (kind, *bases), fields)
     return OWN[kind]

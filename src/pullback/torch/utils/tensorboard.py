@@ -1,4 +1,4 @@
-"""`torch.utils.tensorboard`. Scripts import it whether or not they log, so only a use is refused."""
+"""`torch.utils.tensorboard`. Scripts import it even if they do not log, so only a use fails."""
 
 from typing import Any
 

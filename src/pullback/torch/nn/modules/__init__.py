@@ -6,7 +6,7 @@ from typing import Any
 
 from pullback import nn as _plain
 from pullback.nn import saving
-from pullback.nn.layers import convolution, lazy, normalization, plumbing, pooling
+from pullback.nn.layers import lazy, normalization, plumbing, pooling
 from pullback.torch._spelling import absent
 from pullback.torch.nn import _layers
 from pullback.torch.nn._aliases import submodule
@@ -34,8 +34,8 @@ _BASES = {
     "LazyModuleMixin": twin(lazy.LazyModuleMixin),
     "_AvgPoolNd": twin(pooling._AvgPool),
     "_BatchNorm": twin(normalization._BatchNorm),
-    "_ConvNd": twin(convolution._Conv),
-    "_ConvTransposeNd": twin(convolution._ConvTranspose),
+    "_ConvNd": _layers._ConvNd,
+    "_ConvTransposeNd": _layers._ConvTransposeNd,
     "_DropoutNd": twin(plumbing._Dropout),
     "_IncompatibleKeys": saving.IncompatibleKeys,
     "_InstanceNorm": twin(normalization._InstanceNorm),

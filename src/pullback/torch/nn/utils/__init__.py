@@ -32,7 +32,7 @@ def _names_of(module: Any) -> dict[str, Any]:
 def _offer_all() -> None:
     names = _names_of(_plain)
     names["clip_grad_norm"] = names["clip_grad_norm_"]
-    for name in ("parametrizations", "parametrize", "rnn"):
+    for name in ("parametrizations", "parametrize", "prune", "rnn"):
         names[name] = submodule(f"{__name__}.{name}", _names_of(names[name]))
     names["parametrize"].ParametrizationList = twin(_plain.parametrize.ParametrizationList)
     names["stateless"] = submodule(f"{__name__}.stateless", {"functional_call": _functional_call})
