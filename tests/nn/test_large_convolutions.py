@@ -21,6 +21,7 @@ CASES = {
         (3, 1, 3, 3),
         lambda x, w: F.relu6(3 * F.batch_norm(F.conv2d(x, w, groups=3), None, None, training=True)),
     ),
+    "rescaled": ((2, 3, 5, 4), (2, 3), lambda x, w: F.batch_norm(x, None, None, *w, training=True)),
     "pooled": ((2, 3, 9, 9), (8, 3, 2, 2), lambda x, w: F.max_pool2d(F.relu(F.conv2d(x, w)), 3, 2)),
 }
 

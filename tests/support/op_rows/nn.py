@@ -7,7 +7,7 @@ from scipy import special
 from pullback.core.halves import widened
 from pullback.nn import functional as F
 from pullback.nn.functional.attention_rules import attention_gradient_p, attention_p
-from pullback.nn.functional.normalization import standardize_p
+from pullback.nn.functional.normalization import rescale_p, standardize_p
 from pullback.ops.elementwise.family import scale_p
 from support.op_table import Row, integers, normal
 
@@ -74,6 +74,14 @@ ROWS = [
     Row("nn.gelu", normal(5), function=F.gelu, expect=lambda x: x * special.ndtr(x)),
     Row("nn.gelu_tanh", normal(5), function=lambda x: F.gelu(x, "tanh"), expect=gelu_tanh),
     Row("nn.softplus", normal(5), function=F.softplus, expect=lambda x: np.logaddexp(x, 0)),
+    Row(
+        "nn.rescale",
+        normal(2, 3, 2, 2),
+        normal(1, 3, 1, 1),
+        normal(1, 3, 1, 1),
+        function=rescale_p,
+        expect=lambda x, weight, bias: x * weight + bias,
+    ),
     Row(
         "nn.standardize",
         normal(3, 2, 4),

@@ -93,6 +93,32 @@ standardize_p: Primitive = Primitive(
 )
 
 
+def _rescale(x: Any, weight: Any, bias: Any) -> Any:
+    return x * weight + bias
+
+
+def _rescale_slopes(g: Any, x: Any, weight: Any) -> list[Any]:
+    axes = (0, *range(2, x.ndim))
+    return [chain(g, weight), total(chain(g, x), axes), total(g, axes)]
+
+
+def _on_images(formula: Any, x: Any, *others: Any) -> Any:
+    if _suits_native_code(x, (0,)) and all(type(y) is np.ndarray for y in others):
+        return run_natively(formula, (x, *others), memory_order(x))
+    return formula(x, *others)
+
+
+# Scales and shifts the channels of images, by a weight and a bias of shape (1, channels, 1, ...).
+# NumPy would take two passes over the images for it, and five for its gradients.
+rescale_p: Primitive = Primitive(
+    "nn.rescale",
+    lambda *arrays: _on_images(_rescale, *arrays),
+    spec=lambda x, weight, bias: Spec(x.shape, x.dtype),
+    vjp=lambda g, out, args, needs: _on_images(_rescale_slopes, g, *args[:2]),
+    decompose=_rescale,
+)
+
+
 def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, ...]:
     return tuple(standardize_p(wide(x), axes=axes, eps=float(eps)))
 
@@ -135,8 +161,13 @@ def _affine(
 ) -> Tensor:
     """The scores, scaled and shifted. Only then are halves rounded."""
     x = scores
-    x = x if weight is None else x * _feature(weight, x, shape, "the weight", trailing)
-    x = x if bias is None else x + _feature(bias, x, shape, "the bias", trailing)
+    weight = None if weight is None else _feature(weight, x, shape, "the weight", trailing)
+    bias = None if bias is None else _feature(bias, x, shape, "the bias", trailing)
+    if trailing > 1 and x.dtype.kind == "f" and weight is not None and bias is not None:
+        x = rescale_p(x, *(reshape_p(y, shape=(1, *y.shape)) for y in (weight, bias)))
+    else:
+        x = x if weight is None else x * weight
+        x = x if bias is None else x + bias
     return as_tensor(x, like.dtype)
 
 
