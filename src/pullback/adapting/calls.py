@@ -73,6 +73,8 @@ def _of_library(callee: Any, args: tuple[Any, ...]) -> Function | None:
         ours = libraries.of_numpy(callee, args)
     elif home == "scipy":
         ours = libraries.of_scipy(callee, args, calls_back)
+        if calls_back and not ours:
+            _refuse_search(callee, args)
     if calls_back and (
         ours or home == "pullback" or any(callee is f for f in _CALL_THEIR_ARGUMENT)
     ):
@@ -134,14 +136,26 @@ def _on_every_call(function: Function, *args: Any) -> Any:
     return next(filter(is_live, args)).tape.run("value", function, *args)
 
 
+def _refuse_search(callee: Any, args: tuple[Any, ...]) -> None:
+    """The derivative of a search's steps is not that of its solution, and is often zero."""
+    is_search = type(callee) is FunctionType and callee.__module__.startswith("scipy.optimize.")
+    if is_search and reaches(args):
+        raise NotImplementedError(
+            f"Pullback cannot differentiate scipy.optimize.{callee.__name__}. Use minimize, "
+            "minimize_scalar, least_squares, curve_fit, root or root_scalar."
+        )
+
+
 def _is_function(x: Any) -> bool:
     return callable(x) and not isinstance(x, type) and package_of(x) != "pullback"
 
 
 def _with_adapted_arguments(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     def convert(x: Any) -> Any:
-        if type(x) in (list, tuple) and any(map(_is_function, x)):
+        if type(x) in (list, tuple) and holds(x, _is_function):
             return type(x)(map(convert, x))
+        if (kind := type(x)) is dict and holds(x.values(), _is_function):  # a constraint
+            return kind(zip(x, map(convert, x.values())))
         return _deciding(x) if _is_function(x) and not hasattr(x, "forward") else x
 
     return function(*map(convert, args), **{name: convert(x) for name, x in kwargs.items()})
