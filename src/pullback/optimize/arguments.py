@@ -106,7 +106,7 @@ def from_pairs(bounds: Any) -> Any:
     """`Bounds` from a pair (low, high) for each unknown, in which None is no limit."""
     if hasattr(bounds, "lb"):
         return bounds
-    if not all(np.iterable(pair) and len(pair) == 2 for pair in bounds):
+    if not all(np.iterable(pair) and len([*pair]) == 2 for pair in bounds):
         raise ValueError("bounds is a Bounds, or has a pair (low, high) for each unknown.")
     return Bounds(
         [-np.inf if low is None else low for low, _ in bounds],

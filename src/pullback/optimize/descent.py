@@ -174,16 +174,8 @@ def descend(
         direction = without_blocked(old.method.direction(gradient, free), x, bounds)
         is_fresh = (old.gain == 0) | ~(gradient @ direction < 0)
         direction = np.where(is_fresh, -gradient * free, direction)
-        repeated = (
-            2.02 * old.gain / -(gradient @ direction)
-        )  # the step that would gain as much again
-        t = (
-            1.0
-            if type(blank) is Lbfgs
-            else np.minimum(repeated, 1)
-            if type(blank) is Bfgs
-            else repeated
-        )
+        t = 2.02 * old.gain / -(gradient @ direction)  # the step that would gain as much again
+        t = 1.0 if type(blank) is Lbfgs else np.minimum(t, 1) if type(blank) is Bfgs else t
         t = np.where(is_fresh, np.minimum(1 / length(direction), 1), t)
         new, count = _along(f, old.point, direction, t, bounds, line, stop.eps)
         gain, slope = value - new.value, steepness(new)

@@ -147,7 +147,7 @@ def least_squares(
         with searching():
             walls = [*map(wide, ends)]
             found = trust_region(
-                lambda x: _model(rho, *both(x), wide(scale)),
+                lambda x: _model(rho, *both(x), scale=wide(scale)),
                 _inside(wide(x), walls),
                 walls,
                 stop,

@@ -237,9 +237,9 @@ def _newton(problem: _Problem, method: str, tol: Any, options: Any) -> OptimizeR
     )
     is_met = (found.status == 1) | ((found.status == 3) & (own["xtol"] is not None))
     success, status = _status(is_met, found.status > 1, *found.model)
-    counts = [found.turn + 1] * 3
+    counts = (found.turn + 1,) * 3
     return MinimumResult(
-        found.x, success, status, found.model.value, found.turn, *counts, found.model.gradient
+        found.x, success, status, found.model.value, found.turn, *counts, jac=found.model.gradient
     )
 
 
@@ -263,7 +263,8 @@ def _constrained(
 
     unknowns = as_tensor(np.concatenate([found.x, found.multipliers]), x.dtype)
     best, fun, jac = solution(system, unknowns, success, fields)
-    return MinimumResult(best, success, status, fun, found.turn, *[found.evaluations] * 3, jac)
+    counts = (found.evaluations,) * 3
+    return MinimumResult(best, success, status, fun, found.turn, *counts, jac=jac)
 
 
 def _simplex(problem: _Problem, method: str, tol: Any, options: Any) -> OptimizeResult:
@@ -309,7 +310,7 @@ def minimize_scalar(
         raise ValueError('The method "bounded" needs bounds and no bracket. No other takes bounds.')
     own = settings(name, options, maxiter=500, **{"xatol" if is_bounded else "xtol": tol})
     with Boundary((bracket, bounds, args)) as boundary:
-        given = bounds if is_bounded else (0.0, 1.0) if bracket is None else bracket
+        given = bounds if bounds is not None else (0.0, 1.0) if bracket is None else bracket
         points = real_array(name, list(given))
         if points.shape not in ((2,), (2 if is_bounded else 3,)):
             raise ValueError(f"{name} needs two bounds, or a bracket of two or three numbers.")

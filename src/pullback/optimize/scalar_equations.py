@@ -68,7 +68,8 @@ def root_scalar(
     parts: list[Any] = (
         [lambda x, i=i: whole_f(x)[i] for i in range(count + 1)] if count else [whole_f]
     )
-    parts += [with_args(g, args) if g else None for g in (fprime, fprime2)[count:]]
+    given: list[Any] = [fprime, fprime2]
+    parts += [with_args(g, args) if g else None for g in given[count:]]
     with Boundary((args, bracket, x0, x1)) as boundary:
         if method not in _DERIVATIVES:
             if bracket is None or len(bracket) != 2:
@@ -94,7 +95,7 @@ def _result(
     x = as_tensor(x, function.dtype).reshape(-1)
     (x,) = solution(system, x, np.all(converged), lambda _, x: [x])
     x, converged = x.reshape(shape).copy(), converged.reshape(shape).copy()
-    return RootResults(x, converged, *counts, whole(ROOT_METHODS.index(method)))
+    return RootResults(x, converged, *counts, method_index=whole(ROOT_METHODS.index(method)))
 
 
 def _in_bracket(
