@@ -15,6 +15,7 @@ from support.op_table import all_rows, is_inexact
 
 WAYS = ("float64", "float32", "dynamic", "odd")
 NEED_ORDER = {"digitize", "interp", "searchsorted"}  # repeating their operands would unsort them
+NEED_RANK = {"linalg.cholesky_ex"}  # rounding decides at which repeated row it stops
 
 
 def _function(row):
@@ -27,7 +28,7 @@ def _dynamic(row, operands):
     """Axes of one size get one name. Other sizes are tried, where the row takes them."""
     axes = {i: {axis: f"n{n}" for axis, n in enumerate(x.shape)} for i, x in enumerate(operands)}
     model = Exported(_function(row), tuple(operands), axes).check(*operands)
-    growth = 0 if row.name in NEED_ORDER else 3
+    growth = 0 if row.name in NEED_ORDER | NEED_RANK else 3
     for change in (lambda n: n + growth, lambda n: 1, lambda n: max(n - 1, 1)):
         others = [
             x[np.ix_(*[np.arange(change(n)) % n for n in x.shape])] if x.ndim and x.size else x

@@ -96,6 +96,28 @@ def test_ops_with_short_cuts_for_unknown_sizes_are_right_or_refused(f):
             model.check(rng.standard_normal((2, 2, size)))
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, y: F.interpolate(x, y.shape[2:]),
+        lambda x, y: F.interpolate(x, y.shape[2:], mode="nearest-exact"),
+        lambda x, y: F.interpolate(x, y.shape[2:], mode="bilinear"),
+        lambda x, y: F.interpolate(x, y.shape[2:], mode="bilinear", align_corners=True),
+        lambda x, y: F.interpolate(x, scale_factor=1.5, mode="bilinear"),
+        lambda x, y: F.pad(x, (1, 2, 0, 1), "reflect") + F.pad(x, (2, 1, 1, 0), "circular"),
+        lambda x, y: F.pad(x, (4, -1, 0, 0), "replicate"),
+    ],
+)
+def test_images_are_resized_and_padded_at_any_size(f):
+    def with_gradient(x, y):
+        return f(x, y), pb.grad(lambda x: pb.sum(f(x, y) ** 2))(x)
+
+    axes = {0: {2: "h", 3: "w"}, 1: {2: "rows", 3: "columns"}}
+    model = Exported(with_gradient, (np.ones((1, 2, 3, 4)), np.ones((1, 1, 5, 6))), axes)
+    for old, new in [((3, 4), (5, 4)), ((7, 14), (1, 46)), ((2, 26), (4, 22))]:
+        model.check(rng.standard_normal((1, 2, *old)), np.ones((1, 1, *new)))
+
+
 def test_the_sizes_that_the_function_refuses_fail_in_the_runtime():
     def f(x, y):
         assert x.shape[0] % 3 == 0, "whole triples"

@@ -150,3 +150,8 @@ def test_the_private_bases_of_convolutions_and_recurrent_layers():
     assert isinstance(nn.ConvTranspose1d(1, 1, 1), base) and isinstance(nn.LazyConv1d(1, 1), base)
     assert nn.Conv2d(1, 1, 3, padding=(1, 2))._reversed_padding_repeated_twice == [2, 2, 1, 1]
     assert nn.GRU(1, 1, bias=False)._all_weights == [["weight_ih_l0", "weight_hh_l0"]]
+
+
+def test_a_program_may_call_getattr_itself():
+    model = nn.Sequential(nn.ReLU())
+    assert model.__getattr__("0") is model[0] and not hasattr(model, "1")

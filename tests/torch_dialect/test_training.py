@@ -220,3 +220,14 @@ def test_export_takes_pytorchs_arguments():
     x = torch.randn(5, 3)
     (got,) = onnxruntime.InferenceSession(file.getvalue()).run(["scores"], {"rows": x.numpy()})
     np.testing.assert_allclose(got, model.eval()(x).detach().numpy(), atol=1e-6)
+
+
+def test_a_parameter_that_is_listed_twice_takes_two_steps():
+    w = nn.Parameter(torch.ones(1))
+    with pytest.warns(UserWarning, match="twice"):
+        optimizer = torch.optim.SGD(nn.ParameterList([w, w]), lr=0.25)
+    w.sum().backward()
+    optimizer.step()
+    assert w.item() == 0.5
+    with pytest.raises(ValueError, match="twice"):
+        torch.optim.SGD([w, w], momentum=0.9)

@@ -95,6 +95,9 @@ class SGD(Optimizer):
             raise ValueError("nesterov=True needs a momentum above 0 and no dampening.")
         return options
 
+    def _may_repeat(self, options: Options) -> bool:
+        return not options["momentum"]  # there each of the two starts a momentum of its own
+
     def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         return ("momentum_buffer", "step") if options["momentum"] else ()
 

@@ -76,6 +76,9 @@ class LBFGS(Optimizer):
             raise ValueError("LBFGS treats all parameters as one vector, and so takes one group.")
         super().add_param_group(param_group)
 
+    def _may_repeat(self, options: Any) -> bool:
+        return False
+
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Runs up to `max_iter` iterations, and returns the loss from before them.
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from pullback import ops
 from pullback.core.capture import maker_of, note_made
-from pullback.core.errors import CaptureError, ShapeError, user_line
+from pullback.core.errors import CaptureError, ShapeError, user_line, warn_user
 from pullback.core.halves import converted, is_half, widened
 from pullback.core.ir import Spec
 from pullback.core.mode import enable_grad, mode, no_grad, setting, suspended
-from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, in_dialect_of, wrap
 from pullback.core.tree import tree_map
 from pullback.optim.groups import ParamGroup, States, like_before, overwrite, plain, snapshot
 from pullback.optim.hooks import StepHook
@@ -33,6 +33,11 @@ def _widened(x: Any) -> Any:
     if not is_half(x.dtype):
         return x
     return x.astype(np.float32) if isinstance(x, Tensor) else converted(x, widened(x.dtype))
+
+
+def _lists_tensors(thing: Any) -> bool:
+    """As a `ParameterList` does, unlike other modules."""
+    return isinstance(thing, Iterable) and all(isinstance(x, Tensor) for x in thing)
 
 
 def _as_one_equation(
@@ -70,7 +75,7 @@ class Optimizer:
     _scalars: ClassVar[tuple[str, ...]] = ("step",)  # state that is one float64 for a parameter
 
     def __init__(self, params: Params, defaults: Options) -> None:
-        if isinstance(params, Tensor | set) or callable(params):
+        if isinstance(params, Tensor | set) or (callable(params) and not _lists_tensors(params)):
             raise TypeError(
                 f"An optimizer takes a sequence of tensors or of dicts, not a "
                 f"{type(params).__name__}. Write [tensor] or model.parameters()."
@@ -98,14 +103,17 @@ class Optimizer:
         if params and all(type(item) is tuple for item in params):
             group["param_names"] = [name for name, _ in params]
             group["params"] = params = [param for _, param in params]
-        seen = set(self._all_params())
+        earlier, seen = set(self._all_params()), set[Tensor]()
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"An optimizer updates tensors, not {type(param).__name__}.")
             if not param.is_leaf:
                 raise ValueError("An optimizer updates leaves, but this tensor has history.")
-            if param in seen:
-                raise ValueError(f"A parameter of shape {param.shape} is given twice.")
+            if param in earlier or param in seen:
+                message = f"A parameter of shape {param.shape} is given twice."
+                if param in earlier or type(param) not in DIALECTS or not self._may_repeat(group):
+                    raise ValueError(message)
+                warn_user(f"{message} As in PyTorch, each step updates it twice.")
             seen.add(param)
         self.param_groups.append(made := ParamGroup(group))
         if (capture := mode.capture) and capture.host and capture.parent is None:
@@ -120,6 +128,10 @@ class Optimizer:
                 if not (isinstance(value, float) and value >= 0):
                     raise ValueError(f"{key} must be a number of at least 0, not {value!r}.")
         return options
+
+    def _may_repeat(self, options: Options) -> bool:
+        """Whether PyTorch steps a parameter that a group lists twice as if in two steps."""
+        return True
 
     def _has_own_step(self) -> bool:
         return type(self)._update is Optimizer._update

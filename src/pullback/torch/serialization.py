@@ -49,6 +49,9 @@ _KINDS = {
     "Namespace": _Kind(argparse.Namespace, vars, lambda x: argparse.Namespace(**x)),
     "SimpleNamespace": _Kind(types.SimpleNamespace, vars, lambda x: types.SimpleNamespace(**x)),
     "Counter": _Kind(collections.Counter, dict, collections.Counter),
+    "deque": _Kind(
+        collections.deque, lambda x: (list(x), x.maxlen), lambda x: collections.deque(*x)
+    ),
     "Path": _Kind(pathlib.PurePath, str, pathlib.Path),
     "set": _Kind(set, list, set),
     "bytes": _Kind(bytes, bytes.hex, bytes.fromhex),

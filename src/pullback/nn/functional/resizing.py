@@ -10,7 +10,7 @@ from pullback import ops
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.tensor import Tensor, as_tensor, constant
-from pullback.core.unknown import Unknown
+from pullback.core.unknown import Symbolic, Unknown
 from pullback.nn.arguments import Sizes, check_choice, floating, per_axis, wide
 from pullback.nn.functional import filters
 from pullback.nn.functional.bins import bin_means
@@ -51,6 +51,23 @@ def _blend(x: Tensor, taps: filters.Taps, axis: int) -> Tensor:
         return ops.sum(take(x, places, axis) * constant(weights), axis)
     terms = [take(x, place, axis) * constant(weight) for place, weight in zip(places, weights)]
     return sum(terms[1:], terms[0])
+
+
+def _at_any_size(x: Tensor, axis: int, new: int, step: float, mode: str, aligned: bool) -> Tensor:
+    """`filters.nearest` and `filters.linear` as ops, for an axis whose size is not known yet."""
+    old, count, before = x.shape[axis], iota(new).astype(np.float64), (slice(None),) * axis
+    if mode in _NEAREST:
+        single = (ops.zeros((), np.float32) + step).astype(np.float64)
+        places = ((count + 0.5 * (mode != "nearest")) * single).astype(np.float32)
+        return x[(*before, ops.minimum(places.astype(np.int64), old - 1))]
+    if aligned:
+        centers = count * (old - 1) / ops.maximum(ops.max(count), 1)
+    else:
+        centers = ops.minimum(ops.maximum((count + 0.5) * step - 0.5, 0), old - 1)
+    below = centers.astype(np.int64)
+    share = (centers - below)[(..., *[None] * (x.ndim - axis - 1))]
+    first, second = x[(*before, below)], x[(*before, ops.minimum(below + 1, old - 1))]
+    return first * (1 - share).astype(x.dtype) + second * share.astype(x.dtype)
 
 
 def _scaled(size: int, factor: float) -> int:
@@ -117,11 +134,15 @@ def interpolate(
     is_known = all(type(n) is int for n in sizes)
     # On small images only, PyTorch ignores the factor where an axis keeps or doubles its size.
     is_small = is_known and mode == "nearest" and len(sizes) == 2 and sum(sizes) <= 128
+    is_general = size is not None if mode in _NEAREST else "linear" in mode and not antialias
     for axis, (old, new, step) in enumerate(zip(lengths, sizes, steps), 2):
         if isinstance(old, Unknown) or isinstance(new, Unknown):
             x = resized(x, axis, new)
         elif mode in _NEAREST and not is_known and scale_factor and (1 / step).is_integer():
             x = x[(*(slice(None),) * axis, iota(new) // round(1 / step))]
+        elif is_general and (isinstance(old, Symbolic) or isinstance(new, Symbolic)):
+            is_kept = mode not in _NEAREST and new == old
+            x = x if is_kept else _at_any_size(x, axis, new, step, mode, bool(align_corners))
         elif mode in _NEAREST:
             step = old / new if is_small and new in (old, 2 * old) else step
             x = take(x, filters.nearest(old, new, step, mode == "nearest-exact"), axis)

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -48,6 +48,16 @@ class Module(nn.Module):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, self._as_member(value))
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Programs call this for a member, as it is where PyTorch finds them."""
+            return object.__getattribute__(self, name)
+
+    @property
+    def _non_persistent_buffers_set(self) -> frozenset[str]:
+        return frozenset(name for name, saved in members.buffer_names(self).items() if not saved)
 
     def _as_member(self, value: Any) -> Any:
         is_compiled = isinstance(value, CompiledObject) and isinstance(value.__wrapped__, nn.Module)
