@@ -46,15 +46,16 @@ class Lanes(Protocol):
 Formula = Callable[..., Lanes]
 
 # The functions that every back end supplies, with NumPy's answers at the edges. Of these,
-# `scipy(name, *operands)` calls that function of `scipy.special` for each element, and
+# `scipy(name, *operands)` calls that function of `scipy.special` for each element,
+# `patched(usual, is_rare, rare)` runs `rare()` only if some lane needs it, and
 # `in_double(function)` computes in double precision and rounds to the operands' dtype.
 MATH_NAMES = (
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "betaln", "cbrt",
     "ceil", "complex", "copysign", "cos", "cosh", "erf", "erfc", "erfcx", "exp", "exp2", "expm1",
     "fabs", "floor", "floor_divide", "fmod", "gammaln", "gcd", "imag", "in_double", "inverse_mills",
     "lcm", "left_shift", "log", "log10", "log1p", "log2", "log_ndtr", "logaddexp", "ndtr",
-    "nextafter", "polygamma", "power", "remainder", "right_shift", "rint", "scipy", "sigmoid",
-    "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
+    "nextafter", "patched", "polygamma", "power", "remainder", "right_shift", "rint", "scipy",
+    "sigmoid", "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
 )  # fmt: skip
 
 # Costs, in additions.

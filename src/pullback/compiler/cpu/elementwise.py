@@ -55,7 +55,7 @@ def _divmod(x: Vector, y: Vector) -> tuple[Vector, Vector]:
         rest = x.binary("frem", y)
         is_off = rest.compare("ne", 0) & ((rest < 0) ^ (y < 0))
         exact = (x - rest) / y
-        quotient = is_off.select(exact - 1, exact).call("roundeven")
+        quotient = vector_math.rint(is_off.select(exact - 1, exact))
         quotient = quotient.equals(0).select(x.like(0).call("copysign", x / y), quotient)
         rest = rest.equals(0).select(rest.call("copysign", y), is_off.select(rest + y, rest))
         return y.equals(0).select(x / y, quotient), rest
@@ -130,11 +130,10 @@ MATH = SimpleNamespace(
     right_shift=lambda x, by: _shift(x, by, operator.rshift),
     complex=joined,
     imag=lambda z: part(z, 1),
-    rint=_intrinsic("roundeven"),
     **{name: _intrinsic(name) for name in ("fabs", "sqrt", "floor", "ceil", "trunc", "copysign")},
     scipy=scipy_function,
     in_double=vector_math.in_double,
-    **_named(vector_math, "exp expm1 log log1p logaddexp tanh sigmoid erf"),
+    **_named(vector_math, "exp expm1 log log1p logaddexp tanh sigmoid erf rint patched"),
     **_named(powers, "power cbrt exp2 log2 log10"),
     **_named(trigonometry, "sin cos tan arcsin arccos arctan arctan2"),
     **_named(trigonometry, "sinh cosh arcsinh arccosh arctanh"),

@@ -20,6 +20,7 @@ from pullback.compiler.cpu.vector_math import (
     log1p,
     patched,
     polynomial,
+    rint,
 )
 
 _ROOT_HALF = math.sqrt(0.5)
@@ -168,7 +169,7 @@ def _reflected_zeta(s: int, x: Vector, mirrored: Vector) -> Vector:
     in_cotangent = Polynomial([0, math.pi])
     for order in range(1, s):
         in_cotangent = in_cotangent.deriv() * Polynomial([1, 0, 1]) * (math.pi / order)
-    offset = x - x.call("roundeven")
+    offset = x - rint(x)
     # Near the cotangent's zero, the distance to it keeps the digits.
     is_near_pole = offset.call("fabs") < 0.25
     t = tan(is_near_pole.select(offset, x.like(0.5).call("copysign", offset) - offset) * math.pi)

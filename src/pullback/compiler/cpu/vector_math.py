@@ -52,6 +52,11 @@ def nearest(x: Vector, scale: float) -> tuple[Vector, Vector]:
     return shifted - shifter, _bits(shifted)
 
 
+def rint(x: Vector) -> Vector:
+    """With no instruction for it, this calls C's `rint`. Windows has no `roundeven`."""
+    return x.call("rint")
+
+
 def _exp_parts(x: Vector) -> tuple[Vector, Vector]:
     """n in the low bits, and q, such that exp(x) = 2**n (1 + q)."""
     high, low = LN2[x.dtype.itemsize]

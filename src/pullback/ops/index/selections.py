@@ -133,7 +133,7 @@ def _whole(sizes: Shape) -> list[Any]:
 def _index_arrays(part: Any, sizes: Shape) -> list[Tensor]:
     if isinstance(part, Tensor):
         return [part]
-    if part.shape != sizes:
+    if part.shape != sizes and any(own and own != size for own, size in zip(part.shape, sizes)):
         raise IndexError(f"A mask of shape {part.shape} cannot index axes of sizes {sizes}.")
     return [as_tensor(positions) for positions in np.nonzero(np.atleast_1d(part))]
 
