@@ -71,6 +71,19 @@ def in_single(evaluate: Callable[..., Any]) -> Callable[..., Any]:
     return rounding_once
 
 
+def is_long_sum(dtype: np.dtype, terms: Any) -> bool:
+    """Whether a running total of so many terms in single precision is kept in double."""
+    return dtype.char in "fF" and terms > 256
+
+
+def is_crowded(dtype: np.dtype, terms: int, places: int) -> bool:
+    """The same for terms that are added to some places, any of which may get them all.
+
+    Widening takes a pass over the places, so a few thousand terms get it only if that is cheap.
+    """
+    return dtype.char in "fF" and terms > 4096 and (terms > 1 << 15 or terms > 8 * places)
+
+
 def converted(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`array.astype(dtype)`, with vectors between halves and float32, which NumPy casts slowly."""
     old = array.dtype

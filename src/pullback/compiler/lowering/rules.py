@@ -24,13 +24,13 @@ from pullback.compiler.lowering.lazy import Lazy
 from pullback.compiler.lowering.products import paired, tiled_product
 from pullback.compiler.lowering.storage import Storage, layout
 from pullback.compiler.target import operand_dtypes
-from pullback.core.halves import is_bfloat16
+from pullback.core.halves import is_bfloat16, is_crowded, is_long_sum
 from pullback.core.ir import Equation, Shape
 from pullback.ops.axes import inverse_permutation
 from pullback.ops.shape.slices import Index, Window, along
 from pullback.transforms.control.sparse_writes import is_small_part
 
-_BOOL = np.dtype(np.bool_)
+_BOOL, _DOUBLE = np.dtype(np.bool_), np.dtype(np.float64)
 _MAX_OVERLAID = 24  # pieces
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 
@@ -125,7 +125,7 @@ def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequ
         return lazy.broadcast(x, tuple(sizes[i] for i in space))
 
     def wide(x: Lazy) -> Lazy:
-        return lazy.combine([x], dtype, lambda expr: lazy.cast(expr, dtype, equation))
+        return _cast(x, dtype, equation)
 
     dtype = equation.outputs[0].dtype  # an operand may hold halves instead
     even = [label for label in space[len(kept) :] if label in right and sizes[label] % 2 == 0]
@@ -232,12 +232,20 @@ def _gather(storage: Storage, equation: Equation, x: Lazy, *indices: Lazy, **_: 
     return lazy.whole(equation.outputs[0].shape, Expr("load", x.dtype, (offset,), access, equation))
 
 
+def _cast(x: Lazy, dtype: np.dtype, source: Equation) -> Lazy:
+    return lazy.combine([x], dtype, lambda expr: lazy.cast(expr, dtype, source))
+
+
 def _scatter(how: str) -> Callable[..., Lazy]:
     def rule(
         storage: Storage, equation: Equation, x: Lazy, updates: Lazy, *indices: Lazy, **_: Any
     ) -> Lazy:
         if not updates.size:
             return x
+        places = math.prod(x.shape[: len(indices)])
+        if how == "add" and is_crowded(x.dtype, indices[0].size, places):
+            wide = (_cast(y, _DOUBLE, equation) for y in (x, updates))
+            return _cast(rule(storage, equation, *wide, *indices), x.dtype, equation)
         value = (updates if len(updates.pieces) == 1 else storage.stored(updates)).pieces[0].expr
         out = storage.rewritable(x, layout(x) if x.access and is_small_part(updates, x) else None)
         access, offset = _selected(storage, equation, out, x.shape, indices)
@@ -248,6 +256,9 @@ def _scatter(how: str) -> Callable[..., Lazy]:
 
 
 def _cumsum(storage: Storage, equation: Equation, x: Lazy, axis: int) -> Lazy:
+    if is_long_sum(x.dtype, x.shape[axis]):
+        wide = _cumsum(storage, equation, _cast(x, _DOUBLE, equation), axis)
+        return _cast(wide, x.dtype, equation)
     out, count = storage.rewritable(x), x.shape[axis]
     if count > 1:
         parts = [along(x.shape, axis, range(i, i + count - 1)) for i in (0, 1)]

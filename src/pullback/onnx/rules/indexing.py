@@ -50,6 +50,8 @@ def _scatter(site: Site, x: Value, updates: Value, *indices: Value, **_: Any) ->
     positions, updates = positions.reshape([count]), updates.reshape([count, rows.shape[1]])
     places = along(positions, 0, updates.shape)
     if site.equation.primitive.name == "scatter_add":
+        if x.dtype == SINGLE and type(count) is int and count > 4096:  # a long sum
+            rows, updates = rows.cast(DOUBLE), updates.cast(DOUBLE)
         return rows.op("ScatterElements", places, updates, reduction="add").reshape(x.shape)
     if count != 1:  # ONNX leaves the order of repeated writes open, so each gets the last's value
         turns = writer.full(rows.shape[:1], 0, INT)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.drafts import is_small
-from pullback.core.halves import in_single
+from pullback.core.halves import in_single, is_crowded
 from pullback.core.ir import Shape, Spec
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
@@ -95,9 +95,11 @@ def flat_positions(x: np.ndarray, indices: Sequence[np.ndarray]) -> np.ndarray:
 
 @in_single
 def _scatter_add(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray, **_: Any) -> np.ndarray:
-    out = np.array(x, order="C")
-    np.add.at(out.reshape(-1), flat_positions(x, indices), updates.ravel())  # quick only in 1-D
-    return out
+    is_wide = is_crowded(x.dtype, indices[0].size, math.prod(x.shape[: len(indices)]))
+    out = np.array(x, np.result_type(x.dtype, np.float64) if is_wide else None, order="C")
+    terms = updates.ravel().astype(out.dtype, copy=False)
+    np.add.at(out.reshape(-1), flat_positions(x, indices), terms)  # quick only in 1-D
+    return out.astype(x.dtype, copy=False)
 
 
 def _scatter(x: np.ndarray, updates: np.ndarray, *indices: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.drafts import DRAFTS, Draft, is_small, release
-from pullback.core.halves import is_half, kind_of
+from pullback.core.halves import is_crowded, is_half, kind_of
 from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tape import Node
@@ -78,7 +78,10 @@ def overwrite(primitive: Primitive, x: np.ndarray, where: Any, part: Any) -> Non
     """Makes a write at its `place`, in an array in C order."""
     if primitive is update_slice_p:
         x[where] = part
-    elif primitive is scatter_add_p and is_half(x.dtype):  # each total is rounded once
+    elif primitive is scatter_add_p and (
+        is_half(x.dtype) or is_crowded(x.dtype, part.size, x.size)
+    ):
+        # Each total is rounded once.
         touched, which = np.unique(where, return_inverse=True)
         x.put(touched, scatter_add_p.evaluate(x.take(touched), part.ravel(), which))
     elif primitive is scatter_add_p:

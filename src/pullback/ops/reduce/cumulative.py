@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 from numpy.typing import DTypeLike
 
-from pullback.core.halves import in_single
+from pullback.core.halves import in_single, is_long_sum
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import normalize_axis
@@ -29,9 +29,16 @@ def _reversed(x: Any, axis: int) -> Any:
     return slice_p.on(x, index=along(x.shape, axis, stretch(x.shape[axis] - 1, -1, -1)))
 
 
+@in_single
+def _cumsum(x: np.ndarray, axis: int) -> np.ndarray:
+    if is_long_sum(x.dtype, x.shape[axis]):
+        return np.cumsum(x, axis, np.result_type(x.dtype, np.float64)).astype(x.dtype)
+    return np.cumsum(x, axis, x.dtype)
+
+
 cumsum_p: Primitive = linear(
     "cumsum",
-    in_single(lambda x, axis: np.cumsum(x, axis, x.dtype)),
+    _cumsum,
     spec=same_spec,
     transpose=lambda g, x, axis: _reversed(cumsum_p.on(_reversed(g, axis), axis=axis), axis),
     batch=lambda args, _, axis: cumsum_p(args[0], axis=axis + 1),
