@@ -21,6 +21,13 @@ SQUARED_LENGTHS = {
     "hypot": (lambda x: np.hypot(x[0], x[1]) ** 2 + np.hypot(0, x[2]) ** 2, 2 * EYE),
     "std": (lambda x: np.std(x) ** 2, 2 / 3 * (EYE - 1 / 3)),
     "distance": (lambda x: np.sqrt(x @ x) ** 2, 2 * EYE),
+    "scaled kernel": (lambda x: np.exp(-0.5 * (np.linalg.norm(x) / 2) ** 2), -EYE / 4),
+    "by hand": (lambda x: np.cos(3 * np.sqrt(np.mean(x**2))), -3 * EYE),
+    "two lengths": (lambda x: np.linalg.norm(x) * np.linalg.norm(x), 2 * EYE),
+    "waves": (lambda x: np.sum(np.cos(abs(x)[:, None] * X)), -(X @ X) * EYE),
+    "nested": (lambda x: np.cosh(np.hypot(np.hypot(x[0], x[1]), x[2])), EYE),
+    "dot": (lambda x: (r := abs(x * (3 + 4j))) @ r, 50 * EYE),
+    "spread": (lambda x: np.cos(np.std(x)), -(EYE - 1 / 3) / 3),
 }
 HESSIANS = {
     "eager": pb.hessian,
@@ -38,6 +45,22 @@ HESSIANS = {
 def test_a_squared_length_keeps_its_curvature_at_zero(name, hessian):
     f, expected = SQUARED_LENGTHS[name]
     np.testing.assert_allclose(HESSIANS[hessian](f)(np.zeros(3)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("run", [lambda f: f, pb.jit], ids=["eager", "compiled"])
+def test_the_curvature_of_a_kernel_at_zero_depends_on_its_width(run):
+    def curvature(width):
+        return pb.hessian(lambda x: np.exp(-0.5 * (np.linalg.norm(x) / width) ** 2))(0 * X)[0, 0]
+
+    assert run(pb.grad(curvature))(2.0) == pytest.approx(2 / 2**3)
+
+
+def test_a_matern_kernel_is_smooth_at_zero_and_a_length_is_not():
+    def kernel(x):
+        return (1 + (r := np.linalg.norm(A @ x))) * np.exp(-r)
+
+    np.testing.assert_allclose(pb.hessian(kernel)(0 * X), -A @ A)
+    assert not np.isfinite(np.diag(pb.hessian(np.linalg.norm)(0 * X))).any()
 
 
 def test_a_compiled_exponent_may_or_may_not_square_a_length():

@@ -19,6 +19,7 @@ from pullback.ops.elementwise.family import Elementwise, chain, strong_product
 from pullback.ops.elementwise.identity import cast_p
 from pullback.ops.reduce.reductions import sum_p
 from pullback.ops.shape.reshaping import broadcast_p, reshape_p
+from pullback.transforms.curvature import Corners
 from pullback.transforms.parts import ACCESSES, Parts
 from pullback.transforms.ties import forward_params, is_decomposition, tie_check
 
@@ -62,6 +63,7 @@ def pull_back(
     found, seeds = {}, list(seeds)
     check = tie_check(nodes, (node for node, _ in seeds))
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
+        corners = Corners(nodes, _rate) if create_graph else None
         for node, seed in seeds:
             walk.add(node, seed if walk.on_tensors else _raw(seed))
         order = reversed(nodes)  # so a node's cotangent is complete when its turn comes
@@ -72,6 +74,9 @@ def pull_back(
                 g = walk.through_hooks(node, g)
             if node in wanted:
                 found[node] = g if walk.on_tensors else wrap(np.asarray(g))
+            if corners is not None and node in corners.masks:
+                for parent, term in corners.pulled(node, g, _shares):
+                    walk.add(parent, term)
             if (primitive := node.primitive) is None:
                 walk.pass_on(node, g)
             elif walk.pull(node, primitive, g) and free and not primitive.linear:
@@ -80,6 +85,23 @@ def pull_back(
     if flat is not None:
         flat += walk.flat
     return found
+
+
+def _rate(node: Node, incoming: list[Any]) -> Any:
+    """One step forward, aside from any walk."""
+    return _tangent(node, None, incoming, on_tensors=True)
+
+
+def _shares(node: Node, g: Tensor) -> list[tuple[Node, Tensor]]:
+    """One step back, aside from any walk: each operand's node and its share of `g`."""
+    assert node.primitive is not None and node.primitive.vjp is not None
+    args, out = _saved(node, on_tensors=True)
+    found = node.primitive.vjp(g, out, args, [x is not None for x in node.parents], **node.params)
+    return [
+        (parent, fit_gradient(share, arg, node.primitive, True))
+        for parent, share, arg in zip(node.parents, found, args)
+        if parent is not None and share is not None
+    ]
 
 
 def _crediting_lines(nodes: Iterable[Node]) -> Iterator[Node]:
@@ -199,6 +221,7 @@ def push_forward(
     last_user = {parent: node for node in nodes for parent in node.parents}
     parts = Parts(tangents, wanted, on_tensors)
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
+        corners = Corners(nodes, _rate) if create_graph else None
         for node in nodes if mode.capture is None else _crediting_lines(nodes):
             incoming = [tangents.get(parent) for parent in node.parents]
             if node.args is None:
@@ -210,6 +233,8 @@ def push_forward(
             else:
                 parts.share(node.parents)
                 tangents[node] = _tangent(node, params.get(node), incoming, on_tensors)
+            if corners is not None and corners.masks:
+                tangents[node] = corners.pushed(node, incoming, tangents.get(node))
             for parent in node.parents:
                 if last_user[parent] is node and parent not in wanted:
                     tangents.pop(parent, None)

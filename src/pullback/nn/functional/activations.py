@@ -12,7 +12,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import cast_like, check_choice, floating, wide
 from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
 from pullback.ops.axes import normalize_axis
-from pullback.ops.elementwise.family import Elementwise
+from pullback.ops.elementwise.family import Elementwise, formula
 from pullback.ops.index.writing import update
 from pullback.ops.operands import inexact
 from pullback.ops.shape.slices import along, slice_p, stretch
@@ -175,11 +175,16 @@ def mish(input: Any, inplace: bool = False) -> Tensor:
     return deliver(x * ops.tanh(softplus_p(x)), input, inplace)
 
 
+softsign_p = formula(
+    "nn.softsign", lambda x: x / (1 + np.abs(x)), lambda x, out: (1 + np.abs(x)) ** -2
+)
+
+
 @dispatched
 def softsign(input: Any) -> Tensor:
     """`x / (1 + abs(x))`."""
     x = inexact(input)
-    return x / (1 + ops.abs(x))
+    return x / (1 + ops.abs(x)) if x.dtype.kind == "c" else softsign_p(x)
 
 
 @dispatched
@@ -205,11 +210,23 @@ def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
     return ops.where(ops.abs(x) <= lambd, 0, x - lambd * ops.sign(x))
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def _tanhshrink(x: Any) -> Any:
+    """Near 0 the difference cancels. There `tanh(x)` is `x / (1 + rest)`, a continued fraction."""
+    square, rest = x * x, 0
+    for odd in range(15, 1, -2):
+        rest = square / (odd + rest)
+    return np.where(np.abs(x) < 0.5, x * (rest / (1 + rest)), x - np.tanh(x))
+
+
+tanhshrink_p = formula("nn.tanhshrink", _tanhshrink, lambda x, out: np.square(np.tanh(x)))
+
+
 @dispatched
 def tanhshrink(input: Any) -> Tensor:
     """`x - tanh(x)`."""
     x = inexact(input)
-    return as_tensor(wide(x) - ops.tanh(wide(x)), x.dtype)
+    return as_tensor(tanhshrink_p(wide(x)), x.dtype)
 
 
 @dispatched

@@ -19,7 +19,9 @@ from pullback.nn.functional.attention_weights import (
     attention_weights,
     check_fit,
     default_scale,
+    hides_whole_keys,
     mask_bias,
+    with_safe_values,
 )
 from pullback.nn.functional.noise import dropout
 from pullback.ops.axes import broadcast_shapes
@@ -33,7 +35,10 @@ def attend(
 ) -> Tensor:
     """The values, mixed by the weights of attention after dropout with probability `p`."""
     is_per_key = np.shape(scale)[-1:] not in ((), (1,))  # which the queries cannot take
-    if is_per_key or not _suits_blocks(q, k, v):
+    by_blocks = not is_per_key and _suits_blocks(q, k, v)
+    if not (by_blocks and hides_whole_keys(bias, causal)):  # the blocks see to that as they read
+        k, v = with_safe_values(q, k, v, bias, causal)
+    if not by_blocks:
         return ops.matmul(dropout(attention_weights(q, k, bias, causal, scale), p), v)
     scale = default_scale(q) if scale is None else scale
     dtype = ops.result_type(q * scale, k, v)

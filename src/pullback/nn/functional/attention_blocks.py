@@ -18,6 +18,7 @@ from pullback import ops
 from pullback.core.halves import widened
 from pullback.core.ir import Shape, Spec
 from pullback.core.tensor import Tensor
+from pullback.nn.functional.attention_weights import finite_part, hides_whole_keys
 from pullback.ops.contract.products import contract_p
 from pullback.ops.creation.filled import iota
 from pullback.ops.index.gathers import gather_p, scatter_add_p
@@ -119,6 +120,13 @@ class _Queries:
 
         return while_loop(lambda carry: carry[0] < end, step, (first, state))[1]
 
+    def values(self, span: tuple[Tensor, int]) -> Tensor:
+        """A block of values, with zeros for those that are hidden from all the queries alike."""
+        values, bias = self._matrix.block(self._given.value, span), self._given.bias
+        if bias is None or not hides_whole_keys(bias, self._causal):
+            return values
+        return ops.where(self._matrix.block(bias, self.span, span).mT == -math.inf, 0, values)
+
     def _visible(self) -> tuple[Tensor, Any]:
         """The first key that any of these queries sees, and the one after the last."""
         first, end = ops.zeros((), np.int64), self._keys
@@ -132,7 +140,8 @@ class _Queries:
         given = self._given
         scores = _product("kd,qd->kq", self._matrix.block(given.key, span), self.query)
         if given.bias is not None:
-            scores = scores + self._matrix.block(given.bias, self.span, span).mT
+            bias = self._matrix.block(given.bias, self.span, span).mT
+            scores = ops.where(bias == -math.inf, bias, scores + bias)
         if given.bias is not None or self._keys % span[1]:
             scores = ops.where(positions < cursor.astype(_POSITION), -math.inf, scores)
         return ops.where(positions > self._positions, -math.inf, scores) if self._causal else scores
@@ -175,6 +184,7 @@ def forward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
 
     def turn(number: Tensor, *args: Tensor) -> list[Tensor]:
         given, matrix = Operands.of(args, has_bias), _Matrix(lead, number // blocks)
+        queries = _Queries(given, causal, matrix, number % blocks)
 
         def visit(state: Any, span: Any, scores: Tensor, kept: Tensor | None) -> Any:
             old_top, total, mixed = state
@@ -182,12 +192,12 @@ def forward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
             powers, decay = ops.exp(scores - _finite(top)), ops.exp(old_top - _finite(top))
             total = total * decay + ops.sum(powers, axis=0)
             powers = powers if kept is None else ops.where(kept, powers, 0)
-            new = _product("kd,kq->dq", matrix.block(given.value, span), powers)
+            new = _product("kd,kq->dq", queries.values(span), powers)
             return top, total, mixed * decay + new
 
         nothing = ops.zeros((given.value.shape[-1], size), dtype)
         start = ops.full(size, -math.inf, dtype), ops.zeros(size, dtype), nothing
-        top, total, mixed = _Queries(given, causal, matrix, number % blocks).walk(visit, start)
+        top, total, mixed = queries.walk(visit, start)
         share = ops.where(total == 0, 0, 1 / total)
         return [(mixed * share).mT, _finite(top)[:, None], share[:, None]]
 
@@ -213,11 +223,13 @@ def backward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
             def visit(state: Any, span: Any, scores: Tensor, kept: Tensor | None) -> Any:
                 d_query, d_key, d_value = state
                 powers = ops.exp(scores - top.mT)
-                slopes = _product("kd,qd->kq", matrix.block(given.value, span), g)
+                slopes = _product("kd,qd->kq", queries.values(span), g)
                 slopes = powers * ((slopes if kept is None else ops.where(kept, slopes, 0)) - mean)
                 powers = powers if kept is None else ops.where(kept, powers, 0)
+                keys = matrix.block(given.key, span)
+                keys = finite_part(keys) if causal or has_bias else keys
                 return (
-                    d_query + _product("kq,kd->qd", slopes, matrix.block(given.key, span)),
+                    d_query + _product("kq,kd->qd", slopes, keys),
                     _added(d_key, _product("kq,qd->kd", slopes, queries.query), span),
                     _added(d_value, _product("kq,qd->kd", powers, g), span),
                 )

@@ -21,7 +21,7 @@ from pullback.nn.functional.attention_blocks import (
     is_kept,
     leading_shape,
 )
-from pullback.nn.functional.attention_weights import attention_weights
+from pullback.nn.functional.attention_weights import attention_weights, with_safe_values
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.identity import stop_gradient_p
 from pullback.transforms.derivatives import Linearization
@@ -37,11 +37,12 @@ def _at_full_size(args: Sequence[Tensor], count: int) -> list[Tensor]:
 
 def _plain_forward(*args: Tensor, causal: bool, has_bias: bool) -> list[Tensor]:
     given, (query,) = Operands.of(args, has_bias), _at_full_size(args, 1)
-    weights = attention_weights(query, given.key, given.bias, causal, scale=1)
+    key, value = with_safe_values(query, given.key, given.value, given.bias, causal)
+    weights = attention_weights(query, key, given.bias, causal, scale=1)
     if given.noise:
         queries, keys = weights.shape[-2:]
         weights = ops.where(is_kept(given.noise, iota(queries)[:, None], iota(keys)), weights, 0)
-    return [ops.matmul(weights, given.value)]
+    return [ops.matmul(weights, value)]
 
 
 def _plain_backward(g: Tensor, *args: Tensor, **params: Any) -> list[Tensor]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pullback import special
+from pullback import ops, special
 from pullback.compiler.eager import run_natively
 from pullback.core.halves import in_single
 from pullback.core.tensor import Tensor
@@ -45,6 +45,8 @@ def _density(x: Any) -> Any:
 
 
 def _cdf(x: Any) -> Any:
+    if isinstance(x, Tensor) and x.dtype == np.float64:
+        return special.ndtr(x)
     if isinstance(x, Tensor):
         return 0.5 + 0.5 * special.erf(x * math.sqrt(0.5))
     if x.dtype == np.float64:
@@ -59,18 +61,24 @@ def _cdf(x: Any) -> Any:
     return 0.5 + np.copysign(0.5 - tail * _density(x), x)
 
 
-def _tanh_of_cubic(x: Any) -> Any:
-    return np.tanh(x * (_LINEAR + _CUBIC * (x * x)))
+def _doubled_cubic(x: Any, sign: int) -> Any:
+    return x * (2 * sign * _LINEAR + 2 * sign * _CUBIC * (x * x))
+
+
+def _tanh_cdf(x: Any) -> Any:
+    """`(1 + tanh(cubic)) / 2`, in the form that does not cancel on the left."""
+    return 1 / (1 + np.exp(_doubled_cubic(x, -1)))
 
 
 def _tanh_slope(x: Any) -> Any:
-    t = _tanh_of_cubic(x)
-    return (0.5 + 0.5 * t) * (1 + (1 - t) * x * (_LINEAR + 3 * _CUBIC * (x * x)))
+    share = _tanh_cdf(x)
+    return share * (1 + (1 - share) * x * (2 * _LINEAR + 6 * _CUBIC * (x * x)))
 
 
 def _tanh_curvature(x: Any) -> Any:
-    t, rate = _tanh_of_cubic(x), _LINEAR + 3 * _CUBIC * (x * x)
-    return (1 - t * t) * (rate + x * (3 * _CUBIC * x - t * rate * rate))
+    u, rate = _doubled_cubic(x, 1), _LINEAR + 3 * _CUBIC * (x * x)
+    bell = 4 * ops.sigmoid(u) * ops.sigmoid(-u)
+    return bell * (rate + x * (3 * _CUBIC * x - np.tanh(u / 2) * rate * rate))
 
 
 def _define(name: str, formula: Callable[[Any], Any], slope: Callable[[Any], Any]) -> Elementwise:
@@ -82,6 +90,4 @@ gelu_slope_p = _define(
 )
 gelu_p = _define("nn.gelu", lambda x: x * _cdf(x), gelu_slope_p.on)
 gelu_tanh_slope_p = _define("nn.gelu_tanh_slope", _tanh_slope, _tanh_curvature)
-gelu_tanh_p = _define(
-    "nn.gelu_tanh", lambda x: x * (0.5 + 0.5 * _tanh_of_cubic(x)), gelu_tanh_slope_p.on
-)
+gelu_tanh_p = _define("nn.gelu_tanh", lambda x: x * _tanh_cdf(x), gelu_tanh_slope_p.on)

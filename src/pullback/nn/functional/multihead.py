@@ -9,7 +9,12 @@ from pullback.core.tensor import Tensor
 from pullback.nn.arguments import cast_like, check_shape
 from pullback.nn.functional.activations import split_evenly
 from pullback.nn.functional.attention import attend
-from pullback.nn.functional.attention_weights import attention_weights, causal_bias, mask_bias
+from pullback.nn.functional.attention_weights import (
+    attention_weights,
+    causal_bias,
+    mask_bias,
+    with_safe_values,
+)
 from pullback.nn.functional.dense import linear
 from pullback.nn.functional.edges import padded
 from pullback.nn.functional.noise import dropout
@@ -90,6 +95,7 @@ class Heads(NamedTuple):
             bias = None if bias is None else padded(bias, [(0, extra)])
         if not need_weights:
             return self.joined(attend(q, k, v, bias, self.dropout, is_causal)), None
+        k, v = with_safe_values(q, k, v, bias, is_causal)
         weights = dropout(attention_weights(q, k, bias, is_causal), self.dropout)
         return self.joined(weights @ v), weights
 

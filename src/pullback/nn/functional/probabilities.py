@@ -5,6 +5,7 @@ the compiler to fuse.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -51,29 +52,43 @@ def _softmax_in_place(x: np.ndarray, axis: int) -> np.ndarray:
     return out
 
 
-def _softmax_vjp(g: Any, out: Any, args: Any, needs: Any, axis: int) -> tuple[Any]:
-    weighted = chain(g, out)
-    return (weighted - chain(total(weighted, (axis,)), out),)
+def _balanced(gradient: Any, shares: Any, axis: int) -> Any:
+    """A gradient less the shares of its sum, since moving all logits alike changes nothing."""
+    return gradient - chain(total(gradient, (axis,)), shares)
+
+
+def _balanced_twice(gradient: Any, shares: Any, axis: int) -> Any:
+    """Where one share is all but 1, its difference cancels, and what that lost is the new sum."""
+    return _balanced(_balanced(gradient, shares, axis), shares, axis)
 
 
 def _log_softmax(x: Any, axis: int) -> Any:
     shifted = _shifted(x, axis)
-    return shifted - np.log(total(np.exp(shifted), (axis,)))
+    is_peak = (shifted == 0).astype(x.dtype)  # their ones would round the small powers away
+    rest = total(np.exp(shifted) - is_peak, (axis,)) + (total(is_peak, (axis,)) - 1)
+    return shifted - np.log1p(rest)
 
 
-softmax_p: Primitive = Primitive(
-    "nn.softmax",
-    _softmax_in_place,
-    spec=same_spec,
-    vjp=_softmax_vjp,
-    batch=lambda args, _, axis: softmax_p(args[0], axis=axis + 1),
-    decompose=_softmax,
-)
+def _define_softmax(name: str, balance: Callable[..., Any]) -> Primitive:
+    primitive = Primitive(
+        name,
+        _softmax_in_place,
+        spec=same_spec,
+        vjp=lambda g, out, args, needs, axis: (balance(chain(g, out), out, axis),),
+        batch=lambda args, _, axis: primitive(args[0], axis=axis + 1),
+        decompose=_softmax,
+    )
+    return primitive
+
+
+softmax_p = _define_softmax("nn.softmax", _balanced_twice)
+# For attention, where the gradient's error relative to its largest element is all that counts.
+weights_softmax_p = _define_softmax("nn.weights_softmax", _balanced)
 log_softmax_p: Primitive = Primitive(
     "nn.log_softmax",
-    np.errstate(invalid="ignore")(_log_softmax),
+    np.errstate(invalid="ignore", divide="ignore")(_log_softmax),
     spec=same_spec,
-    vjp=lambda g, out, args, needs, axis: (g - chain(total(g, (axis,)), np.exp(out)),),
+    vjp=lambda g, out, args, needs, axis: (_balanced_twice(g, np.exp(out), axis),),
     batch=lambda args, _, axis: log_softmax_p(args[0], axis=axis + 1),
     decompose=_log_softmax,
 )
@@ -85,28 +100,36 @@ def pick(rows: Any, labels: Any) -> Any:
     return sum_p.on(chosen, axes=(rows.ndim - 1,), keepdims=False)
 
 
-def _log_normalizer(shifted: Any) -> Any:
-    return np.log(total(np.exp(shifted), (shifted.ndim - 1,)))[..., 0]
+def _surprise(chosen: Any, others: Any) -> Any:
+    """From the label's shifted logit and the other classes' powers, which may be far below 1."""
+    return np.log1p(total(others, (others.ndim - 1,))[..., 0] + np.expm1(chosen)) - chosen
 
 
 def _cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     shifted = _shifted(logits, logits.ndim - 1)
-    return _log_normalizer(shifted) - pick(shifted, labels)
+    others = np.where(is_class(labels, logits.shape[-1]), 0, np.exp(shifted))
+    return _surprise(pick(shifted, labels), others)
 
 
 @np.errstate(invalid="ignore")
 def _cross_entropy_by_index(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     labels = check_index_p.evaluate(labels, size=logits.shape[-1], wrap=False)
-    shifted = _shifted(logits, logits.ndim - 1)
-    rows = shifted.reshape(labels.size, logits.shape[-1])
-    chosen = rows[np.arange(labels.size), labels.ravel()].reshape(labels.shape)
-    return _log_normalizer(shifted) - chosen
+    rows = _shifted(logits, logits.ndim - 1).reshape(labels.size, logits.shape[-1])
+    places = np.arange(labels.size), labels.ravel()
+    chosen = rows[places]
+    np.exp(rows, out=rows)[places] = 0
+    return _surprise(chosen, rows).reshape(labels.shape)
 
 
 def _cross_entropy_vjp(g: Any, out: Any, args: Any, needs: Any) -> tuple[Any, None]:
     logits, labels = args
-    slope = softmax_p.on(logits, axis=logits.ndim - 1) - is_class(labels, logits.shape[-1])
-    return chain(with_last_axis(g), slope), None
+    shares = softmax_p.on(logits, axis=logits.ndim - 1)
+    own = with_last_axis(np.expm1(-out))  # the label's share less 1
+    if type(shares) is np.ndarray and type(own) is np.ndarray:
+        shares = np.ascontiguousarray(shares)
+        shares.put(np.arange(labels.size) * shares.shape[-1] + labels.ravel(), own)
+        return chain(with_last_axis(g), shares), None
+    return chain(with_last_axis(g), np.where(is_class(labels, shares.shape[-1]), own, shares)), None
 
 
 # -log(softmax(logits))[label] for each row. The classes are on the last axis.
@@ -134,6 +157,11 @@ def _along(primitive: Primitive, input: Any, dim: int | None, dtype: Any) -> Ten
 def softmax(input: Any, dim: int | None = None, *, dtype: Any = None) -> Tensor:
     """`exp(x) / sum(exp(x))` along `dim`, without overflow."""
     return _along(softmax_p, input, dim, dtype)
+
+
+def weights_softmax(scores: Tensor) -> Tensor:
+    """`softmax` along the last axis, with the quicker gradient."""
+    return _along(weights_softmax_p, scores, -1, None)
 
 
 @dispatched

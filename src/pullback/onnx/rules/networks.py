@@ -152,9 +152,9 @@ def _max_pool(site: Site, x: Value, window: Any) -> Value:
     return _in_shape(site, peaks, window)
 
 
-@rule("nn.softmax", "nn.log_softmax", applies=_is_single)
+@rule("nn.softmax", "nn.weights_softmax", "nn.log_softmax", applies=_is_single)
 def _softmax(site: Site, x: Value, axis: int) -> Value:
-    is_plain = site.equation.primitive.name == "nn.softmax"
+    is_plain = site.equation.primitive.name != "nn.log_softmax"
     return x.op("Softmax" if is_plain else "LogSoftmax", axis=axis)
 
 

@@ -203,6 +203,8 @@ for name, formula in {
     "arccosh": _single_or("Acosh", _arccosh),
     "arctanh": _single_or("Atanh", lambda x: copysign(0.5 * _log1p(2 * abs(x) / (1 - abs(x))), x)),
     "sigmoid": _sigmoid,
+    "sigmoid_slope": lambda x, y: y * _sigmoid(-x),
+    "tanh_slope": lambda _, x: 4 * _sigmoid(2 * x) * _sigmoid(-2 * x),
     "logaddexp": _logaddexp,
     "special.erf": _single_or("Erf", _erf),
     "special.erfc": _in_double(_erfc),

@@ -139,6 +139,11 @@ def chain(g: Any, slope: Any) -> Any:
     return chain_p.on(g, slope)
 
 
+def formula(name: str, value: Rule, *partials: Rule | None) -> Elementwise:
+    """A primitive that is a formula for arrays and tensors alike, with derivatives of its own."""
+    return Elementwise(name, value, partials, decompose=value)
+
+
 def _register(function: Any, name: str, doc: str | None) -> None:
     function.__name__ = function.__qualname__ = name.rpartition(".")[2]
     function.__module__ = "pullback"  # where pickle looks for that name

@@ -12,6 +12,7 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.dtypes import check_device
 from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.registry import public
+from pullback.ops.rules import zeros_of
 from pullback.ops.shape.reshaping import with_batch_axis
 
 __all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "stop_gradient"]
@@ -19,6 +20,11 @@ __all__ = ["array", "asarray", "astype", "copy", "from_dlpack", "stop_gradient"]
 stop_gradient_p = Elementwise("stop_gradient", lambda x: x, cost=1, can_raise=False, identity=True)
 copy_p = Elementwise(
     "copy", lambda x: x, (lambda x, out: 1,), linear=True, cost=1, can_raise=False, identity=True
+)
+
+# Zeros with the history of `x`, which is known to be zero or is wanted only for its derivatives.
+vanishing_p = Elementwise(
+    "vanishing", np.zeros_like, (lambda x, out: 1,), decompose=zeros_of, cost=1, can_raise=False
 )
 
 # The value of `new` with the history of `old`: what a write through `.data` leaves.

@@ -12,8 +12,9 @@ from pullback.core.native import (
 )
 from pullback.ops.dtypes import floating_dtype
 from pullback.ops.elementwise.arithmetic import isinf, like, maximum, minimum, square, where
-from pullback.ops.elementwise.family import binary, chain, unary
+from pullback.ops.elementwise.family import Elementwise, binary, chain, formula, unary
 from pullback.ops.elementwise.identity import asarray
+from pullback.ops.elementwise.saturation import sigmoid_slope, tanh_slope
 
 __all__ = [
     "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "cbrt", "cos", "cosh",
@@ -53,6 +54,26 @@ def _scaled_hypot(x: Any, y: Any) -> Any:
     large, small = maximum(x, y), minimum(x, y)
     radius = where(large == 0, 0, large * sqrt(1 + square(small / large)))
     return where(isinf(x) | isinf(y), np.inf, radius)
+
+
+def _bend(x: Any, y: Any, radius: Any, out: Any) -> Any:
+    """`y**2 / radius**3`, which is infinite at the origin."""
+    sine = _cosine_p.on(y, x, radius)
+    return (sine * sine + like(radius == 0, out)) / radius
+
+
+# The derivatives of these formulas would cancel or underflow, so each has its own.
+_cosine_p: Elementwise = formula(
+    "hypot_slope",
+    lambda x, y, radius: x / np.where(radius == 0, 1, radius),
+    _bend,
+    lambda x, y, radius, out: -_over_radius(out * _cosine_p.on(y, x, radius), radius),
+    None,
+)
+_one_less_square_p = formula("one_less_square", lambda x: (1 - x) * (1 + x), lambda x, out: -2 * x)
+_arctan_slope_p = formula(
+    "arctan_slope", lambda x: 1 / (1 + x * x), lambda x, out: -2 * chain(out, x) * out
+)
 
 
 def _arcsinh_slope(x: Any, out: Any) -> Any:
@@ -95,29 +116,29 @@ cbrt = unary(
 hypot = binary(
     "hypot",
     np.hypot,
-    lambda x, y, out: _over_radius(x, out),
-    lambda x, y, out: _over_radius(y, out),
+    lambda x, y, out: _cosine_p.on(like(x, out), like(y, out), out),
+    lambda x, y, out: _cosine_p.on(like(y, out), like(x, out), out),
     decompose=_scaled_hypot,
 )
 tan = unary("tan", np.tan, lambda x, out: 1 + out * out, native=on_floats("tan"), cost=40)
 arcsin = unary(
     "arcsin",
     np.arcsin,
-    lambda x, out: 1 / np.sqrt((1 - x) * (1 + x)),
+    lambda x, out: 1 / np.sqrt(_one_less_square_p.on(x)),
     native=on_floats("arcsin"),
     cost=40,
 )
 arccos = unary(
     "arccos",
     np.arccos,
-    lambda x, out: -1 / np.sqrt((1 - x) * (1 + x)),
+    lambda x, out: -1 / np.sqrt(_one_less_square_p.on(x)),
     native=on_floats("arccos"),
     cost=40,
 )
 arctan = unary(
     "arctan",
     np.arctan,
-    lambda x, out: 1 / (1 + x * x),
+    lambda x, out: _arctan_slope_p.on(x),
     native=on_floats("arctan"),
     cost=40,
 )
@@ -142,17 +163,15 @@ arccosh = unary(
 arctanh = unary(
     "arctanh",
     np.arctanh,
-    lambda x, out: 1 / ((1 - x) * (1 + x)),
+    lambda x, out: 1 / _one_less_square_p.on(x),
     native=on_floats("arctanh"),
     cost=40,
 )
-tanh = unary(
-    "tanh", np.tanh, lambda x, out: 1 - out * out, native=on_floats("tanh"), cost=POLYNOMIAL
-)
+tanh = unary("tanh", np.tanh, tanh_slope, native=on_floats("tanh"), cost=POLYNOMIAL)
 sigmoid = unary(
     "sigmoid",
     _sigmoid,
-    lambda x, out: out * (1 - out),
+    sigmoid_slope,
     doc="`1 / (1 + exp(-x))`, without overflow.",
     native=on_floats("sigmoid"),
     cost=POLYNOMIAL,

@@ -5,18 +5,22 @@ from typing import Any
 import numpy as np
 
 from pullback.core.errors import ShapeError
-from pullback.core.tensor import Tensor
+from pullback.core.halves import is_half
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
 from pullback.ops.elementwise import arithmetic
-from pullback.ops.elementwise.arithmetic import isnan, square, where
-from pullback.ops.elementwise.transcendental import sqrt
+from pullback.ops.elementwise.arithmetic import isfinite, isnan, where
+from pullback.ops.elementwise.identity import stop_gradient
+from pullback.ops.elementwise.transcendental import log2
 from pullback.ops.linalg.matrices import matrices
 from pullback.ops.linalg.orthogonal import svdvals
 from pullback.ops.linalg.solving import inv_p
 from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
+from pullback.ops.reduce.lengths import length_p
 from pullback.ops.reduce.reductions import reduced_shape
 from pullback.ops.registry import public
+from pullback.ops.shape.joining import stack
 from pullback.ops.shape.reshaping import moveaxis
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
@@ -30,11 +34,17 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: Or
     x = inexact(x)
     if isinstance(ord, str):
         raise ValueError(f"The order of a vector norm is a number, not {ord!r}.")
+    if is_half(x.dtype):
+        wide = vector_norm(as_tensor(x, np.float32), axis=axis, keepdims=keepdims, ord=ord)
+        return as_tensor(wide, x.dtype)
     if isinstance(ord, Tensor) and ord.requires_grad:  # the short cuts would lose its gradient
-        return reductions.sum(arithmetic.abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
+        return _power_norm(arithmetic.abs(x), ord, axis, keepdims)
+    if (ord is None or ord == 2) and x.dtype.kind == "c":
+        axes = (*normalize_axes(axis, x.ndim), x.ndim)
+        length = length_p.reduce(stack([x.real, x.imag], -1), axes, False)
+        return length.reshape(reduced_shape(x.shape, axes, keepdims))
     if ord is None or ord == 2:
-        squares = square(x.real) + square(x.imag) if x.dtype.kind == "c" else square(x)
-        return sqrt(reductions.sum(squares, axis, keepdims=keepdims))
+        return length_p.reduce(x, axis, keepdims)
     sizes = arithmetic.abs(x)
     if ord == 0:
         return reductions.sum(x != 0, axis, sizes.dtype, keepdims=keepdims)
@@ -43,7 +53,20 @@ def vector_norm(x: Any, /, *, axis: Axes = None, keepdims: bool = False, ord: Or
     if abs(ord) == np.inf:
         return (reductions.max if ord > 0 else reductions.min)(sizes, axis, keepdims=keepdims)
     power = ord.item() if isinstance(ord, np.generic) else ord  # a NumPy scalar would widen float32
-    return reductions.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
+    return _power_norm(sizes, power, axis, keepdims)
+
+
+def _power_norm(sizes: Tensor, power: Any, axis: Axes, keepdims: bool) -> Tensor:
+    """In units of the element that counts most, if its power is near the ends of the range."""
+    fixed = stop_gradient(sizes)
+    largest = reductions.max(fixed, axis, keepdims=True, initial=0)
+    smallest = reductions.min(fixed, axis, keepdims=True, initial=np.inf)
+    with np.errstate(all="ignore"):
+        unit = where(power > 0, largest, smallest)
+        reach = abs(log2(unit)) * (abs(stop_gradient(as_tensor(power))) + 2)
+        unit = where(isfinite(reach) & (reach > np.finfo(sizes.dtype).maxexp / 3), unit, 1)
+    total = reductions.sum((sizes / unit) ** power, axis, keepdims=keepdims)
+    return total ** (1 / power) * unit.reshape(total.shape)
 
 
 @public

@@ -15,10 +15,8 @@ from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, inverse_permutation, normalize_axes
 from pullback.ops.creation.filled import full, ones, ones_like
 from pullback.ops.elementwise import arithmetic
-from pullback.ops.elementwise.arithmetic import isfinite, like, maximum, minimum
+from pullback.ops.elementwise.arithmetic import like, maximum, minimum
 from pullback.ops.elementwise.family import chain
-from pullback.ops.elementwise.identity import stop_gradient
-from pullback.ops.elementwise.transcendental import exp, log
 from pullback.ops.index.selecting import diagonal
 from pullback.ops.operands import accumulating, inexact
 from pullback.ops.registry import public
@@ -26,7 +24,7 @@ from pullback.ops.shape.joining import concatenate
 from pullback.ops.shape.reshaping import broadcast_p, broadcast_to, moveaxis, reshape_p, transpose
 
 __all__ = [
-    "all", "any", "argmax", "argmin", "logsumexp", "max", "mean", "min", "prod", "sum", "trace",
+    "all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum", "trace",
 ]  # fmt: skip
 
 
@@ -287,19 +285,6 @@ def argmax(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
 def argmin(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """The position of the first smallest element."""
     return _position(argmin_p, x, axis, keepdims)
-
-
-@public
-def logsumexp(x: Any, /, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """`log(sum(exp(x)))`, without overflow."""
-    x = inexact(x)
-    if x.size == 0:
-        return sum(x, axis, keepdims=keepdims) - np.inf
-    peak = max(stop_gradient(x.real if x.dtype.kind == "c" else x), axis, keepdims=True)
-    shift = arithmetic.where(isfinite(peak), peak, 0)
-    with np.errstate(divide="ignore", over="ignore"):
-        total = log(sum(exp(x - shift), axis, keepdims=keepdims))
-    return total + reshape_p(shift, shape=total.shape)
 
 
 @public

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from pullback.core.errors import ShapeError
-from pullback.core.halves import kind_of
+from pullback.core.halves import is_half, kind_of, widened
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
 from pullback.ops.creation import filled
 from pullback.ops.creation.filled import full, full_like
+from pullback.ops.dtypes import result_type
 from pullback.ops.elementwise.arithmetic import (
     ceil,
     conj,
@@ -33,6 +34,7 @@ from pullback.ops.index.taking import take_along_axis
 from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
 from pullback.ops.reduce.cumulative import cumprod, cumsum
+from pullback.ops.reduce.lengths import moderating_scale
 from pullback.ops.reduce.reductions import argmax, argmin, count, prod, reduced_shape
 from pullback.ops.registry import public
 from pullback.ops.shape.arranging import atleast_2d
@@ -63,20 +65,30 @@ def var(
     if correction is not None and ddof:
         raise ValueError("Give ddof or correction, not both.")
     x, ddof = inexact(as_tensor(a, dtype)), ddof if correction is None else correction
-    gap = x - (reductions.mean(x, axis, keepdims=True, where=where) if mean is None else mean)
+    wide = as_tensor(x, widened(x.dtype))
+    centre = reductions.mean(wide, axis, keepdims=True, where=where) if mean is None else mean
+    gap = wide - centre
     squares = (gap * conj(gap)).real if gap.dtype.kind == "c" else gap * gap
-    wide = as_tensor(squares, np.result_type(squares.dtype, np.float32))
-    free = count(wide, axis, keepdims, where) - ddof
+    free = count(squares, axis, keepdims, where) - ddof
     free = maximum(free, 0) if isinstance(free, Tensor) else max(free, 0)
-    return as_tensor(
-        reductions.sum(wide, axis, keepdims=keepdims, where=where) / free, squares.dtype
-    )
+    result = reductions.sum(squares, axis, keepdims=keepdims, where=where) / free
+    return as_tensor(result, x.dtype) if is_half(x.dtype) else result
 
 
 @public
 def std(a: Any, axis: Axes = None, dtype: DTypeLike | None = None, **options: Any) -> Tensor:
-    """The standard deviation. It takes the options of `var`."""
-    return sqrt(var(a, axis, dtype, **options))
+    """The standard deviation, even where its square is out of range. It takes `var`'s options."""
+    x = inexact(as_tensor(a, dtype))
+    if is_half(x.dtype):
+        return as_tensor(std(as_tensor(x, np.float32), axis, **options), x.dtype)
+    mean, mask = options.get("mean"), options.get("where", True)
+    scale = moderating_scale(x if mean is None else x - mean, axis, mask)
+    if scale is None:
+        return sqrt(var(x, axis, **options))
+    if mean is not None:
+        x, options = x - mean, {**options, "mean": 0}
+    spread = sqrt(var(x * scale, axis, **options))
+    return spread / scale.reshape(spread.shape)
 
 
 @public
@@ -98,8 +110,11 @@ def average(
             if axis is None or w.shape != tuple(x.shape[i] for i in axes):
                 raise ShapeError(f"Weights of shape {w.shape} do not fit axis {axis} of {x.shape}.")
             w = moveaxis(w.reshape(w.shape + (1,) * (x.ndim - w.ndim)), range(w.ndim), axes)
+        dtype = result_type(x, w)
+        w = as_tensor(w, np.float32) if is_half(dtype) else w
         total = reductions.sum(w, axis, keepdims=keepdims)
         result = reductions.sum(x * w, axis, keepdims=keepdims) / total
+        result = as_tensor(result, dtype) if is_half(dtype) else result
     return (result, full_like(result, total)) if returned else result
 
 
@@ -132,6 +147,8 @@ def cov(
     if any(part.ndim > 2 for part in parts):
         raise ShapeError(f"cov needs vectors or matrices, not {[part.shape for part in parts]}.")
     x = vstack([part if rowvar else part.T for part in parts])
+    if is_half(x.dtype):
+        return as_tensor(cov(x, None, True, bias, ddof, fweights, aweights, dtype="f"), x.dtype)
     ones = filled.ones(x.shape[1], np.finfo(x.dtype).dtype)
     reliability = ones if aweights is None else ones * aweights
     weights = reliability if fweights is None else reliability * fweights
@@ -146,7 +163,13 @@ def corrcoef(
     x: Any, y: Any = None, rowvar: bool = True, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The matrix of Pearson correlations of the rows, or without `rowvar` of the columns."""
-    moments = atleast_2d(cov(x, y, rowvar, dtype=dtype))
+    parts = [inexact(as_tensor(part, dtype)) for part in (x, y) if part is not None]
+    if any(is_half(part.dtype) for part in parts):
+        wide: Any = [*(as_tensor(part, widened(part.dtype)) for part in parts), None]
+        return as_tensor(corrcoef(wide[0], wide[1], rowvar), result_type(*parts))
+    scales = [moderating_scale(z, (-1 if rowvar else 0) if z.ndim else None) for z in parts]
+    x, y, *_ = *(z if scale is None else z * scale for z, scale in zip(parts, scales)), None
+    moments = atleast_2d(cov(x, y, rowvar))
     spread = sqrt(diagonal(moments).real)
     result = (moments / spread[:, None] / spread).squeeze()
     if result.dtype.kind == "c":

@@ -5,15 +5,17 @@ from typing import Any
 import numpy as np
 
 from pullback.core.dispatch import FUNCTIONS
-from pullback.core.tensor import Tensor
+from pullback.core.halves import widened
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, broadcast_shapes
 from pullback.ops.elementwise import arithmetic, transcendental
-from pullback.ops.elementwise.arithmetic import isfinite, isnan, sign, where
+from pullback.ops.elementwise.arithmetic import isnan, sign, where
 from pullback.ops.elementwise.family import chain, chain_p
-from pullback.ops.elementwise.identity import stop_gradient
 from pullback.ops.elementwise.transcendental import exp, log, logaddexp, sigmoid
 from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
+from pullback.ops.reduce.exponentials import exponentials, peak_of
+from pullback.ops.reduce.exponentials import logsumexp as plain_logsumexp
 from pullback.ops.registry import public
 from pullback.ops.shape.reshaping import broadcast_to
 from pullback.ops.special.evaluation import floats, special
@@ -67,31 +69,22 @@ rel_entr = special(
 )
 
 
-def _peak(x: Tensor, axis: Axes) -> Tensor:
-    """The largest real part as a constant, or 0 where that is not finite."""
-    peak = reductions.max(stop_gradient(x.real if x.dtype.kind == "c" else x), axis, keepdims=True)
-    return where(isfinite(peak), peak, 0)
-
-
-def _shifted(x: Any, axis: Axes) -> Tensor:
-    x = inexact(x)
-    return x - _peak(x, axis) if x.size else x
-
-
 @public
 def softmax(x: Any, axis: Axes = None) -> Tensor:
     """`exp(x) / sum(exp(x))` over these axes, or over all, without overflow."""
-    with np.errstate(over="ignore"):
-        weights = exp(_shifted(x, axis))
-    return weights / reductions.sum(weights, axis, keepdims=True)
+    x = inexact(x)
+    powers = exponentials(x, axis).powers if x.size else x
+    return as_tensor(powers / reductions.sum(powers, axis, keepdims=True), x.dtype)
 
 
 @public
 def log_softmax(x: Any, axis: Axes = None) -> Tensor:
     """`log(softmax(x))`, which stays finite where `softmax` would round to 0."""
-    with np.errstate(over="ignore", divide="ignore"):
-        shifted = _shifted(x, axis)
-        return shifted - log(reductions.sum(exp(shifted), axis, keepdims=True))
+    x = inexact(x)
+    if x.size == 0:
+        return softmax(x, axis)
+    parts = exponentials(x, axis)
+    return as_tensor(parts.gaps - parts.log_total, x.dtype)
 
 
 @public
@@ -104,14 +97,18 @@ def logsumexp(
     """
     a = inexact(a)
     if b is None and not return_sign:
-        return reductions.logsumexp(a, axis, keepdims=keepdims)
+        return plain_logsumexp(a, axis, keepdims=keepdims)
     a, b = floats(a, 1 if b is None else b)
     a = broadcast_to(a, broadcast_shapes(a.shape, b.shape, name="logsumexp"))
+    dtype, (a, b) = a.dtype, (as_tensor(x, widened(x.dtype)) for x in (a, b))
     # A term of weight 0 must not set the scale, or the others could underflow.
-    shift = (
-        _peak(where(b == 0, -np.inf, a), axis) if a.size else reductions.sum(a, axis, keepdims=True)
-    )
+    counted = where(b == 0, -np.inf, a)
+    shift = peak_of(counted, axis) if a.size else reductions.sum(a, axis, keepdims=True)
     with np.errstate(all="ignore"):
         total = reductions.sum(chain_p(b, exp(a - shift)), axis, keepdims=keepdims)
         result = log(arithmetic.abs(total) if return_sign else total) + shift.reshape(total.shape)
-    return (result, sign(total)) if return_sign else result
+        if dtype.kind != "c":  # positive weights can join the exponents, which loses no term
+            is_plain = reductions.all(broadcast_to(b > 0, a.shape), axis, keepdims=keepdims)
+            result = where(is_plain, plain_logsumexp(a + log(b), axis, keepdims=keepdims), result)
+    result, total = as_tensor(result, dtype), as_tensor(sign(total), dtype)
+    return (result, total) if return_sign else result

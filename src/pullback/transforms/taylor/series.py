@@ -30,7 +30,7 @@ WHOLE_RULES: dict[str, Callable[..., Sequence[Terms | None]]] = {}
 
 _SELECTING = ("where", "gather", "scatter", "scatter_add")  # linear in all that has a derivative
 # Their slopes are finite, so the product in which zero wins would only be slower.
-_TAME = ("tanh", "sigmoid", "sin", "cos", "arctan", "special.erf")
+_TAME = ("tanh", "sigmoid", "sigmoid_slope", "sin", "cos", "arctan", "special.erf")
 
 
 class Series:
