@@ -9,9 +9,11 @@ import numpy as np
 import scipy  # its subpackages load on first use
 
 from pullback.core.halves import promote
+from pullback.core.mode import mode
 from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, Lanes, Native, on_floats
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.registry import public
 
@@ -30,6 +32,13 @@ def _is_number(x: Any) -> bool:
     return isinstance(x, int | float | complex) and not isinstance(x, np.generic)
 
 
+def amended(usual: Tensor, is_rare: Tensor, rare: Callable[[], Tensor]) -> Tensor:
+    """`rare()` where the mask holds. Eagerly it runs only if that is anywhere."""
+    if mode.capture is None and not is_rare.any():
+        return usual
+    return where(is_rare, rare(), usual)
+
+
 def in_double(function: Rule) -> Rule:
     """`function` computed in double precision, and rounded to the dtype of its operands."""
 
@@ -43,15 +52,21 @@ def in_double(function: Rule) -> Rule:
 
 
 def special(
-    name: str, *partials: Rule | None, doc: str, real_first: bool = False, **traits: Any
+    name: str,
+    *partials: Rule | None,
+    doc: str,
+    real_first: bool = False,
+    value: Rule | None = None,
+    **traits: Any,
 ) -> Callable[..., Tensor]:
     """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand.
 
     With `real_first` the first operand is an order, which stays real beside a complex argument.
+    `value` takes the place of SciPy's function, where that loses digits.
     Unless it is given `native` vector code, compiled code calls SciPy's own for each element.
     """
     traits = {"cost": LIBRARY_CALL, **traits, "native": or_scipys(name, traits.get("native"))}
-    evaluate = in_double(lambda *args: getattr(scipy.special, name)(*args))
+    evaluate = in_double(value or (lambda *args: getattr(scipy.special, name)(*args)))
     primitive = Elementwise(f"special.{name}", evaluate, partials, **traits)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
 

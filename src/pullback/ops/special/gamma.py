@@ -16,6 +16,7 @@ from pullback.ops.operands import inexact
 from pullback.ops.reduce import reductions
 from pullback.ops.registry import public
 from pullback.ops.special.evaluation import (
+    amended,
     in_double,
     no_derivative,
     or_scipys,
@@ -76,8 +77,49 @@ def digamma(x: Any, /) -> Tensor:
 psi = FUNCTIONS["special.psi"] = digamma
 
 
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)  # numbers 2 to 12
+_STIRLING = 16  # from here on, series with those numbers are exact to rounding
+
+
+def stirling_rest(x: Any) -> Any:
+    """What Stirling's formula leaves of `gammaln(x)`, for `x` of at least 16."""
+    inverse, total = 1 / x, 0
+    for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+        total = total * (inverse * inverse) + number / (2 * k * (2 * k - 1))
+    return total * inverse
+
+
+def _betaln(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """SciPy subtracts large values of `gammaln`. In Stirling's form they cancel on paper."""
+    out = scipy.special.betaln(a, b)
+    small, large, total = np.minimum(a, b), np.maximum(a, b), a + b
+    if not (is_far := (small > 0) & (large > 100) & (total < 1e300)).any():
+        return out
+    gap = stirling_rest(large) - stirling_rest(total) - small * (np.log(total) - 1)
+    gap -= (large - 0.5) * np.log1p(small / large)
+    return np.where(is_far, scipy.special.gammaln(small) + gap, out)
+
+
+def _digamma_gap(a: Tensor, b: Tensor) -> Tensor:
+    """`digamma(a + b) - digamma(a)` for positive numbers, with a factor `b` in each term."""
+    steps = iota(_STIRLING, a.dtype)
+    starts = a[..., None] + steps
+    near = reductions.sum(b[..., None] / (starts + b[..., None]) / starts, axis=-1)
+    a = a + _STIRLING
+    low, high = 1 / a, 1 / (a + b)
+    fall = b * high * low  # low - high
+    total, power, difference = np.log1p(b / a) + fall / 2, 1, 0
+    for k, number in enumerate(_BERNOULLI, 1):
+        difference = difference * (low * low) + power * fall * (low + high)
+        power = power * (high * high)
+        total = total + number / (2 * k) * difference
+    return near + total
+
+
 def _betaln_slope(a: Any, b: Any) -> Any:
-    return polygamma_p.on(0, a) - polygamma_p.on(0, a + b)
+    a, b = (as_tensor(x, np.float64) for x in (a, b))
+    usual = polygamma_p(0, a) - polygamma_p(0, a + b)
+    return amended(usual, (b > 0) & (b < a / 64), lambda: -_digamma_gap(a, b))
 
 
 gamma = special("gamma", lambda x, out: out * polygamma_p.on(0, x), doc="The gamma function.")
@@ -102,6 +144,7 @@ betaln = special(
     lambda a, b, out: _betaln_slope(a, b),
     lambda a, b, out: _betaln_slope(b, a),
     doc="`log(abs(beta(x1, x2)))`.",
+    value=_betaln,
     **vector_code("betaln"),
 )
 

@@ -55,7 +55,7 @@ def _coordinates(df: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
     return where(is_small, size * sqrt(shrink), root * sqrt(u)), where(is_small, ratio * shrink, u)
 
 
-def _log_density(df: Any, t: Any) -> Tensor:
+def log_t_density(df: Any, t: Any) -> Tensor:
     df, t = as_tensor(df, np.float64), as_tensor(t, np.float64)
     s, u = _coordinates(df, where(t < 0, -t, t))
     return where(isinf(t), -np.inf, _log_peak(df) - 0.5 * (square(s) + u))
@@ -90,21 +90,21 @@ def _by_df(df: Any, t: Any) -> Tensor:
 stdtr = special(
     "stdtr",
     lambda df, t, out: _by_df(df, t),
-    lambda df, t, out: exp(_log_density(df, t)),
+    lambda df, t, out: exp(log_t_density(df, t)),
     doc="The distribution function of Student's t with `x1` degrees of freedom, at `x2`.",
 )
 
 
 def _inverse_by_df(df: Any, p: Any, t: Any) -> Tensor:
     # Far out the density underflows long before the tail does.
-    root = exp(-0.5 * _log_density(df, t))
+    root = exp(-0.5 * log_t_density(df, t))
     return where(isinf(t), 0, -_by_df(df, t) * root * root)
 
 
 stdtrit = special(
     "stdtrit",
     _inverse_by_df,
-    lambda df, p, t: exp(-_log_density(df, t)),
+    lambda df, p, t: exp(-log_t_density(df, t)),
     doc="The `t` with `stdtr(x1, t) == x2`.",
 )
 
@@ -114,4 +114,4 @@ def log_far_tail(df: Tensor, t: Tensor) -> Tensor:
     inverse, series = square(1 / t), 1
     for k in reversed(range(10)):
         series = 1 - (2 * k + 1) * inverse / (1 + (2 * k + 2) / df) * series
-    return _log_density(df, t) + log(1 / t + t / df) + log(series)
+    return log_t_density(df, t) + log(1 / t + t / df) + log(series)

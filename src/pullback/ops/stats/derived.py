@@ -3,17 +3,13 @@
 # pyright: reportIncompatibleMethodOverride=false
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from pullback.core.tensor import Tensor, as_tensor
+from pullback.core.tensor import Tensor
 from pullback.ops.elementwise.arithmetic import floor, square, where
 from pullback.ops.elementwise.transcendental import arctan, log, log1p, tan
-from pullback.ops.special.evaluation import floats
 from pullback.ops.special.normal import erf, erfc, erfcinv, erfinv, log_ndtr
-from pullback.ops.stats.distribution import Continuous, Discrete, Distribution
+from pullback.ops.stats.distribution import Continuous, Discrete
 from pullback.ops.stats.univariate import beta
 
 __all__ = ["cauchy", "halfnorm", "nbinom"]
@@ -21,17 +17,7 @@ __all__ = ["cauchy", "halfnorm", "nbinom"]
 _ROOT_2 = math.sqrt(2)
 
 
-class _InDouble(Distribution):
-    """Its formulas run in double precision, so a narrower type is rounded once."""
-
-    def _evaluate(self, formula: Callable[..., Tensor], x: Any, args: Any, kwargs: Any) -> Tensor:
-        operands = floats(x, *self._parameters(args, kwargs))
-        x, *parameters = (as_tensor(y, np.promote_types(y.dtype, np.float64)) for y in operands)
-        with np.errstate(over="ignore"):
-            return as_tensor(super()._evaluate(formula, x, parameters, {}), operands[0].dtype)
-
-
-class Cauchy(_InDouble, Continuous):
+class Cauchy(Continuous):
     """The Cauchy distribution, of median `loc` and half width `scale`."""
 
     def _log_density(self, z: Tensor) -> Tensor:
@@ -53,7 +39,7 @@ class Cauchy(_InDouble, Continuous):
         return -z if upper else z
 
 
-class HalfNormal(_InDouble, Continuous):
+class HalfNormal(Continuous):
     """The distribution of the magnitude of a normal number of mean 0 and deviation `scale`."""
 
     def _support(self) -> tuple[Any, Any]:
@@ -75,7 +61,7 @@ class HalfNormal(_InDouble, Continuous):
         return _ROOT_2 * (erfcinv if upper else erfinv)(q)
 
 
-class NegativeBinomial(_InDouble, Discrete):
+class NegativeBinomial(Discrete):
     """The number of failures before `n` successes of probability `p`. `n` need not be whole."""
 
     shapes = ("n", "p")

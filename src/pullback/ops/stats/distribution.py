@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.dispatch import dispatched
+from pullback.core.halves import widened
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import ones
 from pullback.ops.elementwise.arithmetic import floor, isinf, logical_and, where
@@ -46,6 +47,7 @@ class Distribution:
     shapes: tuple[str, ...] = ()
     _defaults: tuple[tuple[str, int], ...] = (("loc", 0), ("scale", 1))
     _is_discrete = False
+    _least_dtype: type = np.float64  # formulas run in it, so that a narrower type is rounded once
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -77,7 +79,7 @@ class Distribution:
         raise NotImplementedError
 
     def _log_tail(self, z: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
-        return log(self._tail(z, upper, *shapes))
+        raise NotImplementedError
 
     def _quantile(self, q: Tensor, upper: bool, /, *shapes: Any) -> Tensor:
         """The `z` at which `_tail` is `q`, which lies strictly between 0 and 1."""
@@ -101,9 +103,11 @@ class Distribution:
     def _evaluate(self, formula: Callable[..., Tensor], x: Any, args: Any, kwargs: Any) -> Tensor:
         """`formula(z, scale, *shapes)`, and NaN where a parameter is invalid."""
         x, loc, scale, shapes, valid = self._operands(x, args, kwargs)
+        dtype, wide = x.dtype, np.promote_types(widened(x.dtype), self._least_dtype)
+        x, loc, scale, *shapes = (as_tensor(y, wide) for y in (x, loc, scale, *shapes))
         with np.errstate(all="ignore"):
             result = formula((x - loc) / scale, scale, *shapes)
-            return result * where(valid, ones((), x.dtype), np.nan)
+            return as_tensor(result * where(valid, ones((), wide), np.nan), dtype)
 
     def _outside(self, z: Tensor, *shapes: Tensor) -> Tensor:
         low, high = self._support(*shapes)
@@ -112,6 +116,9 @@ class Distribution:
     def _scaled_log_density(self, z: Tensor, scale: Tensor, *shapes: Tensor) -> Tensor:
         inside = self._log_density(z, *shapes) - log(scale)
         return where(self._outside(z, *shapes), -np.inf, inside)
+
+    def _scaled_density(self, z: Tensor, scale: Tensor, *shapes: Tensor) -> Tensor:
+        return exp(self._scaled_log_density(z, scale, *shapes))
 
     def _ends(self, z: Tensor, low: Any, high: Any) -> tuple[Tensor, Tensor]:
         """Where the distribution function is 0, and where it is 1."""
@@ -179,7 +186,7 @@ class Continuous(Distribution):
     @dispatched
     def pdf(self, x: Any, *args: Any, **kwargs: Any) -> Tensor:
         """The density."""
-        return exp(self.logpdf(x, *args, **kwargs))
+        return self._evaluate(self._scaled_density, x, args, kwargs)
 
 
 class Discrete(Distribution):
@@ -205,4 +212,4 @@ class Discrete(Distribution):
     @dispatched
     def pmf(self, k: Any, *args: Any, **kwargs: Any) -> Tensor:
         """The probability of `k`."""
-        return exp(self.logpmf(k, *args, **kwargs))
+        return self._evaluate(self._scaled_density, k, args, kwargs)

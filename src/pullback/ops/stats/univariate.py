@@ -7,10 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from pullback.core.tensor import Tensor, as_tensor
-from pullback.ops.elementwise.arithmetic import floor, isinf, square, where
+from pullback.core.tensor import Tensor
+from pullback.ops.elementwise.arithmetic import floor, isinf, where
+from pullback.ops.elementwise.identity import vanishing_p
 from pullback.ops.elementwise.transcendental import exp, expm1, log, log1p
-from pullback.ops.special.gamma import betaln, gammaln
+from pullback.ops.special.extremes import (
+    log_beta_density,
+    log_beta_tail,
+    log_gamma_density,
+    log_gamma_tail,
+    log_of_tail,
+    log_poisson,
+)
+from pullback.ops.special.gamma import betaln
 from pullback.ops.special.incomplete import betainc, betaincc, gammainc, gammaincc
 from pullback.ops.special.inverses import (
     betainccinv,
@@ -21,7 +30,7 @@ from pullback.ops.special.inverses import (
 )
 from pullback.ops.special.logistic import xlog1py, xlogy
 from pullback.ops.special.normal import log_ndtr, ndtr, ndtri
-from pullback.ops.special.student import FAR, log_far_tail, stdtr, stdtrit
+from pullback.ops.special.student import FAR, log_far_tail, log_t_density, stdtr, stdtrit
 from pullback.ops.stats.distribution import Continuous, Discrete
 
 __all__ = [
@@ -30,11 +39,7 @@ __all__ = [
 
 
 def _normal_log_density(z: Tensor) -> Tensor:
-    return -0.5 * square(z) - 0.5 * math.log(2 * math.pi)
-
-
-def _gamma_log_density(z: Tensor, a: Tensor) -> Tensor:
-    return xlogy(a - 1, z) - z - gammaln(a)
+    return -0.5 * z * z - 0.5 * math.log(2 * math.pi)
 
 
 def _gamma_tail(z: Tensor, upper: bool, a: Tensor) -> Tensor:
@@ -55,6 +60,8 @@ def _beta_quantile(q: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
 class Normal(Continuous):
     """The normal distribution, of mean `loc` and standard deviation `scale`."""
 
+    _least_dtype = np.float32  # nothing in it cancels
+
     def _log_density(self, z: Tensor) -> Tensor:
         return _normal_log_density(z)
 
@@ -74,21 +81,17 @@ class StudentT(Continuous):
     shapes = ("df",)
 
     def _log_density(self, z: Tensor, df: Tensor) -> Tensor:
-        constant = betaln(df / 2, 0.5) + 0.5 * log(df)
-        finite = -constant - (df + 1) / 2 * log1p(square(z) / df)
-        return where(df == np.inf, _normal_log_density(z), finite)
+        return log_t_density(df, z)
 
     def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
         t = -z if upper else z
-        if t.dtype != np.float64:
-            return stdtr(df, t)
         return where(t < -1e100, exp(log_far_tail(df, -t)), stdtr(df, t))  # SciPy squares `t`
 
     def _log_tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
-        t, df = as_tensor(-z if upper else z, np.float64), as_tensor(df, np.float64)
+        t = -z if upper else z
         smaller = stdtr(df, where(t > 0, -t, t))
         near = where(t > 0, log1p(-smaller), log(smaller))
-        return as_tensor(where(t < -FAR, log_far_tail(df, -t), near), z.dtype)
+        return where(t < -FAR, log_far_tail(df, -t), near)
 
     def _quantile(self, q: Tensor, upper: bool, df: Tensor) -> Tensor:
         # The smaller tail is half of betainc(df / 2, 1 / 2, x), at x = df / (df + t**2).
@@ -109,7 +112,10 @@ class Gamma(Positive):
     shapes = ("a",)
 
     def _log_density(self, z: Tensor, a: Tensor) -> Tensor:
-        return _gamma_log_density(z, a)
+        return log_gamma_density(a, z)
+
+    def _log_tail(self, z: Tensor, upper: bool, a: Tensor) -> Tensor:
+        return log_gamma_tail(a, z, upper)
 
     def _tail(self, z: Tensor, upper: bool, a: Tensor) -> Tensor:
         return _gamma_tail(z, upper, a)
@@ -124,7 +130,10 @@ class ChiSquared(Positive):
     shapes = ("df",)
 
     def _log_density(self, z: Tensor, df: Tensor) -> Tensor:
-        return _gamma_log_density(z / 2, df / 2) - math.log(2)
+        return log_gamma_density(df / 2, z / 2) - math.log(2)
+
+    def _log_tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
+        return log_gamma_tail(df / 2, z / 2, upper)
 
     def _tail(self, z: Tensor, upper: bool, df: Tensor) -> Tensor:
         return _gamma_tail(z / 2, upper, df / 2)
@@ -140,6 +149,9 @@ class Exponential(Positive):
         """The cumulative hazard."""
         return z
 
+    def _log_hazard(self, z: Tensor) -> Tensor:
+        return log(z)
+
     def _log_density(self, z: Tensor) -> Tensor:
         return -z
 
@@ -148,7 +160,12 @@ class Exponential(Positive):
         return exp(-hazard) if upper else -expm1(-hazard)
 
     def _log_tail(self, z: Tensor, upper: bool, *shapes: Tensor) -> Tensor:
-        return -self._hazard(z, *shapes) if upper else super()._log_tail(z, upper, *shapes)
+        hazard = self._hazard(z, *shapes)
+        if upper:
+            return -hazard
+        return log_of_tail(
+            -expm1(-hazard), lambda: exp(-hazard), lambda: self._log_hazard(z, *shapes)
+        )
 
     def _quantile(self, q: Tensor, upper: bool) -> Tensor:
         return -log(q) if upper else -log1p(-q)
@@ -161,6 +178,9 @@ class Weibull(Exponential):
 
     def _hazard(self, z: Tensor, c: Tensor) -> Tensor:
         return z**c
+
+    def _log_hazard(self, z: Tensor, c: Tensor) -> Tensor:
+        return c * log(z)
 
     def _log_density(self, z: Tensor, c: Tensor) -> Tensor:
         return log(c) + xlogy(c - 1, z) - z**c
@@ -178,7 +198,7 @@ class LogNormal(Positive):
         return (z <= 0) | isinf(z)
 
     def _log_density(self, z: Tensor, s: Tensor) -> Tensor:
-        return _normal_log_density(log(z) / s) - log(s * z)
+        return _normal_log_density(log(z) / s) - log(s) - log(z)
 
     def _tail(self, z: Tensor, upper: bool, s: Tensor) -> Tensor:
         return norm._tail(log(z) / s, upper)
@@ -207,7 +227,10 @@ class Beta(Continuous):
         return 0, 1
 
     def _log_density(self, z: Tensor, a: Tensor, b: Tensor) -> Tensor:
-        return xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b)
+        return log_beta_density(a, b, z)
+
+    def _log_tail(self, z: Tensor, upper: bool, a: Tensor, b: Tensor) -> Tensor:
+        return log_beta_tail(a, b, z, upper)
 
 
 class Poisson(Discrete):
@@ -222,7 +245,10 @@ class Poisson(Discrete):
         return [mu >= 0]
 
     def _log_density(self, k: Tensor, mu: Tensor) -> Tensor:
-        return _gamma_log_density(mu, k + 1)
+        return log_poisson(k, mu)
+
+    def _log_tail(self, k: Tensor, upper: bool, mu: Tensor) -> Tensor:
+        return log_gamma_tail(floor(k) + 1, mu, not upper)
 
     def _tail(self, k: Tensor, upper: bool, mu: Tensor) -> Tensor:
         return _gamma_tail(mu, not upper, floor(k) + 1)
@@ -240,8 +266,13 @@ class Binomial(Discrete):
         return [n >= 0, floor(n) == n, p >= 0, p <= 1]
 
     def _log_density(self, k: Tensor, n: Tensor, p: Tensor) -> Tensor:
-        ways = -betaln(k + 1, n - k + 1) - log1p(n)
-        return ways + xlogy(k, p) + xlog1py(n - k, -p)
+        found = log_beta_density(k + 1, n - k + 1, p) - log1p(n)
+        # At the ends there is one way, and rounding its logarithm would swamp a small result.
+        ways = vanishing_p(-betaln(k + 1, n - k + 1) - log1p(n))
+        return where((k == 0) | (k == n), ways + xlogy(k, p) + xlog1py(n - k, -p), found)
+
+    def _log_tail(self, k: Tensor, upper: bool, n: Tensor, p: Tensor) -> Tensor:
+        return log_beta_tail(floor(k) + 1, n - floor(k), p, not upper)
 
     def _tail(self, k: Tensor, upper: bool, n: Tensor, p: Tensor) -> Tensor:
         k = floor(k)
