@@ -99,4 +99,4 @@ def test_a_library_function_is_judged_by_its_result(f):
 
 def test_what_escapes_from_a_library_function_raises():
     assert "log made a NaN" in message(F.kl_div, np.zeros(2), -np.ones(2))
-    assert "hidden by a zero" in message(pb.grad(lambda x: pb.linalg.norm(x) ** 2), np.zeros(2))
+    assert "hidden by a zero" in message(pb.grad(lambda x: pb.std(x) ** 2), np.zeros(2))
