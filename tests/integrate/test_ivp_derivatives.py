@@ -279,9 +279,13 @@ def test_compiled_failures_and_points_that_are_not_reached():
 
 
 @slow
-def test_an_event_function_that_jumps_has_no_derivative():
+@pytest.mark.parametrize("size", [np.ones_like, np.exp])
+def test_an_event_function_that_jumps_has_no_derivative(size):
+    def flip(t, y):
+        return np.sign(y[0] - 0.5) * size(t)
+
     def time(k):
-        sol = solve_ivp(lambda t, y: -k * y, (0, 1), [1], events=lambda t, y: np.sign(y[0] - 0.5))
+        sol = solve_ivp(lambda t, y: -k * y, (0, 1), [1], events=flip)
         return sol.t_events[0][0]
 
     assert np.isnan(pb.grad(time)(1.0))

@@ -2,7 +2,8 @@
 
 `rewriting` puts hooks into a copy of a function's code. `calls` has those hooks, which choose what
 is really called: a counterpart from `python` or `libraries`, or the next rewritten function.
-`values` says which of the results are tensors.
+`matrices` and `tables` have more of SciPy's. `values` says which of the results are tensors, and
+`guards` keeps Python from treating those unlike arrays in silence.
 """
 
 import functools
@@ -86,7 +87,8 @@ def _adapted_class(original: type) -> type:
     if not members or issubclass(original, BaseException) or hasattr(original, "__members__"):
         return original
     names = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
-    return type(original)(original.__name__, (original,), {**members, **names, "__slots__": ()})
+    metaclass: Any = type(original)
+    return metaclass(original.__name__, (original,), {**members, **names, "__slots__": ()})
 
 
 class _AdaptedModule(ModuleType):

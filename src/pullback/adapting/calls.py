@@ -6,14 +6,15 @@ import weakref
 from collections.abc import Callable
 from inspect import getattr_static
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from pullback import ops
-from pullback.adapting import libraries, python
+from pullback.adapting import guards, libraries, python
 from pullback.adapting.rewriting import Hooks, rewritten
 from pullback.adapting.values import demoted, holds, is_live, promoted, reaches
+from pullback.core.foreign import is_sparse
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor
 from pullback.ops.numpy_api.conversions import is_tracked
@@ -31,6 +32,8 @@ _CALL_THEIR_ARGUMENT = (
     np.fromfunction, np.piecewise,
 )  # fmt: skip
 _NUMERICAL = ("colorsys", "matplotlib", "numpy", "scipy", "statistics")
+_NUMPY_OBJECTS = (np.ndarray, np.ufunc, np.random.Generator, np.random.RandomState)
+_IN_PLACE = ("iadd", "isub", "imul", "itruediv")
 _CACHED = type(functools.cache(len))
 
 
@@ -42,15 +45,22 @@ def counterpart(package: str, callee: Any, *args: Any) -> Any:
     if kind is functools.partial:
         inner = counterpart(package, callee.func, *callee.args, *args, callee.keywords)
         return callee if inner is callee.func else kind(inner, *callee.args, **callee.keywords)
-    if kind is MethodType and package_of(type(callee.__self__)) != "scipy":
+    if kind is MethodType and not _is_known_as_a_whole(callee.__self__):
         inner = counterpart(package, callee.__func__, callee.__self__, *args)
         return callee if inner is callee.__func__ else MethodType(inner, callee.__self__)
     if kind is _CACHED or hasattr(kind, "py_func") or hasattr(kind, "nopython_signatures"):
         inner = getattr(callee, "py_func", None) or callee.__wrapped__
         return counterpart(package, inner, *args) if holds(args) else callee
+    if kind.__name__ == "fortran":
+        return functools.partial(libraries.of_fortran, callee) if holds(args) else callee
     if kind is np.vectorize:
         return functools.partial(_vectorized, callee) if holds(args, is_tracked) else callee
     return _of_library(callee, args) or _of_python_code(package, callee, args)
+
+
+def _is_known_as_a_whole(owner: Any) -> bool:
+    """Whether we choose by the object and its method together."""
+    return package_of(type(owner)) == "scipy" or type(owner) in _NUMPY_OBJECTS
 
 
 def _of_library(callee: Any, args: tuple[Any, ...]) -> Function | None:
@@ -58,7 +68,9 @@ def _of_library(callee: Any, args: tuple[Any, ...]) -> Function | None:
     if not (callable(callee) and type(callee).__hash__):
         return None
     owner = getattr(callee, "__self__", None)
-    home = package_of(type(owner) if isinstance(owner, np.ndarray | np.ufunc) else callee)
+    if isinstance(owner, dict) and getattr(callee, "__name__", "") == "get" and holds(args[:1]):
+        return lambda key, *default: callee(guards.as_key(key, owner), *default)
+    home = package_of(type(owner) if isinstance(owner, _NUMPY_OBJECTS) else callee)
     if type(callee) is np.ufunc and getattr(np, callee.__name__, None) is not callee:
         home = "scipy"
     if type(callee) in (BuiltinFunctionType, FunctionType, type) and callee in python.COUNTERPARTS:
@@ -98,7 +110,7 @@ def _of_python_code(package: str, callee: Any, args: tuple[Any, ...]) -> Any:
     if isinstance(callee, type) and type(start := callee.__init__) is FunctionType:
         # A dataclass's is generated, but its `__post_init__` is the user's.
         is_users = author_of(callee) is Author.USER and author_of(start) is not Author.PULLBACK
-        inner = _copy(start) if is_users else counterpart(package, start, *args)
+        inner = _copy(cast(FunctionType, start)) if is_users else counterpart(package, start, *args)
         return callee if inner is start else functools.partial(_construct, callee, inner)
     return callee
 
@@ -216,7 +228,11 @@ def _defines(kind: type, name: str) -> bool:
 
 def _operator(name: str, left: Any, right: Any) -> Any:
     """Runs the adapted method for `left + right` or `left[right]`, if a class defines one."""
+    if name in _IN_PLACE:
+        return _in_place(name, left, right)
     if name == "getitem":
+        if isinstance(left, dict) and (key := guards.as_key(right, left)) is not right:
+            return _Answer(left[key])
         if type(left) is np.ndarray and mode.capture is not None and holds([right], is_tracked):
             return ops.asarray(left)
         if left is np.r_ or left is np.c_:
@@ -229,24 +245,56 @@ def _operator(name: str, left: Any, right: Any) -> Any:
         name, owner, other = f"r{name}", right, left
     if isinstance(owner, Tensor) or not _defines(type(owner), f"__{name}__"):
         return left
+    return _by_method(name, owner, other) or left
+
+
+def _in_place(name: str, left: Any, right: Any) -> Any:
+    """The same for `left += right`."""
+    if type(left) in (Tensor, np.ndarray, float, int, list, str):
+        return left
+    if is_sparse(type(left)) and package_of(type(left)) == "scipy":
+        if name in ("imul", "itruediv") and isinstance(right, Tensor) and not right.ndim:
+            return _Answer(guards.scaled(left, name, right))
+    elif _defines(type(left), f"__{name}__"):
+        return _by_method(name, left, right) or left
+    return left if isinstance(left, Tensor) else _operator(name[1:], left, right)
+
+
+def _by_method(name: str, owner: Any, *others: Any) -> _Answer | None:
     method = getattr_static(type(owner), f"__{name}__")
     if type(method) is FunctionType and author_of(method) in (Author.USER, Author.LIBRARY):
-        inner = counterpart("", method, owner, other)
-        if inner is not method and (result := inner(owner, other)) is not NotImplemented:
+        inner = counterpart("", method, owner, *others)
+        if inner is not method and (result := inner(owner, *others)) is not NotImplemented:
             return _Answer(result)
-    return left
+    return None
 
 
 def _attribute(name: str, owner: Any) -> Any:
     """Runs the adapted getter, if the attribute is a property."""
+    if name == "flags" and isinstance(owner, Tensor):
+        return _Answer(guards.Flags())
     if not isinstance(owner, Tensor) and _defines(type(owner), name):
-        member = getattr_static(type(owner), name)
+        member: Any = getattr_static(type(owner), name)
         if type(member) is property and package_of(member.fget) not in ("numpy", "scipy"):
             getter = counterpart("", member.fget, owner)
             return owner if getter is member.fget else _Answer(getter(owner))
+        if (
+            type(member) is functools.cached_property
+            and name not in vars(owner)
+            and reaches([owner])
+        ):
+            vars(owner)[name] = call(member.func, (owner,), {})
     return owner
 
 
 _HOOKS = Hooks(
-    counterpart, _operator, _attribute, lambda _, x: promoted(x), lambda _, x: demoted(x)
+    call=counterpart,
+    operator=_operator,
+    attribute=_attribute,
+    computed=lambda _, x: promoted(x),
+    found=lambda _, x: demoted(x),
+    key=lambda _, key, container: guards.as_key(key, container),
+    handled=lambda _, kinds, error: guards.handled(kinds, error),
+    caught=lambda _, error: guards.caught(error),
+    matched=lambda _, kind, subject: python.matched(kind, subject),
 )

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from pullback import ops
-from pullback.adapting.values import holds, is_live, promoted
+from pullback.adapting.matrices import LINALG
+from pullback.adapting.tables import of_table
+from pullback.adapting.values import holds, is_live, is_tensor, promoted, reaches
 from pullback.core import tree
 from pullback.core.errors import user_line
 from pullback.core.tensor import Tensor
@@ -58,6 +60,36 @@ _OTHER_NAMES: dict[Any, Function] = {
 }
 
 
+def _shuffle(generator: Any, x: Any, **options: Any) -> None:
+    """NumPy would exchange a tensor's rows through views, and so repeat some."""
+    if not isinstance(x, Tensor):
+        return generator.shuffle(x, **options)
+    axis = options.get("axis", 0)
+    x[...] = ops.take(x, generator.permutation(x.shape[axis]), axis)
+    return None
+
+
+def _normal(generator: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Tensor:
+    loc, scale = ops.broadcast_arrays(loc, scale)
+    return loc + scale * generator.standard_normal(loc.shape if size is None else size)
+
+
+_DRAWS: dict[str, Function] = {"shuffle": _shuffle, "normal": _normal}
+
+
+def of_fortran(routine: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls BLAS or LAPACK, which may overwrite what it is given."""
+    copies = {id(x): (x, np.array(x)) for x in (*args, *kwargs.values()) if isinstance(x, Tensor)}
+    result = routine(
+        *(copies[id(x)][1] if id(x) in copies else x for x in args),
+        **{name: copies[id(x)][1] if id(x) in copies else x for name, x in kwargs.items()},
+    )
+    for tensor, array in copies.values():
+        if not np.array_equal(tensor.numpy(), array, equal_nan=True):
+            tensor[...] = array
+    return result
+
+
 def of_numpy(callee: Any, args: tuple[Any, ...]) -> Function | None:
     """Ours if a tensor is given, and else NumPy's own with a tensor for its new array."""
     if isinstance(callee, type):
@@ -66,6 +98,9 @@ def of_numpy(callee: Any, args: tuple[Any, ...]) -> Function | None:
     owner, name = getattr(callee, "__self__", None), getattr(callee, "__name__", "")
     if type(owner) is np.ndarray:
         return functools.partial(_method, name, owner) if name in _READING_METHODS else None
+    if isinstance(owner, np.random.Generator | np.random.RandomState):
+        is_ours = name in _DRAWS and holds(args, is_tracked if name == "normal" else is_tensor)
+        return functools.partial(_DRAWS[name], owner) if is_ours else None
     if isinstance(owner, np.ufunc):
         return functools.partial(_ufunc_method, owner, name) if holds(args) else None
     is_given = holds(args) or (callee in _OF_A_LIST and holds(args, is_live))
@@ -128,11 +163,30 @@ _HINTS = ("overwrite_", "check_finite", "lapack_driver", "driver", "lwork", "wor
 
 def of_scipy(callee: Any, args: tuple[Any, ...], calls_back: bool) -> Function | None:
     """Ours, if there is one and a tensor or a function that may use tensors is given."""
+    if (table := of_table(callee)) is not None:
+        return table if reaches([callee, *args]) else None
     if not (calls_back or holds(args, _is_beyond_scipy)):
         return None
     if isinstance(callee, np.ufunc):
         return functools.partial(_ours, callee)
     return _of_distribution(callee) or _by_name(callee)
+
+
+def _double_integral(
+    func: Function, a: Any, b: Any, gfun: Any, hfun: Any, args: Any = (), *more: Any, **options: Any
+) -> Any:
+    quad = importlib.import_module("pullback.integrate").quad
+    options |= dict(zip(("epsabs", "epsrel"), more))
+
+    def inner(x: Tensor) -> Tensor:
+        low, high = (limit(x) if callable(limit) else limit for limit in (gfun, hfun))
+        value, _, info = quad(func, low, high, (x, *args), True, **options)
+        return ops.where(info["success"], value, np.nan)
+
+    return quad(inner, a, b, **options)
+
+
+_INTEGRALS: dict[str, Function] = {"dblquad": _double_integral}
 
 
 def _is_beyond_scipy(x: Any) -> bool:
@@ -158,8 +212,9 @@ def _by_name(callee: Any) -> Function | None:
     for package in _SUBPACKAGES:
         if name and getattr(sys.modules.get(f"scipy.{package}"), name, None) is callee:
             ours = getattr(importlib.import_module(f"pullback.{package}"), name, None)
+            ours = {"linalg": LINALG, "integrate": _INTEGRALS}.get(package, {}).get(name, ours)
             if ours is not None and package in ("linalg", "fft", "special"):
-                return functools.partial(_as_scipy, callee, _LINALG.get(name, ours))
+                return functools.partial(_as_scipy, callee, ours)
             return ours
     return None
 
@@ -182,76 +237,3 @@ def _as_scipy(theirs: Function, ours: Function, /, *args: Any, **kwargs: Any) ->
             f"called at {user_line()}."
         ) from None
     return ours(*operands, **options)
-
-
-def _linalg() -> Any:
-    return importlib.import_module("pullback.linalg")
-
-
-def _from_triangle(a: Tensor, lower: bool, conjugate: bool) -> Tensor:
-    off = ops.tril(a, -1) if lower else ops.triu(a, 1)
-    return (ops.tril(a) if lower else ops.triu(a)) + (off.conj() if conjugate else off).mT
-
-
-def _solve(
-    a: Any, b: Any, lower: bool = False, assume_a: str = "gen", transposed: bool = False
-) -> Tensor:
-    a = ops.asarray(a)
-    if assume_a[:3] in ("sym", "her", "pos"):
-        a = _from_triangle(a, lower, assume_a[:3] != "sym")
-    elif assume_a[:3] != "gen":
-        raise NotImplementedError(f"Pullback cannot differentiate solve with {assume_a=}.")
-    return _linalg().solve(a.mT if transposed else a, b)
-
-
-def _eigh(
-    a: Any,
-    b: Any = None,
-    lower: bool = True,
-    eigvals_only: bool = False,
-    subset_by_index: Any = None,
-) -> Any:
-    matrices = [_from_triangle(ops.asarray(x), lower, True) for x in (a, b) if x is not None]
-    values, vectors = _linalg().eigh(*matrices)
-    kept = (
-        slice(None)
-        if subset_by_index is None
-        else slice(subset_by_index[0], subset_by_index[1] + 1)
-    )
-    return values[..., kept] if eigvals_only else (values[..., kept], vectors[..., kept])
-
-
-def _eigvals(a: Any) -> Tensor:
-    values = _linalg().eigvals(a)
-    return ops.astype(values, np.result_type(values.dtype, np.complex64))
-
-
-def _lstsq(a: Any, b: Any, cond: float | None = None) -> tuple[Any, ...]:
-    a = ops.asarray(a)
-    x, residues, rank, values = _linalg().lstsq(a, b, cond or float(np.finfo(a.dtype).eps))
-    return x, residues[0] if x.ndim == 1 and residues.size else residues, rank, values
-
-
-def _pinv(a: Any, rtol: float | None = None) -> Tensor:
-    a = ops.asarray(a)
-    default = max(a.shape[-2:]) * float(np.finfo(a.dtype).eps)
-    return _linalg().pinv(a, rtol=default if rtol is None else rtol)
-
-
-def _qr(a: Any, mode: str = "full") -> tuple[Tensor, ...]:
-    q, r = _linalg().qr(a, {"full": "complete", "r": "complete", "economic": "reduced"}[mode])
-    return (r,) if mode == "r" else (q, r)
-
-
-# Where SciPy's function has another meaning or other defaults than NumPy's of that name.
-_LINALG: dict[str, Function] = {
-    "cholesky": lambda a, lower=False: _linalg().cholesky(a, lower=lower),
-    "eig": lambda a: (_eigvals(a), _linalg().eig(a)[1]),
-    "eigh": _eigh,
-    "eigvals": _eigvals,
-    "eigvalsh": lambda a, b=None, lower=True: _eigh(a, b, lower, eigvals_only=True),
-    "lstsq": _lstsq,
-    "pinv": _pinv,
-    "qr": _qr,
-    "solve": _solve,
-}

@@ -7,7 +7,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -42,6 +42,10 @@ def _tolist(x: Tensor) -> Any:
     return [_tolist(row) for row in x] if x.ndim else _item(x)
 
 
+def _conjugate(x: Tensor) -> Tensor:
+    return ops.conj(x) if x.dtype.kind == "c" else x  # as NumPy's method, which makes no copy
+
+
 def _plain(x: Any) -> Any:
     """Something of the type that NumPy would have in a tensor's place."""
     if not isinstance(x, Tensor):
@@ -50,7 +54,22 @@ def _plain(x: Any) -> Any:
 
 
 def _isinstance(x: Any, kinds: Any) -> bool:
-    return isinstance(_plain(x), kinds) or isinstance(x, kinds)
+    def is_named(kind: Any) -> bool:
+        if parts := kind if type(kind) is tuple else get_args(kind):
+            return any(map(is_named, parts))
+        return isinstance(kind, type) and issubclass(kind, Tensor) and isinstance(x, kind)
+
+    return isinstance(_plain(x), kinds) or is_named(kinds)
+
+
+def matched(kind: Any, subject: Any) -> Any:
+    """The class for `case kind():`, so that a tensor matches as what it stands for."""
+    return Tensor if isinstance(subject, Tensor) and _isinstance(subject, kind) else kind
+
+
+def _hasattr(x: Any, name: str) -> bool:
+    """A tensor with no axes has all that arrays have, and a number does not."""
+    return hasattr(_plain(x) if name in ("__len__", "__iter__", "__setitem__") else x, name)
 
 
 def _choosing(original: Any, beats: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -158,11 +177,13 @@ COUNTERPARTS: dict[Any, Callable[..., Any]] = {
     builtins.int: _whole(ops.trunc, int),
     builtins.complex: _complex,
     builtins.isinstance: _isinstance,
+    builtins.hasattr: _hasattr,
     builtins.type: lambda x, *rest: type(_plain(x), *rest),
     builtins.max: _choosing(max, operator.gt),
     builtins.min: _choosing(min, operator.lt),
     copy.copy: lambda x: x.copy() if isinstance(x, Tensor) else copy.copy(x),
     copy.deepcopy: _deepcopy,
+    **dict.fromkeys((Tensor.conj, Tensor.conjugate), _conjugate),
     Tensor.item: _item,
     Tensor.tolist: _tolist,
 }

@@ -9,7 +9,7 @@ import functools
 import sys
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from bytecode import BinaryOp, Bytecode, Instr
 
@@ -20,7 +20,8 @@ _EMPTY_IS_ABOVE = sys.version_info >= (3, 13)
 _OPERATORS = {
     "ADD": "add", "SUBTRACT": "sub", "MULTIPLY": "mul", "TRUE_DIVIDE": "truediv", "POWER": "pow",
     "MATRIX_MULTIPLY": "matmul", "FLOOR_DIVIDE": "floordiv", "REMAINDER": "mod",
-    "SUBSCR": "getitem",
+    "SUBSCR": "getitem", "INPLACE_ADD": "iadd", "INPLACE_SUBTRACT": "isub",
+    "INPLACE_MULTIPLY": "imul", "INPLACE_TRUE_DIVIDE": "itruediv",
 }  # fmt: skip
 
 
@@ -33,6 +34,10 @@ class Hooks(NamedTuple):
         attribute: Gets the name and the owner.
         computed: Gets the result of arithmetic, which nothing else holds.
         found: Gets the result of a call or of indexing, or the item of a loop.
+        key: Gets both operands of `in`.
+        handled: Gets what an `except` names, and the error.
+        caught: Gets the error of a bare `except`.
+        matched: Gets the class in a `case`, and the subject.
     """
 
     call: Callable[..., Any]
@@ -40,6 +45,10 @@ class Hooks(NamedTuple):
     attribute: Callable[..., Any]
     computed: Callable[..., Any]
     found: Callable[..., Any]
+    key: Callable[..., Any]
+    handled: Callable[..., Any]
+    caught: Callable[..., Any]
+    matched: Callable[..., Any]
 
 
 class _Hook(NamedTuple):
@@ -72,7 +81,7 @@ def _rewritten(code: CodeType, file: str, package: str, hooks: Hooks) -> CodeTyp
             result.append(op)
             continue
         if op.name == "LOAD_CONST" and isinstance(op.arg, CodeType):
-            op.arg = rewritten(op.arg, package, hooks)
+            op.set(op.name, cast(Any, rewritten(op.arg, package, hooks)))
         before, after = _around(op, ops[i - 1], ops[i + 1 : i + 3], package, hooks)
         made = [[Instr(*x, location=op.location) for x in part] for part in (before, after)]
         result += [*made[0], op, *made[1]]
@@ -97,7 +106,16 @@ def _around(
         operator = _OPERATORS.get("SUBSCR" if name == "BINARY_SUBSCR" else BinaryOp(arg).name)
         if operator is not None:
             after = _result(hooks.found if operator == "getitem" else hooks.computed)
+            after = [] if operator.startswith("i") else after  # others may hold that result
             return _replace(_Hook(hooks.operator, operator), [2, 1]), after
+    if name == "CONTAINS_OP":
+        return _replace(_Hook(hooks.key, ""), [2, 1]), []
+    if name == "MATCH_CLASS":
+        return _replace(_Hook(hooks.matched, ""), [2, 3]), []
+    if name == "CHECK_EXC_MATCH":
+        return _replace(_Hook(hooks.handled, ""), [1, 2]), []
+    if name == "POP_TOP" and getattr(previous, "name", "") == "PUSH_EXC_INFO":
+        return _result(hooks.caught), []
     if name in ("UNARY_NEGATIVE", "FOR_ITER"):
         return [], _result(hooks.found if name == "FOR_ITER" else hooks.computed)
     return [], []
@@ -112,7 +130,7 @@ def _attribute(op: Instr, hooks: Hooks) -> tuple[Steps, Steps]:
         op.set("LOAD_ATTR", arg)
     if is_method:
         return [], [("PUSH_NULL",)] if _EMPTY_IS_ABOVE else [("PUSH_NULL",), ("SWAP", 2)]
-    name = arg[-1] if type(arg) is tuple else arg
+    name = str(arg[-1] if type(arg) is tuple else arg)
     return [] if op.name == "LOAD_SUPER_ATTR" else _replace(_Hook(hooks.attribute, name), [1]), []
 
 

@@ -25,7 +25,9 @@ def promoted(value: Any) -> Any:
     """A tensor in place of a floating array that nothing else holds."""
     if type(value) is np.ndarray and value.dtype.kind in "fc" and value.dtype.isnative:
         follow_constants()
-        tensor = constant(value)
+        # As a transpose, it refuses a write to a reshape that NumPy would have copied.
+        is_transposed = value.flags.f_contiguous and not value.flags.c_contiguous
+        tensor = constant(value.T).T if is_transposed else constant(value)
         tensor._is_array = True
         return tensor
     return demoted(value)

@@ -153,7 +153,9 @@ class _Points:
         for number, graph in enumerate(self.system.events, 1):
             run = linearized(_at_points(graph), args, [True, True, *flags])
             (slope,) = run.push([ops.ones_like(self.times), rates])
-            is_own = self.solved.kinds == number
+            # A function that has jumped across 0 does not say how its event moves.
+            has_jumped = abs(run.value) > 1e-4 * abs(slope * (self.times - self.t0)) + 1e-12
+            is_own, slope = self.solved.kinds == number, slope * nan_unless(~has_jumped)
             found.append((is_own, run, ops.where(is_own, slope, 1.0)))
         return found
 

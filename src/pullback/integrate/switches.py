@@ -176,5 +176,5 @@ def _inside(equation: Equation, moves: Flags, operands: list[Tensor]) -> Tensor:
     state = start, as_tensor(0.0), as_tensor(0.0)
     if name == "while":  # the total also tells how many turns there were
         return while_loop(lambda x: replay(params["test"], consts + x[0])[0], turn, state)[2]
-    steps = {"length": params["length"], "reverse": params["reverse"]}
+    steps: dict[str, Any] = {"length": params["length"], "reverse": params["reverse"]}
     return scan(lambda state, rows: (turn(state, rows), None), state, xs, **steps)[0][2]

@@ -87,7 +87,8 @@ def _blocks(run: Linearization, direction: Direction) -> list[list[Tensor]]:
     forward = forward or (direction == "either" and _forward_is_better(run))
     with setting(grad=mode.grad and (run.is_tracked or mode.capture is not None)):
         if forward:
-            columns = [_sweep(run.push, run.inputs, i, -1) for i in range(len(run.inputs))]
+            push = functools.partial(run.push, is_final=True)
+            columns = [_sweep(push, run.inputs, i, -1) for i in range(len(run.inputs))]
             rows = [[column[j] for column in columns] for j in range(len(run.outputs))]
         else:
             rows = [_sweep(run.pull, run.outputs, j, 0) for j in range(len(run.outputs))]

@@ -76,7 +76,7 @@ def forward_params(nodes: Sequence[Node]) -> dict[Node, dict[str, Any]]:
 
     Forward mode takes all that a graph returns to be wanted, so it would refuse unused vectors.
     """
-    unused = {
+    unused: dict[Any, set[int]] = {
         node: set(range(len(node.out)))
         for node in nodes
         if type(node) is MultiNode and node.args and node.primitive and node.primitive.with_graphs

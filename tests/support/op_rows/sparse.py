@@ -3,6 +3,7 @@
 import numpy as np
 
 import pullback as pb
+from pullback.sparse.products import _block_p
 from support.op_table import Row, complex_normal, normal
 
 INDICES, INDPTR = np.array([2, 0, 1, 1, 2]), np.array([0, 2, 4, 5])
@@ -34,6 +35,16 @@ ROWS = [
         complex_normal(3, 2),
         function=lambda data, x: ours(data) @ x,
         expect=lambda data, x: dense(data) @ x,
+    ),
+    Row(  # the second of two blocks, as compiled code shares a product between threads
+        "sparse.block",
+        normal(5),
+        normal(3, 2),
+        function=lambda data, x: _block_p(
+            data, x, INDICES, INDPTR, np.array(1), gives="rows", width=3, rows=2
+        )[0],
+        expect=lambda data, x: np.pad(dense(data)[2:] @ x, ((0, 1), (0, 0))),
+        order=0,
     ),
     Row(
         "sparse.solve",
