@@ -85,6 +85,11 @@ def test_an_unsound_solution_has_no_plausible_derivative(constraints):
     assert np.isnan(forward(solve)(0.3))
 
 
+def test_a_penalty_that_is_too_weak_at_first():
+    floor = positive(lambda x: np.exp(x) - 2)
+    assert_allclose(optimize.minimize(np.sum, [2.0], constraints=floor).x, [np.log(2)])
+
+
 def test_failures():
     apart = [positive(lambda x: x[0] - 1), positive(lambda x: -x[0])]
     assert "constraints" in optimize.minimize(np.sum, [0.5], constraints=apart).message

@@ -60,7 +60,10 @@ def differences(f, x, step=1e-4):
     return np.stack([(f(x + step * e) - f(x - step * e)) / (2 * step) for e in np.eye(len(x))], -1)
 
 
-@pytest.mark.parametrize("options", [{}, {"loss": "soft_l1"}, {"bounds": ([0, 1], 9)}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, pytest.param({"loss": "soft_l1"}, marks=pytest.mark.slow), {"bounds": ([0, 1], 9)}],
+)
 def test_a_fit_with_large_residuals_needs_the_full_hessian(options):
     times = np.arange(4.0)
 

@@ -169,7 +169,8 @@ def _with_derivatives(found: OptimizeResult, f: Recorded, ends: list[Tensor]) ->
 
     system = Minimum(f.consts + ends, value, is_bounded=bool(ends))
     point = system, as_tensor(found.x, f.dtype).reshape(-1), found.success
-    x, fun = solution(*point, lambda consts, x: [x.reshape(found.x.shape), value(consts, x)])
+    shape = found.x.shape
+    x, fun = solution(*point, lambda consts, x: [x.reshape(shape), value(consts, x)])
     found = found._replace(x=x, fun=fun)
     if found.jac is not None:
         (jac,) = solution(*point, lambda consts, x: [grad(lambda x: value(consts, x))(x)])
@@ -258,7 +259,7 @@ def _constrained(
     system = Constrained.of(f, rows, ends or box(Bounds(), x))
 
     def fields(consts: Sequence[Tensor], unknowns: Tensor) -> list[Any]:
-        best = unknowns[: len(x)].copy()
+        best = unknowns[: system.count].copy()
         return [best, *value_and_grad(lambda x: f.at(consts, x)[0])(best)]
 
     unknowns = as_tensor(np.concatenate([found.x, found.multipliers]), x.dtype)

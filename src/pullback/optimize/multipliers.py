@@ -110,6 +110,7 @@ def augmented_lagrangian(
         new = old._replace(x=x, multipliers=multipliers, value=found.model.value, error=error)
         # A weak penalty may let the search run away. Then the round is tried again.
         has_strayed = ~(largest((values - target) / units) <= farthest) | ~all_finite(*found.model)
+        has_strayed |= (error > 1) & ~is_level & (largest(x - old.x) > 1e3 * farthest)
         new = choose(has_strayed | (old.is_met & ~is_met), old, new._replace(is_met=is_met))
         is_refined = new.is_met & ((error <= REFINEMENT) | (old.is_met & ~(error < old.error / 2)))
         is_idle = (error <= 1) & np.all(x == old.x) & np.all(y == old.multipliers[n:])

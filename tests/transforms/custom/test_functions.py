@@ -162,6 +162,10 @@ def test_python_may_branch_in_an_eager_call():
         pb.vmap(f)(np.ones(2))
 
 
+cube = pb.custom_jvp(lambda x: x**3)
+cube.defjvps(lambda t, out, x: 3 * x * x * t)
+
+
 @pytest.mark.parametrize(
     "term",
     [
@@ -172,6 +176,7 @@ def test_python_may_branch_in_an_eager_call():
         lambda t, out, x: np.where(t > 0, t, 0),
         lambda t, out, x: pb.while_loop(lambda u: abs(u - t) > 1e-9, lambda u: (u + t) / 2, 0.0),
         lambda t, out, x: t * t if x > 0 else t,
+        lambda t, out, x: cube(t),
     ],
 )
 def test_a_rule_that_is_not_linear_is_not_transposed(term):

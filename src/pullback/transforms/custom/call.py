@@ -21,6 +21,7 @@ class Rule:
 
     name: str
     guesses = 0  # how many of the last operands the results only start from
+    is_implicit = True  # an equation defines the results, and the body only finds them
     is_only_for_derivatives = True  # compiled code is the same whatever it holds
 
     def __repr__(self) -> str:

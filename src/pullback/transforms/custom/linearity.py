@@ -97,8 +97,11 @@ def _bodies(equation: Equation, flags: list[bool]) -> list[tuple[Graph, Flags]]:
 
 def _is_linear(equation: Equation, flags: list[bool]) -> bool:
     primitive = equation.primitive
-    if primitive is custom_p:  # a solver, say, whose steps say nothing of its result
-        return True
+    if primitive is custom_p:
+        body = equation.params["body"]
+        # A solver's steps say nothing of its result, nor do those that are hidden on purpose.
+        is_opaque = any(x.subgraphs or x.primitive.name == "stop_gradient" for x in body.equations)
+        return equation.params["rule"].is_implicit or is_opaque or not _nonlinear_step(body, flags)
     if primitive.vjp is None or not all(map(is_inexact, equation.outputs)):
         return False
     if primitive.linear or primitive.additive:

@@ -43,6 +43,7 @@ class Written(Rule):
     source: Callable[[], Graph]
     unruled: Sequence[bool]
     key: Hashable
+    is_implicit = False
 
     @property
     def identity(self) -> Hashable:
