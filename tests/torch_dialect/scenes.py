@@ -186,6 +186,80 @@ def numpy_shares(torch):
 
 
 @scene
+def parts_and_leaves_share(torch):
+    flat = torch.zeros(6)
+    p, q = torch.nn.Parameter(flat[:4].view(2, 2).t()), torch.zeros(3, requires_grad=True)
+    q.data = flat[3:]
+    flat += torch.arange(6)
+    p.data.mul_(10)
+    yield (p, q, flat), ([[0, 20], [10, 30]], [30, 4, 5], [0, 10, 20, 30, 4, 5])
+    q.detach().numpy()[1] = 7
+    del flat
+    yield q, [30, 7, 5]
+    start = torch.ones(2)
+    x = start.detach().requires_grad_()
+    x.data.add_(1)
+    copy.copy(start).add_(1)
+    torch.Tensor(start).add_(1)
+    np.asarray(start)[0] += 1
+    np.from_dlpack(start, copy=True)[1] = 0
+    yield (start, x), ([5, 4], [5, 4])
+    layer = torch.nn.Linear(2, 1)
+    layer.weight = torch.nn.Parameter(start[None])
+    layer.double().weight.data.zero_()
+    yield (start, str(start.dtype)), ([5, 4], "torch.float32")
+    z = torch.tensor([1 + 2j])
+    z.conj().add_(1j)
+    yield z, [1 + 1j]
+
+
+@scene
+def a_gradient_accumulates_in_place(torch):
+    w, flat = torch.ones(2, requires_grad=True), torch.zeros(3)
+    w.grad = kept = flat[1:]
+    (w * 2).sum().backward()
+    (w * 3).sum().backward(inputs=[w])
+    yield (w.grad is kept, flat), (True, [0, 5, 5])
+
+
+@scene
+def writes_keep_the_history(torch):
+    w = torch.tensor([1.0, -2.0, 3.0], requires_grad=True)
+    y = w * 1
+    with torch.no_grad():
+        y.clamp_(min=-1)
+        y[0] = 5
+        y[2:] *= 2
+    yield torch.autograd.grad((y * y).sum(), w), [[10, -2, 12]]
+    yield torch.autograd.grad((w * 1).zero_().sum(), w), [[0, 0, 0]]
+
+
+@scene
+def zero_derivatives(torch):
+    x = torch.tensor(1.5, requires_grad=True)
+    (x**0).backward()
+    yield (x.grad, torch.autograd.grad(x.floor(), x)), (0, [0])
+    y = x**2
+    for expected in (3, 2, 0):
+        (y,) = torch.autograd.grad(y, x, create_graph=True)
+        yield y, expected
+
+
+@scene
+def numbers_and_lists_as_operands(torch):
+    small, two = torch.tensor([2.0**-14]).half(), torch.tensor(2)
+    yield (small * 2.0**17, small / 2.0**-17, small * torch.tensor(2.0**17)), ([8],) * 3
+    yield (two.byte() * -1, two.byte() == 258), (254, True)
+    yield ([0] * two, two == [2], np.float64(0.1) in torch.tensor([0.1])), ([0, 0], False, True)
+    yield torch.tensor([[torch.ones(1), torch.zeros(1, 1)]]), [[1, 0]]
+    yield torch.ones(2, 3).max(dim=torch.tensor(1)).values, [1, 1]
+    yield [hasattr(two, name) for name in ("astype", "copy", "fill")], [False] * 3
+    out = torch.empty(0, dtype=torch.float64)
+    yield torch.linspace(0, 0.1, 2, out=out), [0, 0.1]
+    yield torch.ones(1, out=out.long()[:1]), [1]
+
+
+@scene
 def hooks(torch):
     x, seen = torch.tensor([1.0, 2.0], requires_grad=True), []
     y = x * 2
@@ -196,6 +270,8 @@ def hooks(torch):
     handle = x.register_hook(lambda g: g.clamp(max=100))
     (first + (y * y).sum()).backward()
     yield (seen, y.grad, x.grad), ([2], [50, 90], [100, 100])
+    x.requires_grad_(False).requires_grad_(True)
+    yield torch.autograd.grad((x * 500).sum(), x), [[100, 100]]
     handle.remove()
     (x * 500).sum().backward(inputs=[x])
     yield (x.grad, x.grad_fn, y.grad_fn is None), ([600, 600], None, False)
@@ -257,6 +333,28 @@ def functions(torch):
 
     y = x * 1
     yield (Double.apply(y) is y, y, torch.autograd.grad(y.sum(), x)), (True, [2, 4], [[7, 7]])
+
+
+@scene
+def what_a_function_saves(torch):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(x, scale, extra=1):
+            return x * scale.add_(extra)
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.save_for_backward(inputs[1])
+            ctx.passes = inputs[2]
+
+        @staticmethod
+        def backward(ctx, g):
+            ctx.passes += 1
+            return g * ctx.saved_tensors[0] * ctx.passes, None, None
+
+    x = torch.ones((), requires_grad=True)
+    y = Scale.apply(x, scale=torch.tensor(4.0))
+    yield [torch.autograd.grad(y, x, retain_graph=True) for _ in range(2)], [[10], [15]]
 
 
 @scene

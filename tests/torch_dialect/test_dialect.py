@@ -4,10 +4,10 @@ import weakref
 
 import numpy as np
 import pytest
+from torch_dialect.scenes import cube
 
 import pullback as pb
 import pullback.torch as torch
-from torch_dialect.scenes import cube
 
 
 def is_dialect(x):
@@ -107,6 +107,39 @@ def test_a_compiled_step_equals_the_eager_one():
     np.testing.assert_allclose(trained(pb.jit), trained(lambda f: f), rtol=1e-5)
 
 
+def test_compiled_steps_share_parts_and_accumulate_in_place():
+    flat = torch.ones(4)
+    p, q = map(torch.nn.Parameter, flat.chunk(2))
+    p.grad = kept = torch.zeros(2)
+
+    @pb.jit
+    def step():
+        (p * q).sum().backward()
+        p.data -= p.grad
+        q.data *= 2
+
+    step()
+    flat += 1
+    step()
+    assert (flat.tolist(), kept.tolist(), p.grad is kept) == ([-3, -3, 6, 6], [4, 4], True)
+    with pytest.raises(pb.CaptureError, match="shares a part"):
+        pb.jit(lambda: (p.data.add_(1), flat.sum())[1])()
+    assert flat.tolist() == [-3, -3, 6, 6]
+
+
+def test_a_parameter_stops_sharing_when_its_source_is_gone():
+    source = torch.zeros(4)
+    p, alive = torch.nn.Parameter(source.view(2, 2)), weakref.ref(source)
+    source += 1
+    del source
+    assert (alive(), type(p) is torch.nn.Parameter, p.sum().item()) == (None, True, 4)
+
+
+def test_the_factor_may_come_first_as_in_old_optimizers():
+    x = torch.tensor([2.0])
+    assert x.clone().add_(-3, x).addcmul_(5, x, x).addcdiv_(7, x, x).item() == 23
+
+
 def test_a_functions_backward_holds_when_its_graph_is_replayed():
     x = torch.tensor([[1.0, 2.0], [3.0, 1.0]], requires_grad=True)
     compiled = torch.compile(lambda x, factor: Cube.apply(x, factor)[0], fullgraph=True)
@@ -182,6 +215,8 @@ def test_detect_anomaly_names_the_op_whose_gradient_is_nan():
         (lambda: torch.ones(1, device="cuda"), "cuda"),
         (lambda: torch.ones(1).to(torch.device("mps")), "mps"),
         (lambda: torch.vmap(abs, randomness="same"), "randomness"),
+        (lambda: torch.vmap(lambda row: row.add_(1))(torch.ones(2)), "inside vmap"),
+        (lambda: type("Own", (torch.Tensor,), {"__torch_function__": 0}), "__torch_function__"),
     ],
 )
 def test_what_is_absent_is_refused_by_name(call, name):
@@ -195,6 +230,9 @@ def test_what_is_absent_is_refused_by_name(call, name):
     ("call", "error"),
     [
         (lambda: torch.arange(3).div_(2), RuntimeError),
+        (lambda: torch.arange(3) // 0, RuntimeError),
+        (lambda: 1 % torch.arange(3), RuntimeError),
+        (lambda: torch.tensor([torch.ones(2)]), ValueError),
         (lambda: torch.arange(3).mean(), RuntimeError),
         (lambda: torch.ones(1).add_(torch.ones(2)), RuntimeError),
         (lambda: torch.ones(1).expand(3).add_(1), RuntimeError),

@@ -71,9 +71,9 @@ globals().update({f"{name}_": _in_place.writing(globals()[name]) for name in _me
 
 _SUBMODULES = (
     "accelerator", "amp", "autograd", "backends", "compiler", "cpu", "cuda", "distributed",
-    "distributions", "fft", "func", "hub", "jit", "linalg", "mps", "multiprocessing", "nn", "onnx", "optim",
-    "profiler", "random", "serialization", "special", "testing", "types", "utils", "version", "xpu",
-    "_dynamo", "_inductor",
+    "distributions", "fft", "func", "hub", "jit", "linalg", "mps", "multiprocessing", "nn",
+    "onnx", "optim", "profiler", "random", "serialization", "special", "testing", "types", "utils",
+    "version", "xpu", "_dynamo", "_inductor",
 )  # fmt: skip
 # What else loads on first use, and the module that holds it.
 _LAZY = {
@@ -86,8 +86,8 @@ _LAZY = {
         "adaptive_avg_pool1d", "avg_pool1d", "bilinear", "channel_shuffle",
         "celu", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
         "conv_transpose2d", "conv_transpose3d", "cosine_similarity", "group_norm", "hardshrink",
-        "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "pairwise_distance", "pixel_shuffle",
-        "pixel_unshuffle", "prelu", "rms_norm", "selu", "threshold",
+        "layer_norm", "max_pool1d", "max_pool2d", "max_pool3d", "pairwise_distance",
+        "pixel_shuffle", "pixel_unshuffle", "prelu", "rms_norm", "selu", "threshold",
     ), "nn.functional"),
     "compile": "compiler",
     "vmap": "func",

@@ -16,7 +16,7 @@ def legacy(args: tuple[Any, ...], dtype: Any, device: Any = None) -> Any:
     if len(args) == 1 and not isinstance(args[0], int | np.integer | Size):
         if isinstance(args[0], Plain):
             return args[0][...]
-        return torch.tensor(args[0], dtype=dtype, device=device)
+        return torch.as_tensor(args[0], dtype, device)
     return torch.zeros(*(args or (0,)), dtype=dtype, device=device)
 
 
@@ -33,7 +33,9 @@ class TensorType(type):
 
 
 TENSOR_TYPES = {
-    f"{name}Tensor": TensorType(f"{name}Tensor", (), {"dtype": DTYPES[dtype], "__module__": "pullback.torch"})
+    f"{name}Tensor": TensorType(
+        f"{name}Tensor", (), {"dtype": DTYPES[dtype], "__module__": "pullback.torch"}
+    )
     for name, dtype in {
         "Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32",
         "Long": "int64", "Half": "float16", "BFloat16": "bfloat16", "Float": "float32",

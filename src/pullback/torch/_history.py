@@ -86,4 +86,4 @@ def backward(
     with setting(grad=create_graph):
         for x, gradient in zip(inputs, found):
             if gradient is not None:
-                x.grad = gradient if x.grad is None else x.grad + gradient
+                plain.accumulate(x, gradient)

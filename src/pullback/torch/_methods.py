@@ -56,8 +56,11 @@ take take_along_dim tensor_split topk trace triangular_solve unbind unflatten un
 unique_consecutive unsafe_chunk unsafe_split var vdot vsplit
 """.split()  # noqa: SIM905
 _WRITTEN_OUT = """
-apply_ bernoulli_ cauchy_ copy_ detach_ exponential_ fill_ fill_diagonal_ geometric_ log_normal_ normal_
-polygamma_ random_ resize_ resize_as_ uniform_ zero_
+apply_ bernoulli_ cauchy_ copy_ detach_ exponential_ fill_ fill_diagonal_ geometric_ log_normal_
+normal_ polygamma_ random_ resize_ resize_as_ uniform_ zero_
+""".split()  # noqa: SIM905
+_ONLY_NUMPYS = """
+argpartition astype choose compress conjugate copy fill flat partition searchsorted tobytes
 """.split()  # noqa: SIM905
 _CASTS = {
     "bool": "bool", "byte": "uint8", "char": "int8", "short": "int16", "int": "int32",
@@ -80,7 +83,9 @@ class _Methods:
     def __init__(self: Any, *args: Any, device: Any = None) -> None:
         source = _conversions.legacy(args, default_float(), device)
         Plain.__init__(self, ops.stop_gradient(source))
-        if source._node is not None:
+        if source._node is None:
+            _sharing.share(self, source)
+        else:
             self._rebind(value_of(source), source._node)
 
     shape = property(lambda self: Size(self._value.shape))
@@ -104,6 +109,9 @@ class _Methods:
     to = _conversions.to
     type = _conversions.of_type
     data_ptr = _sharing.address
+    __array__ = _sharing.as_array
+    __copy__ = _sharing.copy
+    __dlpack__ = _sharing.as_capsule
     __array_ufunc__ = _numpy_calls.call_ufunc
     __array_function__ = _numpy_calls.call_function
     nelement = torch.numel
@@ -113,6 +121,9 @@ class _Methods:
 
     def size(self: Any, dim: int | None = None) -> Any:
         return Size(self._value.shape) if dim is None else self._value.shape[dim]
+
+    def item(self: Any) -> Any:
+        return self.item()
 
     def ndimension(self: Any) -> int:
         return self.ndim
@@ -230,6 +241,15 @@ class _Methods:
     def __iter__(self: Any) -> Iterator[Any]:
         return (self[i, ...] for i in range(len(self)))
 
+    def __contains__(self: Any, element: Any) -> bool:
+        return bool(ops.any(torch.eq(self, element)))
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return torch.floor_divide(self, other), torch.remainder(self, other)
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return torch.floor_divide(other, self), torch.remainder(other, self)
+
     def __reversed__(self: Any) -> Any:
         return torch.flip(self, 0)
 
@@ -251,9 +271,19 @@ def _cast(name: str) -> Callable[..., Any]:
 
 
 def _operator(name: str, function: Callable[..., Any]) -> None:
-    """Any other operand, such as a sparse matrix, is met as a plain tensor would meet it."""
+    """A list is no operand. Any other, such as a sparse matrix, is met as by a plain tensor."""
     usual = getattr(Plain, name)
-    offer(name, lambda x, y: function(x, y) if isinstance(y, _OPERANDS) else usual(x, y))
+
+    def method(x: Any, y: Any) -> Any:
+        if isinstance(y, _OPERANDS):
+            return function(x, y)
+        return NotImplemented if isinstance(y, list | tuple) else usual(x, y)
+
+    offer(name, method)
+
+
+def _absent(name: str) -> property:
+    return property(lambda self: Tensor.__getattr__(self, name))
 
 
 def _offer_operators(name: str, function: Callable[..., Any]) -> None:
@@ -284,6 +314,9 @@ def _install() -> None:
     for name in ("eq", "ne", "lt", "le", "gt", "ge"):
         _operator(f"__{name}__", getattr(torch, name))
     offer("__pos__", torch.positive)
+    for name in _ONLY_NUMPYS:
+        offer(name, _absent(name))
+    Tensor.requires_grad = property(Plain.requires_grad.fget, _sharing.set_requires_grad)  # pyright: ignore[reportAttributeAccessIssue]
     Tensor.__repr__, Tensor.__format__ = _printing.text_of, _printing.formatted  # pyright: ignore[reportAttributeAccessIssue]
 
 

@@ -16,7 +16,7 @@ _OPERATORS = {
 
 
 def call_ufunc(x: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-    """`np.sqrt(2) * x` comes this way. A NumPy scalar counts as a Python number, and widens nothing."""
+    """`np.sqrt(2) * x` comes this way. A NumPy scalar counts as a Python number."""
     is_operator = ufunc in _OPERATORS and method == "__call__" and not kwargs
     if is_operator and isinstance(args[0], np.generic):
         return _OPERATORS[ufunc](*args)

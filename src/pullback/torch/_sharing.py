@@ -1,7 +1,6 @@
 """Tensors that share their numbers without being views: by `detach`, `from_numpy` and `numpy`.
 
-Values never change, so memory cannot really be shared. Instead such tensors keep their value in
-one cell. A cell that is tied to a NumPy array compares the two at each read, and copies each write.
+Such tensors keep their value in one of `_cells`, for as long as there is anything to share it with.
 """
 
 import functools
@@ -13,75 +12,32 @@ import numpy as np
 from pullback import ops
 from pullback.core import views
 from pullback.core.errors import GradientError
-from pullback.core.interpreter.references import is_sole_holder
+from pullback.core.foreign import answer_to_sparse
 from pullback.core.mode import mode
 from pullback.core.tape import Node
 from pullback.core.tensor import DIALECTS, as_tensor, value_of, wrap
 from pullback.core.tensor import Tensor as Plain
 from pullback.ops.index.writing import DETACHED
 from pullback.torch._askers import MEANS_TORCH, asker
+from pullback.torch._cells import Cell, part_of, within
 from pullback.torch._indexing import located
 from pullback.torch._layout import offset_of
 from pullback.torch._tensor import Tensor, View, fresh
 from pullback.torch._types import Size, torch_dtype
 
 _VALUE = vars(Plain)["_value"]
+_REQUIRES_GRAD = vars(Plain)["requires_grad"]
+_FROZEN: dict[int, tuple[Node, weakref.ref[Plain]]] = {}  # by id, the nodes that have hooks
 _LARGE = 1 << 16  # bytes; a part of a larger array is read without comparing the whole
-
-
-class _Cell:
-    """A value, the tensors that have it, and perhaps the array that it follows."""
-
-    __slots__ = ("array", "held", "is_part", "members", "seen", "value", "__weakref__")
-
-    def __init__(self, value: Any) -> None:
-        self.array, self.seen, self.is_part = None, b"", False
-        self.members: list[weakref.ref[Plain]] = []
-        self.write(value)
-
-    def follow(self, array: np.ndarray) -> None:
-        self.array, self.seen = array, array.tobytes()
-        self.value = self.held = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
-
-    def read(self) -> Any:
-        if self.array is not None and type(self.value) is np.ndarray:
-            if not _holds(self.array, self.seen):
-                self.follow(self.array)
-            if self.array.flags.owndata and is_sole_holder(self, "array"):
-                self.array, self.seen = None, b""  # nobody is left to change it or to look at it
-        return self.value
-
-    def write(self, value: Any) -> None:
-        # A second reference keeps compiled code from overwriting the value unseen.
-        self.value = self.held = value
-        array = self.array
-        if array is None or type(value) is not np.ndarray:
-            return
-        if (value.shape, value.dtype) != (array.shape, array.dtype):
-            self.array = None
-            return
-        if not _holds(value, self.seen):
-            self.value = np.frombuffer(self.seen, array.dtype).reshape(array.shape)
-            array[...] = value  # if it is read-only this raises, and the old value stays
-        self.follow(array)
-
-
-def _holds(array: np.ndarray, contents: bytes) -> bool:
-    if array.flags.c_contiguous and array.dtype.kind != "V":
-        return contents.startswith(array.data)  # copies nothing
-    return array.tobytes() == contents
 
 
 def _array_behind(x: Plain) -> np.ndarray | None:
     """The part of a cell's array that `x` shows, if there is one."""
     base, steps = (x._view.base, x._view.steps()) if isinstance(x, views.View) else (x, [])
     cell = getattr(base, "_labels", None) if isinstance(base, _Sharing) else None
-    if cell is None or cell.array is None or not all(step.lens.is_exact for step in steps):
+    if cell is None or cell.whole.array is None or not all(step.lens.is_exact for step in steps):
         return None
-    array = cell.array
-    for step in steps:
-        array = step.lens.numpy(array, step.argument)
-    return np.asarray(array)
+    return within(cell.whole.array, [*cell.steps, *steps])
 
 
 class _ReadsParts:
@@ -114,7 +70,7 @@ class _ReadsParts:
         if not np.may_share_memory(part, array):
             return fresh(wrap(part))
         result = shared(part)
-        result._labels.is_part = True
+        result._labels.is_slice = True
         return result
 
 
@@ -137,6 +93,8 @@ class _Sharing(_ReadsParts):
         if (cell := getattr(self, "_labels", None)) is None:
             return _VALUE.__get__(self)
         value = cell.read()
+        if mode.capture is not None:
+            cell.check_captured_read()
         _tidy(cell)
         return value
 
@@ -144,11 +102,14 @@ class _Sharing(_ReadsParts):
     def _value(self: Any, value: Any) -> None:
         if (cell := getattr(self, "_labels", None)) is None:
             _VALUE.__set__(self, value)
-        else:
+        elif (value.shape, value.dtype) == (cell.value.shape, cell.value.dtype):
             cell.write(value)
+        else:  # these are other numbers, as after `Module.double`
+            _unshare(self)
+            self._value = value
 
     def _rebind(self: Any, value: Any, node: Node | None) -> None:
-        if node and not node.is_leaf and getattr(getattr(self, "_labels", None), "is_part", False):
+        if node and not node.is_leaf and getattr(getattr(self, "_labels", None), "is_slice", False):
             raise GradientError(
                 "This is a part of a large tensor that shares a NumPy array, so it cannot take a "
                 "value with a gradient. Write to a .clone()."
@@ -168,50 +129,81 @@ def _sharing(kind: type[Tensor]) -> type[Tensor]:
     return type(kind)(kind.__name__, (_Sharing, kind), {"__slots__": (), "_public": kind})
 
 
-def _cell_of(x: Any) -> _Cell:
+def _cell_of(x: Any) -> Cell:
     """The cell of a tensor that is no view. It gets one if it has none."""
     value = x._value
     if not hasattr(x, "_labels"):
-        _join(x, _Cell(value))
+        _join(x, Cell(value))
     return x._labels
 
 
-def _join(x: Any, cell: _Cell) -> Any:
+def _join(x: Any, cell: Cell) -> Any:
     _VALUE.__set__(x, None)
     x.__class__, x._labels = type(x) if isinstance(x, _Sharing) else _sharing(type(x)), cell
     cell.members.append(weakref.ref(x, functools.partial(_after_death, weakref.ref(cell))))
     return x
 
 
-def _after_death(cell: weakref.ref[_Cell], _: object) -> None:
+def _after_death(cell: weakref.ref[Cell], _: object) -> None:
     if (living := cell()) is not None:
-        _tidy(living)
+        for each in (living, *living.parts):
+            _tidy(each)
 
 
-def _tidy(cell: _Cell) -> None:
+def _tidy(cell: Cell) -> None:
     """A tensor that is left with nothing to share becomes an ordinary one again."""
     cell.members = [ref for ref in cell.members if getattr(ref(), "_labels", None) is cell]
-    if cell.array is None and len(cell.members) == 1 and (last := cell.members[0]()) is not None:
+    if not cell.is_tied() and len(cell.members) == 1 and (last := cell.members[0]()) is not None:
         _unshare(last)
 
 
 def _unshare(x: Any) -> None:
     """Gives the tensor its value to itself."""
-    _VALUE.__set__(x, x._labels.value)
+    cell = x._labels
+    cell.members = [ref for ref in cell.members if ref() is not x]
+    _VALUE.__set__(x, cell.read())
     del x._labels
     x.__class__ = x._public
 
 
 def share(x: Plain, source: Any) -> None:
-    """Lets `x`, which has just taken the numbers of `source`, go on sharing them.
+    """Lets `x`, which has just taken the numbers of `source`, go on sharing them."""
+    if isinstance(source, views.View):
+        _share(x, source._view.base, source._view.steps())
+    else:
+        _share(x, source, [])
 
-    A part or a rearrangement of another tensor stays a copy.
-    """
-    if isinstance(source, views.View) and all(s.lens is DETACHED for s in source._view.steps()):
-        source = source._view.base
-    can_share = all(type(t) in DIALECTS and not isinstance(t, views.View) for t in (x, source))
-    if can_share and source is not x and mode.capture is None and source.dtype == x.dtype:
-        _join(x, _cell_of(source))
+
+def _share(x: Plain, base: Any, steps: list[Any]) -> None:
+    can_share = all(type(t) in DIALECTS and not isinstance(t, views.View) for t in (x, base))
+    if not can_share or base is x or mode.capture is not None or base.dtype != x.dtype:
+        return
+    steps = [step for step in steps if step.lens is not DETACHED]
+    if (cell := part_of(_cell_of(base), steps) if steps else _cell_of(base)) is not None:
+        _join(x, cell)
+
+
+def copy(x: Any) -> Any:
+    """`copy.copy`: another tensor on the same numbers."""
+    restore, fields, state = x.__reduce__()
+    share(new := restore(*fields), x)
+    if state:
+        vars(new).update(state)
+    return new
+
+
+def set_requires_grad(x: Any, wanted: bool) -> None:
+    """A view that becomes a leaf goes on sharing its numbers, and a frozen leaf keeps its hooks."""
+    link, before = getattr(x, "_view", None), x._node
+    _REQUIRES_GRAD.__set__(x, wanted)
+    if x._node is before:
+        return
+    if link is not None and not isinstance(x, views.View):
+        _share(x, link.base, link.steps())
+    if x._node is None and before.hooks:
+        _FROZEN[id(x)] = before, weakref.ref(x, functools.partial(_FROZEN.pop, id(x)))
+    elif x._node is not None and id(x) in _FROZEN:
+        x._rebind(value_of(x), _FROZEN.pop(id(x))[0])
 
 
 def shared(array: np.ndarray) -> Any:
@@ -219,7 +211,7 @@ def shared(array: np.ndarray) -> Any:
     is_plain = type(array) is np.ndarray and array.dtype.isnative and array.dtype.kind in "biufc"
     if mode.capture is not None or not is_plain:
         return fresh(as_tensor(array))
-    cell = _Cell(None)
+    cell = Cell(None)
     cell.follow(array)
     return _join(fresh(wrap(None)), cell)
 
@@ -232,9 +224,27 @@ def numpy(x: Plain, *, force: bool = False) -> np.ndarray:
     base = x._view.base if isinstance(x, views.View) else x
     if type(base) not in DIALECTS or type(base._value) is not np.ndarray:
         return numbers
-    if (cell := _cell_of(base)).array is None:
+    if (cell := _cell_of(base).whole).array is None:
         cell.follow(np.array(cell.value, order="C"))
     return numbers if (array := _array_behind(x)) is None else array.view()
+
+
+def as_array(x: Plain, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    """`np.asarray(x)`, which is `x.numpy()` unless it must copy."""
+    is_free = mode.capture is None and x._node is None
+    if (
+        answer := answer_to_sparse(mode.capture is not None or (mode.grad and not is_free))
+    ) is not None:
+        return answer
+    if is_free and not copy and (dtype is None or dtype == x.dtype):
+        return numpy(x)
+    return x.__array__(dtype, copy)
+
+
+def as_capsule(x: Plain, /, *, copy: bool | None = None, **options: Any) -> Any:
+    """`x.__dlpack__()`. The consumer shares the numbers, unless it asks for a copy."""
+    array = numpy(x)
+    return (np.array(array) if copy or not array.flags.writeable else array).__dlpack__(**options)
 
 
 def detach(x: Plain) -> Any:
@@ -279,7 +289,7 @@ def address(x: Plain) -> int:
 
 
 def set_data(x: Plain, new: Any) -> None:
-    """`x.data = new`. What shared the old numbers keeps them, so that `old = p.data` is a backup."""
+    """`x.data = new`. What shared the old numbers keeps them, so `old = p.data` is a backup."""
     if _shows_all_of(new, x):
         return  # the second half of `p.data -= step`
     value, old = ops.stop_gradient(as_tensor(new)), None
@@ -288,7 +298,6 @@ def set_data(x: Plain, new: Any) -> None:
         if link is not None and link.base is x and link.seen_capture is mode.capture:
             link.base = old = fresh(wrap(value_of(x))) if old is None else old
     if isinstance(x, _Sharing) and hasattr(x, "_labels") and mode.capture is None:
-        x._labels.read()
         _unshare(x)
     ops.replace_data(x, value)
     share(x, new)

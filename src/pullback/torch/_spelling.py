@@ -13,7 +13,7 @@ from pullback.core.mode import mode
 from pullback.core.tensor import DIALECTS
 from pullback.core.tensor import Tensor as Plain
 from pullback.torch._tensor import Absent, dialect, fresh
-from pullback.torch._types import NotSupported, ShapeError
+from pullback.torch._types import NotSupported, ShapeError, torch_dtype
 from pullback.torch._writing import store_out
 
 # PyTorch takes these of NumPy's keywords for its own.
@@ -25,6 +25,12 @@ _SYNONYMS = {
     "x1": "input",
     "x2": "other",
 }
+# These compute in the dtype of `out=`. The others compute as usual, and then cast.
+_MADE_AS_OUT = frozenset({
+    "arange", "cumprod", "cumsum", "empty", "eye", "fftfreq", "full", "linspace", "logspace",
+    "mean", "nansum", "ones", "prod", "rand", "randint", "randn", "randperm", "rfftfreq", "sum",
+    "zeros",
+})  # fmt: skip
 
 
 def spelling(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,9 +48,13 @@ def spelling(function: Callable[..., Any]) -> Callable[..., Any]:
             out = kwargs.pop("out", None)
             if not _SYNONYMS.keys().isdisjoint(kwargs):
                 kwargs = _renamed(function, kwargs)
+            if isinstance(out, Plain) and function.__name__ in _MADE_AS_OUT:
+                kwargs["dtype"] = kwargs.get("dtype") or torch_dtype(out.dtype)
         casting = mode.casting if out is None else None
         try:
-            result = quiet(*args, **kwargs) if casting is None else casting.call(quiet, args, kwargs)
+            result = (
+                quiet(*args, **kwargs) if casting is None else casting.call(quiet, args, kwargs)
+            )
         except errors.ShapeError as error:
             raise ShapeError(*error.args).with_traceback(error.__traceback__) from None
         if out is not None:

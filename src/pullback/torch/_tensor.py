@@ -12,7 +12,7 @@ from pullback.torch._askers import Either, EitherProperty, either_operator
 from pullback.torch._types import NotSupported
 
 _GRAD = vars(plain.Tensor)["grad"]
-_CALLED_WITH_KEYWORDS = ("__init__", "__array_ufunc__")
+_CALLED_WITH_KEYWORDS = ("__init__", "__array__", "__array_ufunc__", "__dlpack__")
 
 
 class Absent(NotSupported, AttributeError):
@@ -41,6 +41,11 @@ class Tensor(plain.Tensor, metaclass=_Kind):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        if "__torch_function__" in vars(cls) or "__torch_dispatch__" in vars(cls):
+            raise NotSupported(
+                f"Overriding ops by __torch_function__ or __torch_dispatch__, as {cls.__name__} "
+                "does, is not supported by pullback.torch."
+            )
         DIALECTS.add(cls)
 
     def _update(self, operation: Any, other: Any) -> Any:

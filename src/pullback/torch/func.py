@@ -26,7 +26,9 @@ Function = Callable[..., Any]
 
 def _spoken(value: Any) -> Any:
     """A tree with a handle of the dialect in place of each plain tensor."""
-    return map_tensors(lambda x: x if type(x) in DIALECTS else fresh(wrap(value_of(x), x._node)), value)
+    return map_tensors(
+        lambda x: x if type(x) in DIALECTS else fresh(wrap(value_of(x), x._node)), value
+    )
 
 
 def _speaking(function: Function) -> Function:
@@ -45,28 +47,41 @@ def grad(func: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
 def grad_and_value(func: Function, argnums: Any = 0, has_aux: bool = False) -> Function:
     """A function that returns the gradient of `func`, and then what `func` returns."""
     both = derivatives.value_and_grad(func, argnums, has_aux)
-    return _speaking(functools.wraps(both, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[::-1]))
+    return _speaking(
+        functools.wraps(both, updated=())(lambda *args, **kwargs: both(*args, **kwargs)[::-1])
+    )
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """The value of `func(*primals)`, and a function from its cotangent to those of the primals."""
     value, pullback, *aux = derivatives.vjp(func, *primals, has_aux=has_aux)
-    return _spoken(value), _speaking(pullback), *aux
+
+    def pulled(cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:
+        found = pullback(cotangents)
+        return _spoken(ops.stop_gradient(found) if create_graph is False else found)
+
+    return _spoken(value), pulled, *aux
 
 
-def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
+def jvp(
+    func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False
+) -> Any:
     """The value of `func(*primals)`, and its derivative along `tangents`."""
     if strict:
         unsupported("jvp with strict=True")
     return _spoken(derivatives.jvp(func, primals, tangents, has_aux))
 
 
-def jacrev(func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_size: Any = None) -> Function:
+def jacrev(
+    func: Function, argnums: Any = 0, *, has_aux: bool = False, chunk_size: Any = None
+) -> Function:
     """A function that returns the Jacobian, in reverse mode. `chunk_size` changes no number."""
     return _speaking(jacobians.jacrev(func, argnums, has_aux))
 
 
-def jacfwd(func: Function, argnums: Any = 0, has_aux: bool = False, *, randomness: str = "error") -> Function:
+def jacfwd(
+    func: Function, argnums: Any = 0, has_aux: bool = False, *, randomness: str = "error"
+) -> Function:
     """A function that returns the Jacobian, in forward mode. All columns see the same draws."""
     if randomness == "different":
         unsupported("jacfwd with randomness='different'")
@@ -79,28 +94,57 @@ def hessian(func: Function, argnums: Any = 0) -> Function:
 
 
 def vmap(
-    func: Function, in_dims: Any = 0, out_dims: Any = 0, randomness: str = "error", *, chunk_size: Any = None
+    func: Function,
+    in_dims: Any = 0,
+    out_dims: Any = 0,
+    randomness: str = "error",
+    *,
+    chunk_size: Any = None,
 ) -> Function:
     """A function that maps `func` over an axis. Each example draws its own random numbers."""
     if randomness not in ("error", "different"):
-        unsupported(f"vmap with randomness={randomness!r}", "Draw outside, and pass the numbers in.")
+        unsupported(
+            f"vmap with randomness={randomness!r}", "Draw outside, and pass the numbers in."
+        )
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        one = functools.partial(func, **kwargs) if kwargs else func  # keywords are not mapped
+        one = functools.partial(_without_writes, func, kwargs)  # keywords are not mapped
         run = mapping.vmap(one, in_dims, out_dims)
-        return _spoken(run(*args) if chunk_size is None else _in_chunks(run, args, chunk_size, in_dims, out_dims))
+        return _spoken(
+            run(*args)
+            if chunk_size is None
+            else _in_chunks(run, args, chunk_size, in_dims, out_dims)
+        )
 
     return mapped
+
+
+def _without_writes(func: Function, kwargs: dict[str, Any], *args: Any) -> Any:
+    """In PyTorch a write to an example reaches the caller's batch. Here it would be lost."""
+    given = [(x, x._value) for x in tree.flatten(args)[0] if isinstance(x, Tensor)]
+    result = func(*args, **kwargs)
+    if any(x._value is not before for x, before in given):
+        unsupported("Writing to an argument inside vmap", "Write to a .clone(), and return it.")
+    return result
 
 
 def _in_chunks(run: Function, args: Any, size: int, in_dims: Any, out_dims: Any) -> Any:
     leaves, structure = tree.flatten(args)
     axes = mapping.spread_axes(in_dims, structure, "in_dims")
-    pieces = [None if axis is None else ops.split_by_size(x, size, axis) for x, axis in zip(leaves, axes)]
+    pieces = [
+        None if axis is None else ops.split_by_size(x, size, axis) for x, axis in zip(leaves, axes)
+    ]
     count = max((len(piece) for piece in pieces if piece is not None), default=1)
     results = [
-        tree.flatten(run(*tree.unflatten(structure, [x if piece is None else piece[i] for x, piece in zip(leaves, pieces)])))
+        tree.flatten(
+            run(
+                *tree.unflatten(
+                    structure,
+                    [x if piece is None else piece[i] for x, piece in zip(leaves, pieces)],
+                )
+            )
+        )
         for i in range(count)
     ]
     axes = mapping.spread_axes(out_dims, results[0][1], "out_dims")

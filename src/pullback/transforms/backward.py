@@ -6,7 +6,7 @@ from typing import Any
 from pullback.core.errors import CaptureError, GradientError, ShapeError, user_line
 from pullback.core.mode import mode, setting
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, value_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, in_dialect_of, value_of, wrap
 from pullback.ops.creation.filled import ones_like, zeros_like
 from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.identity import stop_gradient
@@ -35,8 +35,17 @@ def backward(
         if mode.sharing is not None:
             gradients = mode.sharing.gradients(gradients)
         for owner, gradient in gradients.items():
-            known = owner.grad
-            owner.grad = _own(gradient, create_graph) if known is None else known + gradient
+            accumulate(owner, gradient)
+
+
+def accumulate(owner: Tensor, gradient: Tensor) -> None:
+    """Adds to `.grad`. In PyTorch's dialect that stays the same tensor, unless it gains history."""
+    if (known := owner.grad) is None:
+        owner.grad = _own(gradient, mode.grad)
+    elif type(owner) in DIALECTS and not mode.grad:
+        known.add_(gradient)
+    else:
+        owner.grad = known + gradient
 
 
 def grad(

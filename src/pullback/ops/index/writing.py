@@ -13,8 +13,9 @@ from pullback.core.labelled.tensors import adopt_labels
 from pullback.core.mode import enable_grad, mode, setting
 from pullback.core.primitive import Primitive
 from pullback.core.tape import has_slope
-from pullback.core.tensor import Tensor, as_tensor, constant, is_variable, value_of
+from pullback.core.tensor import DIALECTS, Tensor, as_tensor, constant, is_variable, value_of
 from pullback.core.views import Lens, View, ambiguous, descend, is_view_of, may_be_a_copy, view
+from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.identity import overwrite_p, stop_gradient
 from pullback.ops.index.gathers import scatter_p
 from pullback.ops.index.in_place import QUICK_TO_COPY, locate, rewritten
@@ -106,7 +107,8 @@ def write_at(
 def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any) -> None:
     """Gives `target` the value `compute(target, source)`, and its base the matching one.
 
-    Under `no_grad` the source is a constant, but what is not overwritten keeps its history.
+    Under `no_grad` the source is a constant, but what is not overwritten keeps its history. In
+    PyTorch's dialect all of it does: such a write changes only the numbers.
     """
     if isinstance(source, list | tuple):
         source = as_tensor(source)
@@ -118,6 +120,8 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
     base, steps = (link.base, link.steps()) if link else (target, [])
     unseen = any(step.lens is DETACHED for step in steps)
     is_leaf = base._node is not None and base._node.is_leaf
+    is_torch = base._node is not None and type(base) in DIALECTS
+    unseen = unseen or (is_torch and not mode.grad)
     has_history = isinstance(source, Tensor) and source._node is not None
     if mode.grad and has_history and not unseen:
         if is_leaf and has_slope(source._node):
@@ -138,6 +142,8 @@ def write(target: Tensor, compute: Callable[[Tensor, Any], Tensor], source: Any)
         new = compute(target, source)
         for step, whole in zip(reversed(steps), reversed(wholes)):
             new = step.lens.put(whole, new, step.argument)
+        if is_torch and mode.grad and new._node is None:
+            new = where(True, new, base)  # its derivative is zero, and not absent
     if not (unseen or is_leaf):
         base._rebind(value_of(new), new._node)
         return

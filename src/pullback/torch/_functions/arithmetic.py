@@ -1,12 +1,15 @@
 """Functions of several tensors, element by element, with PyTorch's promotion."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pullback import ops, special
+from pullback.core.halves import is_half
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.reduce.refusals import refuse
 from pullback.torch._functions.arguments import is_exact, named, scaled
 from pullback.torch._promotion import cast, floating, is_number, operand, promoted, result_type
 from pullback.torch._spelling import spelling
@@ -22,9 +25,45 @@ __all__ = [
     "true_divide", "where", "xlogy",
 ]  # fmt: skip
 
+_SINGLE = np.dtype(np.float32)
+
 
 def _binary(name: str, op: Callable[[Any, Any], Any], **promotion: bool) -> Callable[..., Any]:
-    return named(name, lambda input, other: op(*promoted(input, other, **promotion)))
+    return named(name, lambda input, other: op(*_wrapped(*promoted(input, other, **promotion))))
+
+
+def _wrapped(x: Any, y: Any) -> tuple[Any, Any]:
+    """An integer that does not fit the other operand's dtype wraps round, as in a cast."""
+    if type(x) is int and type(y) is not int:
+        return _wrapped(y, x)[::-1]
+    if type(y) is int and not 0 <= y < 128 and isinstance(x, Tensor) and x.dtype.kind in "iu":
+        return x, np.asarray(y).astype(x.dtype).item()
+    return x, y
+
+
+def _scaling(name: str, op: Callable[[Any, Any], Any], **promotion: bool) -> Callable[..., Any]:
+    """A single factor or divisor is not first rounded to half size, where it might overflow."""
+
+    def function(input: Any, other: Any) -> Tensor:
+        x, y = _wrapped(*promoted(input, other, **promotion))
+        if isinstance(x, Tensor) and is_half(x._value.dtype) and not getattr(other, "ndim", 0):
+            return cast(op(cast(x, _SINGLE), cast(other, _SINGLE)), x.dtype)
+        if is_number(x) and is_half(y.dtype):
+            return cast(op(x, cast(y, _SINGLE)), y.dtype)
+        return op(x, y)
+
+    return named(name, function)
+
+
+def _dividing(op: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Integers have no result for a divisor of zero."""
+
+    def checked(x: Any, y: Any) -> Tensor:
+        if is_exact(result := op(x, y)) and result.size and (not is_number(y) or y == 0):
+            refuse(y == 0, "An integer is divided by zero.", RuntimeError)
+        return result
+
+    return checked
 
 
 def _of_floats(name: str, op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -38,11 +77,11 @@ def _logical(name: str, op: Callable[[Any, Any], Any]) -> Callable[..., Any]:
     return named(name, lambda input, other: op(input, other))
 
 
-mul = multiply = _binary("mul", ops.multiply)
-true_divide = _binary("true_divide", ops.divide, floating=True)
-floor_divide = _binary("floor_divide", ops.floor_divide)
-remainder = _binary("remainder", ops.remainder)
-fmod = _binary("fmod", ops.fmod)
+mul = multiply = _scaling("mul", ops.multiply)
+true_divide = _scaling("true_divide", ops.divide, floating=True)
+floor_divide = _binary("floor_divide", _dividing(ops.floor_divide))
+remainder = _binary("remainder", _dividing(ops.remainder))
+fmod = _binary("fmod", _dividing(ops.fmod))
 maximum = _binary("maximum", ops.maximum)
 minimum = _binary("minimum", ops.minimum)
 fmax = _binary("fmax", lambda x, y: ops.where((x >= y) | ops.isnan(y), x, y), numbers=False)
@@ -74,6 +113,21 @@ igamma = _of_floats("igamma", special.gammainc)
 igammac = _of_floats("igammac", special.gammaincc)
 
 
+def _with_factor_first(count: int, keyword: str) -> Callable[..., Any]:
+    """Also takes the older order of arguments, as in `p.add_(-lr, g)`."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def either(*args: Any, **kwargs: Any) -> Any:
+            if len(args) == count + 1:
+                return function(args[0], *args[2:], **{keyword: args[1]}, **kwargs)
+            return function(*args, **kwargs)
+
+        return either
+
+    return decorate
+
+
 def _times(other: Any, alpha: Any, x: Any) -> Any:
     """`alpha * other`, which stays boolean for booleans."""
     if type(alpha) is int and alpha == 1:
@@ -83,16 +137,18 @@ def _times(other: Any, alpha: Any, x: Any) -> Any:
 
 
 @spelling
+@_with_factor_first(2, "alpha")
 def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input + alpha * other`."""
-    x, y = promoted(input, other)
+    x, y = _wrapped(*promoted(input, other))
     return ops.add(x, _times(y, alpha, x))
 
 
 @spelling
+@_with_factor_first(2, "alpha")
 def sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input - alpha * other`."""
-    x, y = promoted(input, other)
+    x, y = _wrapped(*promoted(input, other))
     return ops.subtract(x, _times(y, alpha, x))
 
 
@@ -110,11 +166,11 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """The quotient: as it is, or rounded by "trunc" or "floor"."""
     if rounding_mode not in (None, "trunc", "floor"):
         raise ValueError(f"rounding_mode is None, 'trunc' or 'floor', not {rounding_mode!r}.")
-    x, y = promoted(input, other, floating=rounding_mode is None)
     if rounding_mode != "trunc":
-        return ops.floor_divide(x, y) if rounding_mode else ops.divide(x, y)
+        return floor_divide(input, other) if rounding_mode else true_divide(input, other)
+    x, y = _wrapped(*promoted(input, other))
     if result_type(x, y).kind in "iu":
-        return ops.floor_divide(x - ops.fmod(x, y), y)
+        return ops.floor_divide(x - fmod(x, y), y)
     return ops.trunc(ops.divide(x, y))
 
 
@@ -157,6 +213,7 @@ def heaviside(input: Any, values: Any) -> Tensor:
 
 
 @spelling
+@_with_factor_first(3, "value")
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
     x, a, b = promoted(input, tensor1, tensor2)
@@ -164,6 +221,7 @@ def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor
 
 
 @spelling
+@_with_factor_first(3, "value")
 def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     x, a, b = promoted(input, tensor1, tensor2, floating=True)

@@ -52,7 +52,16 @@ def _inferred(data: Any) -> np.dtype:
 
 def _from_data(data: Any, dtype: Any) -> Tensor:
     wanted = _inferred(data) if dtype is None else numpy_dtype(dtype)
-    return plain_tensor(data, wanted)
+    return plain_tensor(_with_numbers(data), wanted)
+
+
+def _with_numbers(data: Any) -> Any:
+    """In a list, a tensor counts as one number, whatever its shape."""
+    if not isinstance(data, list | tuple) or set(map(type, data)) <= {bool, int, float}:
+        return data
+    if any(isinstance(x, Tensor) and x.size != 1 for x in data):
+        raise ValueError("A tensor in a list must hold one number. To join others, write stack.")
+    return [x.reshape(()) if isinstance(x, Tensor) else _with_numbers(x) for x in data]
 
 
 @spelling

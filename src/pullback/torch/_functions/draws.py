@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pullback import ops, random
+from pullback import random
 from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import broadcast_shapes

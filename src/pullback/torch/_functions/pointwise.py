@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pullback import ops, special
+from pullback.core import views
 from pullback.core.tensor import Tensor, as_tensor, constant
 from pullback.torch._functions.arguments import is_exact, named
 from pullback.torch._promotion import cast, floating, promoted
@@ -17,7 +18,7 @@ __all__ = [
     "arctanh", "asin", "asinh", "atan", "atanh", "bitwise_not", "ceil", "conj", "conj_physical",
     "cos", "cosh", "deg2rad", "digamma", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "fix",
     "floor", "frac", "frexp", "i0", "imag", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
-    "isreal", "lgamma", "log", "log10", "log1p", "log2", "logical_not", "logit", "mvlgamma",
+    "isreal", "lgamma", "log", "log1p", "log2", "log10", "logical_not", "logit", "mvlgamma",
     "nan_to_num", "neg", "negative", "polygamma", "positive", "rad2deg", "real", "reciprocal",
     "relu", "resolve_conj", "resolve_neg", "round", "rsqrt", "sgn", "sigmoid", "sign", "signbit",
     "sin", "sinc", "sinh", "sqrt", "square", "tan", "tanh", "trunc",
@@ -36,6 +37,11 @@ def _of_any(name: str, op: Callable[[Any], Any]) -> Callable[..., Any]:
 def _rounding(name: str, op: Callable[[Any], Any]) -> Callable[..., Any]:
     """Integers stay as they are."""
     return _of_any(name, lambda x: ops.copy(x) if is_exact(x) else op(x))
+
+
+def _is_conjugated(x: Tensor) -> bool:
+    steps = x._view.steps() if isinstance(x, views.View) else []
+    return sum(step.lens is _CONJUGATE for step in steps) % 2 == 1
 
 
 def _in_own_dtype(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -99,8 +105,12 @@ isfinite = _of_any("isfinite", ops.isfinite)
 isposinf = _of_any("isposinf", ops.isposinf)
 isneginf = _of_any("isneginf", ops.isneginf)
 isreal = _of_any("isreal", ops.isreal)
-conj = conj_physical = _of_any("conj", lambda x: ops.conj(x) if x.dtype.kind == "c" else x)
-resolve_conj = resolve_neg = _of_any("resolve_conj", lambda x: x)
+_CONJUGATE = views.Lens(lambda z, _: ops.conj(z), lambda _, new, __: ops.conj(new), lambda z, _: z)
+conj = _of_any("conj", lambda x: views.view(x, _CONJUGATE, None) if x.dtype.kind == "c" else x)
+conj_physical = _of_any("conj_physical", lambda x: ops.conj(x) if x.dtype.kind == "c" else x)
+resolve_conj = resolve_neg = _of_any(
+    "resolve_conj", lambda x: ops.copy(x) if _is_conjugated(x) else x
+)
 real = _of_any("real", lambda x: ops.real(x[...]) if x.dtype.kind == "c" else x)
 
 floor = _rounding("floor", ops.floor)

@@ -1,6 +1,5 @@
 """Sums, extremes and statistics over axes, and their running forms."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -93,9 +92,11 @@ argmin = _position("argmin", ops.argmin)
 def _extreme(name: str, whole: Any, position: Any, of_two: Any) -> Callable[..., Any]:
     result = named_result(name, "values", "indices")
 
-    def function(input: Any, dim: Any = None, keepdim: bool = False, *, other: Any = None) -> Any:
-        if other is not None or isinstance(dim, Tensor):
-            return of_two(input, dim if other is None else other)
+    def function(input: Any, *args: Any, **kwargs: Any) -> Any:
+        is_pair = "other" in kwargs or (len(args) == 1 and isinstance(args[0], Tensor))
+        return (of_two if is_pair else reduced)(input, *args, **kwargs)
+
+    def reduced(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
         if dim is None:
             return whole(input)
         x, axis = along(input, dim)

@@ -16,6 +16,7 @@ from pullback.ops.axes import as_ints, normalize_axis
 from pullback.ops.creation.filled import iota
 from pullback.ops.elementwise.arithmetic import complex_p, imag_p
 from pullback.torch._functions.arguments import along, axes_of, axis_of, named
+from pullback.torch._functions.pointwise import conj
 from pullback.torch._layout import is_contiguous, offset_of, settled
 from pullback.torch._spelling import spelling, unsupported
 from pullback.torch._types import Size
@@ -97,8 +98,7 @@ def t(input: Any) -> Tensor:
 @spelling
 def adjoint(input: Any) -> Tensor:
     """The conjugate of the transposed last two axes."""
-    x = transpose(input, -2, -1) if input.ndim else input
-    return ops.conj(x) if x.dtype.kind == "c" else x
+    return conj(transpose(input, -2, -1) if input.ndim else input)
 
 
 @spelling
@@ -226,9 +226,13 @@ unsafe_split, unsafe_chunk = split, chunk
 
 
 @spelling
-def tensor_split(input: Any, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+def tensor_split(input: Any, indices_or_sections: Any = None, dim: int = 0, **by_name: Any) -> Any:
     """So many views of nearly equal size, or the views between these indices."""
-    cuts = indices_or_sections
+    names = ("sections", "indices", "tensor_indices_or_sections")
+    given = [x for x in (indices_or_sections, *map(by_name.get, names)) if x is not None]
+    if len(given) != 1 or by_name.keys() - names:
+        raise TypeError("tensor_split takes either sections or indices, and dim.")
+    cuts = given[0]
     return tuple(ops.array_split(input, cuts.tolist() if isinstance(cuts, Tensor) else cuts, dim))
 
 

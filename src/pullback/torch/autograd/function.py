@@ -7,6 +7,7 @@ primitive's operands, so the rule still holds when a captured graph is replayed.
 
 import copy
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor, value_of, wrap
 from pullback.ops.rules import or_zeros
 from pullback.ops.shape.reshaping import with_batch_axis
-from pullback.torch._spelling import absent
+from pullback.torch._spelling import absent, unsupported
 from pullback.torch._tensor import dialect, fresh
 from pullback.transforms.vmap import vmap
 from pullback.transforms.walks import fit_gradient
@@ -28,6 +29,8 @@ from pullback.transforms.walks import fit_gradient
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
 __getattr__ = absent(__name__)
+
+_SAVED = ("saved_tensors", "_for_jvp")
 
 
 class FunctionCtx:
@@ -40,6 +43,11 @@ class FunctionCtx:
         self._dirty: tuple[Any, ...] = ()
         self._constant: tuple[Any, ...] = ()
         self._materializes = True
+
+    @property
+    def saved_variables(self) -> tuple[Any, ...]:
+        """The older name of `saved_tensors`."""
+        return self.saved_tensors
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keeps these for `backward`, which finds them in `saved_tensors`."""
@@ -91,11 +99,17 @@ class Function:
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Runs `forward`, and returns its results with `backward` as their history."""
+        has_context = cls.setup_context is Function.setup_context
+        if kwargs or not has_context:
+            bound = inspect.signature(cls.forward).bind(*[None] * has_context, *args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args[has_context:], bound.kwargs
+        if any(isinstance(x, Tensor) and x.requires_grad for x in kwargs.values()):
+            unsupported(f"A gradient for a keyword-only argument of {cls.__name__}.forward")
         args = tuple(dialect(x) if isinstance(x, Tensor) else x for x in args)
         ctx = FunctionCtx(tuple(isinstance(x, Tensor) and x.requires_grad for x in args))
-        inputs = [wrap(value_of(x), x._node) for x in args if isinstance(x, Tensor)]
         with no_grad():
-            if cls.setup_context is Function.setup_context:
+            if has_context:
                 result = cls.forward(ctx, *args, **kwargs)
             else:
                 result = cls.forward(*args, **kwargs)
@@ -104,6 +118,7 @@ class Function:
         outputs = [ops.stop_gradient(y) for y in results if isinstance(y, Tensor)]
         if not outputs:
             return result
+        inputs = [x for x in args if isinstance(x, Tensor)]
         dirty, constant = ctx._dirty, ctx._constant
         rule = _Rule(cls, ctx, args, results)
         linked = iter(_function_p(*outputs, *inputs, *rule.take_kept(), rule=rule))
@@ -202,7 +217,7 @@ class _Rule:
             return fresh(wrap(value, None if self._is_captured else x.node))
 
         ctx = copy.copy(self.ctx)
-        names = vars(ctx) if self._is_captured else ("saved_tensors", "_for_jvp")
+        names = vars(ctx) if self._is_captured else _SAVED
         vars(ctx).update(
             {name: tree.tree_map(restored, vars(ctx)[name], fields=True) for name in names}
         )
@@ -211,10 +226,13 @@ class _Rule:
     def pull(self, g: Any, out: Any, operands: Any, needs: Any) -> list[Any]:
         """A gradient or None for each input that is a tensor."""
         ctx, function = self._context(out, operands), self.function
-        ctx.needs_input_grad = tuple(map(bool, _spread(needs[self.count :], self.is_input)))
+        wanted = zip(ctx.needs_input_grad, _spread(needs[self.count :], self.is_input))
+        ctx.needs_input_grad = tuple(bool(before or now) for before, now in wanted)
         grads = [*map(or_zeros, g, out)] if ctx._materializes else g
         backward = function.vjp if function.backward is Function.backward else function.backward
         given = _several(backward(ctx, *_spread(map(_own, grads), self.is_output)))
+        if not self._is_captured:  # what it noted on `ctx` is there in the next pass
+            vars(self.ctx).update({k: x for k, x in vars(ctx).items() if k not in _SAVED})
         if len(given) < len(self.is_input) or any(
             x is not None for x in given[len(self.is_input) :]
         ):

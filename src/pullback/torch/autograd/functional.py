@@ -30,7 +30,11 @@ def _like(parts: Any, given: Any) -> Any:
 
 def _sources(inputs: Any, create_graph: bool) -> list[Tensor]:
     return [
-        fresh(ops.copy(x) if create_graph and x.requires_grad else ops.stop_gradient(x).requires_grad_())
+        fresh(
+            ops.copy(x)
+            if create_graph and x.requires_grad
+            else ops.stop_gradient(x).requires_grad_()
+        )
         for x in several(inputs)
     ]
 
@@ -55,7 +59,13 @@ def _given(v: Any, count: int) -> tuple[Any, ...]:
 
 
 @enable_grad()
-def vjp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def vjp(
+    func: Callable[..., Any],
+    inputs: Any,
+    v: Any = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> Any:
     """The outputs, and `v` times their Jacobian."""
     outputs = several(result := func(*(sources := _sources(inputs, create_graph))))
     found = _pulled(outputs, sources, _given(v, len(outputs)), create_graph, strict)
@@ -63,7 +73,13 @@ def vjp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 
 
 @enable_grad()
-def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def jvp(
+    func: Callable[..., Any],
+    inputs: Any,
+    v: Any = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> Any:
     """The outputs, and their Jacobian times `v`. A `vjp` is linear, so this is the `vjp` of one."""
     outputs = several(result := func(*(sources := _sources(inputs, create_graph))))
     probes = [ops.zeros_like(y).requires_grad_() for y in outputs]
@@ -85,7 +101,9 @@ def jacobian(
     outputs = several(result := func(*(sources := _sources(inputs, create_graph))))
     blocks = []
     for y in outputs:
-        units = (ops.astype(ops.arange(y.size) == i, y.dtype).reshape(y.shape) for i in range(y.size))
+        units = (
+            ops.astype(ops.arange(y.size) == i, y.dtype).reshape(y.shape) for i in range(y.size)
+        )
         rows = [_pulled([y], sources, [unit], create_graph, strict) for unit in units]
         parts = [
             ops.stack([row[i] for row in rows]) if rows else ops.zeros(0, x.dtype)
@@ -116,14 +134,26 @@ def hessian(
     return jacobian(_gradient_of(func, inputs, strict, []), inputs, create_graph, strict)
 
 
-def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def vhp(
+    func: Callable[..., Any],
+    inputs: Any,
+    v: Any = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> Any:
     """The value, and `v` times the Hessian."""
     values: list[Any] = []
     _, product = vjp(_gradient_of(func, inputs, strict, values), inputs, v, create_graph, strict)
     return _released(values, None, create_graph), product
 
 
-def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
+def hvp(
+    func: Callable[..., Any],
+    inputs: Any,
+    v: Any = None,
+    create_graph: bool = False,
+    strict: bool = False,
+) -> Any:
     """The value, and the Hessian times `v`."""
     values: list[Any] = []
     _, product = jvp(_gradient_of(func, inputs, strict, values), inputs, v, create_graph, strict)
