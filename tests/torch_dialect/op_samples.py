@@ -5,8 +5,8 @@
     python -m torch_dialect.op_samples -v --dtype float32 --limit 10 nn.functional.
 
 Each sample goes through the function, the method and the in-place method. Values, shapes, dtypes,
-gradients and what is a view of the input must agree. A sample that Pullback refuses is counted,
-and is no failure unless the error is an accident. The exit status is 1 if anything differs.
+gradients and what is a view of the input must agree, except as `known_differences` says. Calls
+that Pullback refuses are counted and listed. The exit status is 1 if anything else differs.
 """
 
 import argparse
@@ -19,12 +19,14 @@ import warnings
 import numpy as np
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal.opinfo.core import gradcheck_wrapper_hermitian_input
 from torch_dialect.known_differences import GRADIENTS, RANDOM, TIES, TOLERANCES, UP_TO_SIGN
 
 import pullback.torch as ours
 
 DTYPES = ("float32", "float64", "int64", "bool", "complex64")
 _TOLERANCE = {2: 2e-2, 4: 2e-4, 8: 1e-7}  # by the size of a real number
+_FAIR = "adapted function"  # the label of a call whose gradient has no excuse
 # Ops that the table reaches through a wrapper of its own.
 _THROUGH = {
     "T": lambda x: x.T,
@@ -67,14 +69,26 @@ def function_for(op):
 def _variants(op):
     """Each way to call the op: its label, PyTorch's callable and ours."""
     name, function = op.name, function_for(op)
+    if name.startswith("nn.functional."):
+        from torch_dialect.nn_samples import _function  # which imports this module
+
+        adapted = [(_FAIR, _function(op, torch), _function(op, ours))]
+        is_listed = not {name, f"{name} {op.variant_test_name}"}.isdisjoint(GRADIENTS)
+        return [*adapted, ("function", op.op, function)] if is_listed else adapted
     if op.variant_test_name == "in_place" or (not hasattr(torch, name) and _method(name + "_")):
         return [("in place", _in_place(name + "_"), _in_place(name + "_"))]
     variants = [("function", op.op, function)]
+    if op.gradcheck_wrapper is gradcheck_wrapper_hermitian_input:
+        variants.append((_FAIR, _of_hermitian(op.op), _of_hermitian(function)))
     if op.method_variant and _method(name) and name not in _THROUGH:
         variants.append(("method", _method(name), _method(name)))
     if op.inplace_variant and _method(name + "_"):
         variants.append(("in place", _in_place(name + "_"), _in_place(name + "_")))
     return variants
+
+
+def _of_hermitian(function):
+    return lambda x, *args, **kwargs: function(x + x.mH, *args, **kwargs)
 
 
 def _in_place(name):
@@ -138,7 +152,7 @@ def _check(what, theirs, mine, values=True, where_finite=False, loose=0):
     close = close if is_inexact else got == wanted
     if wanted.dtype.kind == "c":
         close |= ~finite & ~np.isfinite(got)
-    if not np.all(close | ~finite if where_finite else close):
+    if not np.all(close | np.isnan(wanted) if where_finite else close):
         raise Different(f"{what} has {got[~close][:3]} for {wanted[~close][:3]}")
 
 
@@ -158,14 +172,20 @@ def _gradients(library, outputs, leaves, cotangents):
     return [library.zeros_like(x) if g is None else g for x, g in zip(leaves, found)]
 
 
-def compare(op, sample, label, theirs, mine):
-    """Raises `Different`, or Pullback's own error. It returns False if PyTorch refuses the sample."""
+def compare(op, sample, label, theirs, mine, excuses=None):
+    """Raises `Different`, or Pullback's own error. It returns False if PyTorch refuses the sample.
+
+    The known differences that it meets are added to the list `excuses`.
+    """
+    excuses = [] if excuses is None else excuses
     arguments, their_leaves, my_leaves = (sample.input, sample.args, sample.kwargs), [], []
+    state = torch.get_rng_state()
     try:
         first, args, kwargs = _copied(arguments, torch, their_leaves)
         wanted = theirs(first, *args, **kwargs)
     except Exception:
         return False
+    has_drawn = not torch.equal(state, torch.get_rng_state())
     my_first, args, kwargs = _copied(arguments, ours, my_leaves)
     got = mine(my_first, *args, **kwargs)
     if getattr(got, "_fields", ()) != getattr(type(wanted), "__match_args__", ()):
@@ -173,36 +193,73 @@ def compare(op, sample, label, theirs, mine):
     wanted, got = _flat(wanted), _flat(got)
     if len(wanted) != len(got):
         raise Different(f"there are {len(got)} results, not {len(wanted)}")
-    if op.name in RANDOM:
-        for i, pair in enumerate(zip(wanted, got)):
-            _check(f"result {i}", *pair, values=False)
+    for i, (a, b) in enumerate(zip(wanted, got)):
+        _check(f"result {i}", a, b, values=False)
+        if _shows_sharing(a, first, sample) and _is_view(a, first) != _is_view(b, my_first):
+            raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
+    if op.name in RANDOM and (has_drawn or not op.name.startswith("nn.")):
+        excuses.append("random or unspecified numbers")
         return True
     if op.name in UP_TO_SIGN:
-        wanted, got = ([x.detach().abs() for x in results] for results in (wanted, got))
+        excuses += [] if _agree("result", wanted, got) else ["the choice of vectors"]
+        wanted, got = (_magnitudes(op.name, results) for results in (wanted, got))
+    if op.name in TIES and not TIES[op.name](_numbers(first), sample):
+        _check_all("result", wanted[:-1], got[:-1])
+        if not _agree("result", wanted, got):
+            excuses.append("the choice among equal elements")
+            return True
     keys = {op.name, f"{op.name} {op.variant_test_name}"}
     keys |= {f"{op.name} {str(x.dtype)[6:]}" for x in their_leaves[:1]}
     loose = max(TOLERANCES.get(key, 0) for key in keys)
-    is_tied = op.name in TIES and not TIES[op.name](_numbers(first), sample)
-    for i, (a, b) in enumerate(zip(wanted, got)):
-        _check(f"result {i}", a, b, not (is_tied and i == len(got) - 1), loose=loose)
-        if _shows_sharing(a, first, sample) and _is_view(a, first) != _is_view(b, my_first):
-            raise Different(f"result {i} {'is no' if _is_view(a, first) else 'is a'} view")
-    if not is_tied and keys.isdisjoint(GRADIENTS):
-        _compare_gradients(wanted, got, their_leaves, my_leaves, loose)
+    _check_all("result", wanted, got, loose=loose)
+    expected, found = _both_gradients(wanted, got, their_leaves, my_leaves)
+    if _agree("gradient", expected, found):
+        excuses += ["PyTorch's rounding"] if loose and not _agree("result", wanted, got) else []
+    elif label != _FAIR and (listed := keys & GRADIENTS.keys()):
+        excuses.append(GRADIENTS[min(listed)])
+    else:  # where PyTorch has NaN from zero times infinity, a zero wins here
+        _check_all("gradient", expected, found, where_finite=True, loose=loose)
+        excuses.append("PyTorch's rounding" if loose else "PyTorch's gradient is NaN")
     return True
 
 
-def _shows_sharing(result, first, sample):
-    """Conjugates are copies here, and a memory format makes PyTorch copy."""
-    if not all(isinstance(x, torch.Tensor) and x.numel() for x in (result, first)):
+def _check_all(what, wanted, got, **options):
+    for i, pair in enumerate(zip(wanted, got)):
+        _check(f"{what} {i}", *pair, **options)
+
+
+def _agree(what, wanted, got):
+    try:
+        _check_all(what, wanted, got)
+    except Different:
         return False
-    return not result.is_conj() and "memory_format" not in sample.kwargs
+    return True
 
 
-def _compare_gradients(wanted, got, their_leaves, my_leaves, loose=0):
+def _magnitudes(name, results):
+    """The values of a decomposition, and the magnitudes of the vectors that belong to them."""
+    values = results[UP_TO_SIGN[name]]
+    vectors = [x for x in results if x is not values]
+    if name == "linalg.svd":
+        vectors[1] = vectors[1].mT
+    return [values, *(x[..., : values.shape[-1]].abs() for x in vectors)]
+
+
+def _shows_sharing(result, first, sample):
+    """A memory format makes PyTorch copy."""
+    are_tensors = all(isinstance(x, torch.Tensor) and x.numel() for x in (result, first))
+    return are_tensors and "memory_format" not in sample.kwargs
+
+
+def _compare_gradients(*results_and_leaves):
+    _check_all("gradient", *_both_gradients(*results_and_leaves), where_finite=True)
+
+
+def _both_gradients(wanted, got, their_leaves, my_leaves):
+    """PyTorch's gradients and ours for one random cotangent, or none if it has none."""
     pairs = [(a, b) for a, b in zip(wanted, got) if getattr(a, "requires_grad", False)]
     if not pairs:
-        return
+        return [], []
     random = torch.Generator().manual_seed(0)
     if any(a.dtype == torch.bfloat16 for a, _ in pairs):
         pairs = [(a.float(), b.float()) for a, b in pairs]
@@ -213,12 +270,8 @@ def _compare_gradients(wanted, got, their_leaves, my_leaves, loose=0):
     try:
         expected = _gradients(torch, [a for a, _ in pairs], their_leaves, seeds)
     except (RuntimeError, NotImplementedError):
-        return
-    for i, pair in enumerate(
-        zip(expected, _gradients(ours, [b for _, b in pairs], my_leaves, seeds))
-    ):
-        # Where PyTorch has NaN from zero times infinity, a zero wins here.
-        _check(f"gradient {i}", *pair, where_finite=True, loose=loose)
+        return [], []
+    return expected, _gradients(ours, [b for _, b in pairs], my_leaves, seeds)
 
 
 def _described(value):
@@ -238,7 +291,7 @@ def _described(value):
 
 
 def check_op(op, dtypes=DTYPES, limit=None, edges=False):
-    """The counts of samples that are the "same", "refused" and "different", and a line for each."""
+    """Counts the calls that are the "same", "refused", "different" or excused, with some lines."""
     counts, lines = collections.Counter(), []
     for name in dtypes:
         dtype = getattr(torch, name)
@@ -258,11 +311,12 @@ def check_op(op, dtypes=DTYPES, limit=None, edges=False):
         for sample, variant in itertools.product(samples[::step], _variants(op)):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    counts["same"] += compare(op, sample, *variant)
+                    is_taken = compare(op, sample, *variant, excuses := [])
+                counts[excuses[0] if excuses else "same"] += is_taken
             except Exception as error:
                 kind = "different" if isinstance(error, AssertionError) else "refused"
                 counts[kind] += 1
-                call = f"{_described(sample.input)}, {_described(sample.args)}, {_described(sample.kwargs)}"
+                call = ", ".join(map(_described, (sample.input, sample.args, sample.kwargs)))
                 lines.append(
                     (kind, f"{variant[0]} {call[:150]}: {type(error).__name__} {str(error)[:130]}")
                 )
@@ -298,16 +352,16 @@ def main():
     for op in rows:
         counts, lines = check_op(op, options.dtype or DTYPES, options.limit, options.edges)
         total += counts
-        if lines:
+        if counts.keys() - {"same"}:
             print(f"{op.name} {op.variant_test_name}: {dict(counts)}", flush=True)
         for kind in ("different", "refused"):
             for line in [text for own, text in lines if own == kind][
                 : 12 if options.verbose else 1
             ]:
                 print(f"    {line}")
-    print(
-        f"{len({op.name for op in rows})} ops are offered, in {len(rows)} rows. Calls: {dict(total)}"
-    )
+    print(f"{len({op.name for op in rows})} ops are offered. Of {total.total()} calls:")
+    for kind, count in total.most_common():
+        print(f"{count:8} {kind}")
     return 1 if total["different"] else 0
 
 

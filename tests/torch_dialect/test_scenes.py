@@ -3,7 +3,6 @@
 import importlib
 
 import pytest
-
 from torch_dialect.scenes import SCENES
 
 
