@@ -25,7 +25,7 @@ def within(array: np.ndarray, steps: Sequence[Any]) -> np.ndarray:
 class Cell:
     """A value, the tensors that have it, and perhaps the array that it follows."""
 
-    __slots__ = ("__weakref__", "array", "held", "is_slice", "members", "parts", "seen", "value")
+    __slots__ = ("__weakref__", "_parts", "array", "held", "is_slice", "members", "seen", "value")
 
     steps: Sequence[Any] = ()  # from the whole to this
 
@@ -33,13 +33,17 @@ class Cell:
         self.array: np.ndarray | None = None
         self.seen, self.is_slice = b"", False
         self.members: list[weakref.ref[Tensor]] = []
-        self.parts: weakref.WeakSet[Part] | tuple[()] = ()
+        self._parts: list[weakref.ref[Part]] = []
         # A second reference keeps compiled code from overwriting the value unseen.
         self.value = self.held = value
 
     @property
     def whole(self) -> "Cell":
         return self
+
+    @property
+    def parts(self) -> list["Part"]:
+        return [part for ref in self._parts if (part := ref()) is not None]
 
     def is_tied(self) -> bool:
         """Whether anything but its members can see or change its numbers."""
@@ -86,8 +90,7 @@ class Part(Cell):
         self._whole, self._source = whole, whole.read()
         self.steps, self.layout = steps, layout
         super().__init__(within(self._source, steps))
-        whole.parts = whole.parts or weakref.WeakSet()
-        whole.parts.add(self)
+        whole._parts = [*map(weakref.ref, whole.parts), weakref.ref(self)]
 
     @property
     def whole(self) -> Cell:
@@ -125,8 +128,9 @@ def part_of(cell: Cell, steps: Sequence[Any]) -> Part | None:
 
 
 def _overlap(a: Cell, b: Cell) -> bool:
-    are_parts = isinstance(a, Part) and isinstance(b, Part)
-    return not are_parts or np.shares_memory(a.layout, b.layout)  # pyright: ignore[reportAttributeAccessIssue]
+    if isinstance(a, Part) and isinstance(b, Part):
+        return np.shares_memory(a.layout, b.layout)
+    return True
 
 
 def _holds(array: np.ndarray, contents: bytes) -> bool:

@@ -55,7 +55,7 @@ def located(x: Tensor, index: Any) -> tuple[Tensor, Any]:
     if not _BASIC.issuperset(map(type, parts)):
         parts = tuple(map(_read, parts))
         if any(map(_is_array, parts)):
-            return _after_integers(x, parts) if len(parts) > 1 else (x, parts[0])
+            return _after_integers(x, parts) if len(parts) > 1 else (x, next(iter(parts)))
     # With an ellipsis even a single element is a view.
     return x, parts if any([part is ... for part in parts]) else (*parts, ...)
 

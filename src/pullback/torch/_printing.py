@@ -67,8 +67,8 @@ def _elements(array: np.ndarray, indent: int) -> str:
     cut = [is_long and size > 2 * edge for size in array.shape]
     for axis in np.flatnonzero(cut):
         array = array.take(np.r_[:edge, -edge:0], axis)
-    write, width = _writer(array.real)
-    imaginary, more = _writer(array.imag) if array.dtype.kind == "c" else (None, -1)
+    write, width = _writer(np.real(array))
+    imaginary, more = _writer(np.imag(array)) if array.dtype.kind == "c" else (None, -1)
 
     def number(x: Any) -> str:
         text = write(x.real if imaginary else x).rjust(width)

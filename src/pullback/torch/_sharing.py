@@ -126,7 +126,8 @@ _SharedView.__name__ = "Tensor"
 
 @functools.cache
 def _sharing(kind: type[Tensor]) -> type[Tensor]:
-    return type(kind)(kind.__name__, (_Sharing, kind), {"__slots__": (), "_public": kind})
+    make: Any = type(kind)
+    return make(kind.__name__, (_Sharing, kind), {"__slots__": (), "_public": kind})
 
 
 def _cell_of(x: Any) -> Cell:
@@ -139,7 +140,8 @@ def _cell_of(x: Any) -> Cell:
 
 def _join(x: Any, cell: Cell) -> Any:
     _VALUE.__set__(x, None)
-    x.__class__, x._labels = type(x) if isinstance(x, _Sharing) else _sharing(type(x)), cell
+    kind: Any = type(x)
+    x.__class__, x._labels = kind if issubclass(kind, _Sharing) else _sharing(kind), cell
     cell.members.append(weakref.ref(x, functools.partial(_after_death, weakref.ref(cell))))
     return x
 

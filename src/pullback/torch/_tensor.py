@@ -57,7 +57,7 @@ class Tensor(plain.Tensor, metaclass=_Kind):
         if (given := self._grad) is not None and type(given) not in DIALECTS:
             self._grad = fresh(wrap(value_of(given), given._node))
 
-    grad = property(_GRAD.fget, _set_grad, lambda self: self._set_grad(None), _GRAD.__doc__)  # pyright: ignore[reportAssignmentType]
+    grad = property(_GRAD.fget, _set_grad, lambda self: self._set_grad(None), _GRAD.__doc__)  # pyright: ignore[reportAssignmentType, reportIncompatibleMethodOverride]
 
     if TYPE_CHECKING:
 
@@ -69,7 +69,7 @@ class Tensor(plain.Tensor, metaclass=_Kind):
         raise Absent(f"Tensor.{name} is not supported by pullback.torch.")
 
 
-class View(views.View, Tensor):
+class View(views.View, Tensor):  # pyright: ignore[reportIncompatibleVariableOverride]
     """One that shows part of another."""
 
     __slots__ = ()

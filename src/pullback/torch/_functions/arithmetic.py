@@ -286,7 +286,8 @@ def isclose(
     input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether each element is within `atol + rtol * abs(other)` of the other's."""
-    return ops.isclose(*promoted(floating(input), floating(other)), rtol, atol, equal_nan)
+    x, y = promoted(floating(input), floating(other))
+    return ops.isclose(x, y, rtol, atol, equal_nan)
 
 
 @spelling

@@ -187,7 +187,7 @@ def arange(
     if ends[2] == 0:
         raise ValueError("The step of arange cannot be zero.")
     if is_whole:
-        return created(cast(ops.arange(*ends), wanted), **options)
+        return created(cast(ops.arange(ends[0], ends[1], ends[2]), wanted), **options)
     start, end, step = map(float, ends)
     count = max(int(np.ceil((end - start) / step)), 0)
     if wanted.kind in "iu":
@@ -200,7 +200,8 @@ def _spaced(start: Any, end: Any, steps: int, dtype: Any) -> tuple[Tensor, np.dt
     is_complex = result_type(start, end).kind == "c"
     wanted = numpy_dtype(dtype, complex_of(default_float()) if is_complex else default_float())
     ends = [cast(x, np.dtype(np.complex128 if is_complex else np.float64)) for x in (start, end)]
-    return ops.linspace(*(map(ops.trunc, ends) if wanted.kind in "iu" else ends), steps), wanted
+    first, last = map(ops.trunc, ends) if wanted.kind in "iu" else ends
+    return ops.linspace(first, last, steps), wanted
 
 
 @spelling

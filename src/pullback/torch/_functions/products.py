@@ -80,7 +80,8 @@ kron = named("kron", lambda input, other: _product(ops.kron, input, other))
 def tensordot(a: Any, b: Any, dims: Any = 2) -> Tensor:
     """The sum of products over the last axes of `a` and the first of `b`, or over those listed."""
     dims = dims.tolist() if isinstance(dims, Tensor) else dims
-    return ops.tensordot(*promoted(a, b), dims)
+    a, b = promoted(a, b)
+    return ops.tensordot(a, b, dims)
 
 
 @spelling
