@@ -211,7 +211,7 @@ def test_detect_anomaly_names_the_op_whose_gradient_is_nan():
     [
         (lambda: torch.sparse_coo_tensor, "torch.sparse_coo_tensor"),
         (lambda: torch.ones(1).to_sparse(), "Tensor.to_sparse"),
-        (lambda: torch.autograd.profiler, "torch.autograd.profiler"),
+        (lambda: torch.autograd.forward_ad, "torch.autograd.forward_ad"),
         (lambda: torch.ones(1, device="cuda"), "cuda"),
         (lambda: torch.ones(1).to(torch.device("mps")), "mps"),
         (lambda: torch.vmap(abs, randomness="same"), "randomness"),
