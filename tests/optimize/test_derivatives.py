@@ -32,6 +32,7 @@ def test_two_derivatives_in_both_modes(name):
 
 
 @pytest.mark.parametrize("how", [*FIRST, *SECOND])
+@pytest.mark.slow
 def test_every_nesting(how):
     assert_allclose(
         {**FIRST, **SECOND}[how](LOGARITHMS["root"])(2.0), 0.5 if how in FIRST else -0.25
@@ -60,10 +61,8 @@ def differences(f, x, step=1e-4):
     return np.stack([(f(x + step * e) - f(x - step * e)) / (2 * step) for e in np.eye(len(x))], -1)
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{}, pytest.param({"loss": "soft_l1"}, marks=pytest.mark.slow), {"bounds": ([0, 1], 9)}],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"loss": "soft_l1"}, {"bounds": ([0, 1], 9)}])
 def test_a_fit_with_large_residuals_needs_the_full_hessian(options):
     times = np.arange(4.0)
 
@@ -147,6 +146,7 @@ def test_nothing_cancels_the_nan():
     assert np.isnan(pb.grad(lambda a: solve(a) @ opposite)(np.ones(2))).all()
 
 
+@pytest.mark.slow
 def test_a_failure_that_is_masked_spares_the_rest_of_its_batch():
     def total(w):
         def solve(b):
