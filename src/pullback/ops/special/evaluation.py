@@ -57,12 +57,14 @@ def special(
     doc: str,
     real_first: bool = False,
     value: Rule | None = None,
+    mend: Rule | None = None,
     **traits: Any,
 ) -> Callable[..., Tensor]:
     """Defines `scipy.special.<name>` from one derivative `(*args, out)` for each operand.
 
     With `real_first` the first operand is an order, which stays real beside a complex argument.
     `value` takes the place of SciPy's function, where that loses digits.
+    `mend(result, *operands)` may replace parts of the result, and so their derivatives too.
     Unless it is given `native` vector code, compiled code calls SciPy's own for each element.
     """
     traits = {"cost": LIBRARY_CALL, **traits, "native": or_scipys(name, traits.get("native"))}
@@ -76,7 +78,8 @@ def special(
         operands = floats(*args)
         if real_first and operands[0].dtype.kind == "c" and not np.iscomplexobj(args[0]):
             operands[0] = operands[0].real
-        return primitive(*operands)
+        result = primitive(*operands)
+        return result if mend is None else mend(result, *operands)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc

@@ -11,8 +11,9 @@ from pullback.core.native import (
     POLYNOMIAL,
     on_floats,
 )
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.elementwise.family import Elementwise, chain
-from pullback.ops.special.evaluation import in_double, special, vector_code
+from pullback.ops.special.evaluation import amended, in_double, special, vector_code
 
 __all__ = ["erf", "erfc", "erfcinv", "erfcx", "erfinv", "log_ndtr", "ndtr", "ndtri"]
 
@@ -42,6 +43,19 @@ def _mills_excess(x: np.ndarray) -> np.ndarray:
     return out
 
 
+def _excess_slope(x: Any, out: Any) -> Any:
+    """In the left tail `1 - mills * excess` cancels, and the fraction's next level gives it."""
+    x, out = (as_tensor(y, np.result_type(y.dtype, np.float64)) for y in (x, out))
+
+    def far() -> Tensor:
+        fraction = -x
+        for n in range(26, 2, -1):
+            fraction = n / fraction - x
+        return out * (2 / fraction - out)
+
+    return amended(1 - chain(_mills_p(x), out), x.real < -8 - abs(x.imag), far)
+
+
 def _native_excess(m: Any, x: Any) -> Any:
     fraction = -x
     for n in range(24, 1, -1):
@@ -60,7 +74,7 @@ _mills_p: Elementwise = Elementwise(
 _excess_p: Elementwise = Elementwise(
     "special.mills_excess",
     in_double(_mills_excess),
-    (lambda x, out: 1 - chain(_mills_p.on(x), out),),
+    (_excess_slope,),
     native=on_floats(lambda m, x: m.in_double(lambda x: _native_excess(m, x))(x)),
     cost=LIBRARY_CALL,
 )
