@@ -44,6 +44,7 @@ SLOPES = {
     "small std": (pb.std, f32([1e-24, -1e-24]), 1e-24, [0.5, -0.5]),
     "large std": (pb.std, np.array([1e308, 1.5e308]), 2.5e307, [-0.5, 0.5]),
     "half std": (pb.std, f16([300, -300]), 300, [0.5, -0.5]),
+    "large var": (pb.var, f32([1e19, -1e19] * 4), 1e38, [2.5e18, -2.5e18] * 4),
     "half var": (pb.var, f16([400, 0, 0, 0]), 30000, [150, -50, -50, -50]),
     "logsumexp": (pb.logsumexp, f32([0, -20]), 2.0611536e-9, [1, 2.0611536e-9]),
     "half logsumexp": (lambda x: pb.logsumexp(x + np.zeros(70_000, f16)), f16(0), 11.156, None),
@@ -132,6 +133,16 @@ def test_adam_leaves_a_half_weight_without_a_gradient_alone(run):
     w.grad = pb.zeros_like(w)
     run(optimizer.step)()
     assert w.tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("layer", [F.layer_norm, F.rms_norm])
+def test_a_normalization_whose_squares_overflow_is_not_zero(layer, run):
+    assert np.isnan(run(lambda x: layer(x, (2,)))(f32([3e19, -4e19]))).all()
+
+
+def test_the_slope_of_a_long_running_product(run):
+    check(run(pb.grad(lambda x: pb.cumprod(x).mean()))(np.ones(300_000, f32))[0], 1, f32)
 
 
 def test_correlation_of_tiny_and_huge_numbers(run):

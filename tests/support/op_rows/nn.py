@@ -72,6 +72,8 @@ ROWS = [
     Row("scale", normal(5), normal(), function=scale_p, expect=np.multiply),
     Row("nn.hardtanh", normal(9), -0.5, 1.0, function=F.hardtanh, expect=np.clip),
     Row("nn.gelu", normal(5), function=F.gelu, expect=lambda x: x * special.ndtr(x)),
+    Row("nn.softsign", normal(5), function=F.softsign, expect=lambda x: x / (1 + abs(x))),
+    Row("nn.tanhshrink", normal(9), function=F.tanhshrink, expect=lambda x: x - np.tanh(x)),
     Row("nn.gelu_tanh", normal(5), function=lambda x: F.gelu(x, "tanh"), expect=gelu_tanh),
     Row("nn.softplus", normal(5), function=F.softplus, expect=lambda x: np.logaddexp(x, 0)),
     Row(

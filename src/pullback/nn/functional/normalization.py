@@ -32,12 +32,17 @@ def _count(x: Any, axes: tuple[int, ...]) -> int:
     return math.prod(x.shape[axis] for axis in axes)
 
 
+def _inverse_root(x: Any) -> Any:
+    """`1 / sqrt(x)`, but NaN where the squares behind `x` overflowed: zeros would look right."""
+    return np.where(x == np.inf, np.nan, 1 / np.sqrt(x))
+
+
 def _standardize(x: Any, axes: tuple[int, ...], eps: float) -> list[Any]:
     count = _count(x, axes)
     mean = total(x, axes) / count
     centered = x - mean
     variance = total(centered * centered, axes) / count
-    return [centered * (1 / np.sqrt(variance + eps)), mean, variance]
+    return [centered * _inverse_root(variance + eps), mean, variance]
 
 
 def _standardize_spec(x: Any, axes: tuple[int, ...], eps: float) -> list[Spec]:
@@ -199,7 +204,7 @@ def rms_norm(
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
     eps = float(np.finfo(widened(x.dtype)).eps) if eps is None else eps
-    scale = 1 / ops.sqrt(ops.mean(ops.square(wide(x)), axes, keepdims=True) + eps)
+    scale = _inverse_root(ops.mean(ops.square(wide(x)), axes, keepdims=True) + eps)
     return _affine(x * scale, x, weight, None, shape)
 
 

@@ -78,7 +78,11 @@ def _substituted(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
 
 def _recurrence(factors: Any, terms: Any, axis: int) -> Tensor:
     """`y[i] = factors[i] * y[i - 1] + terms[i]`, in which zero wins a product."""
-    return _recurrence_p(*promoted((factors, terms)), axis=axis)
+    factors, terms = promoted((factors, terms))
+    if type(length := terms.shape[axis]) is int and is_long_sum(terms.dtype, length):
+        wide = promoted((factors, terms), np.result_type(terms.dtype, np.float64))
+        return as_tensor(_recurrence_p(*wide, axis=axis), terms.dtype)
+    return _recurrence_p(factors, terms, axis=axis)
 
 
 def _backwards(factors: Any, g: Any, axis: int) -> Tensor:

@@ -8,15 +8,18 @@ from numpy.typing import DTypeLike
 
 from pullback.core.errors import ShapeError
 from pullback.core.halves import is_half, kind_of, widened
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes, normalize_axes
 from pullback.ops.creation import filled
 from pullback.ops.creation.filled import full, full_like
 from pullback.ops.dtypes import result_type
+from pullback.ops.elementwise import arithmetic
 from pullback.ops.elementwise.arithmetic import (
     ceil,
     conj,
     floor,
+    isinf,
     isnan,
     maximum,
     minimum,
@@ -62,17 +65,49 @@ def var(
     correction: float | None = None,
 ) -> Tensor:
     """The variance: the sum of squared deviations over `n - ddof`. `correction` means `ddof`."""
+    x = inexact(as_tensor(a, dtype))
+    result = _variance(
+        as_tensor(x, widened(x.dtype)),
+        axis,
+        False,
+        ddof=ddof,
+        keepdims=keepdims,
+        where=where,
+        mean=mean,
+        correction=correction,
+    )
+    return as_tensor(result, x.dtype) if is_half(x.dtype) else result
+
+
+def _variance(
+    x: Tensor,
+    axis: Axes,
+    is_moderate: bool,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Tensor:
+    """With `is_moderate`, no sum of the squares can overflow."""
     if correction is not None and ddof:
         raise ValueError("Give ddof or correction, not both.")
-    x, ddof = inexact(as_tensor(a, dtype)), ddof if correction is None else correction
-    wide = as_tensor(x, widened(x.dtype))
-    centre = reductions.mean(wide, axis, keepdims=True, where=where) if mean is None else mean
-    gap = wide - centre
-    squares = (gap * conj(gap)).real if gap.dtype.kind == "c" else gap * gap
-    free = count(squares, axis, keepdims, where) - ddof
-    free = maximum(free, 0) if isinstance(free, Tensor) else max(free, 0)
-    result = reductions.sum(squares, axis, keepdims=keepdims, where=where) / free
-    return as_tensor(result, x.dtype) if is_half(x.dtype) else result
+    ddof, mask = ddof if correction is None else correction, where
+
+    def mean_square(gap: Tensor) -> Tensor:
+        squares = (gap * conj(gap)).real if gap.dtype.kind == "c" else gap * gap
+        free = count(squares, axis, keepdims, mask) - ddof
+        free = maximum(free, 0) if isinstance(free, Tensor) else max(free, 0)
+        return reductions.sum(squares, axis, keepdims=keepdims, where=mask) / free
+
+    gap = x - (reductions.mean(x, axis, keepdims=True, where=mask) if mean is None else mean)
+    with np.errstate(over="ignore"):
+        result = mean_square(gap)
+    if is_moderate or (mode.capture is None and not isinf(result).any()):
+        return result
+    # A sum may overflow where the mean does not.
+    return arithmetic.where(isinf(result), mean_square(gap * 2.0**-20) * 2.0**40, result)
 
 
 @public
@@ -84,10 +119,10 @@ def std(a: Any, axis: Axes = None, dtype: DTypeLike | None = None, **options: An
     mean, mask = options.get("mean"), options.get("where", True)
     scale = moderating_scale(x if mean is None else x - mean, axis, mask)
     if scale is None:
-        return sqrt(var(x, axis, **options))
+        return sqrt(_variance(x, axis, True, **options))
     if mean is not None:
         x, options = x - mean, {**options, "mean": 0}
-    spread = sqrt(var(x * scale, axis, **options))
+    spread = sqrt(_variance(x * scale, axis, True, **options))
     return spread / scale.reshape(spread.shape)
 
 
