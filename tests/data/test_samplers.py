@@ -133,3 +133,18 @@ def test_a_slow_worker_times_out():
     with pytest.raises(RuntimeError, match="timed out"):
         list(DataLoader([1], num_workers=1, timeout=0.02, collate_fn=lambda _: release.wait()))
     release.set()
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        data.RandomSampler(range(3), replacement=True, num_samples=10**10),
+        data.RandomSampler(range(3), num_samples=10**10),
+        data.WeightedRandomSampler([1, 1, 1], 10**10),
+    ],
+)
+def test_an_epoch_may_be_all_but_endless(sampler):
+    pb.manual_seed(0)
+    batches = iter(DataLoader(np.arange(3), batch_size=4096, sampler=sampler))
+    first, second = next(batches).tolist(), next(batches).tolist()
+    assert first != second and np.allclose(np.bincount(first + second) / 8192, 1 / 3, atol=0.03)

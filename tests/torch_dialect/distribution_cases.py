@@ -60,6 +60,11 @@ CASES = {
     "HalfNormal": lambda D, p: D.HalfNormal(p.positive(3)),
     "HalfCauchy": lambda D, p: D.HalfCauchy(p.positive(3)),
     "Weibull": lambda D, p: D.Weibull(p.positive(3), 1 + p.positive(3)),
+    "Pareto": lambda D, p: D.Pareto(p.torch.tensor(2.0).to(p.real().dtype), 8 + p.positive(3)),
+    "InverseGamma": lambda D, p: D.InverseGamma(8 + p.positive(3), p.positive(3)),
+    "LowRankMultivariateNormal": lambda D, p: D.LowRankMultivariateNormal(
+        p.real(2, 3), p.real(3, 2), p.positive(3)
+    ),
     "Bernoulli": lambda D, p: D.Bernoulli(p.share(3)),
     "Bernoulli of logits": lambda D, p: D.Bernoulli(logits=p.real(2, 3)),
     "Binomial": lambda D, p: D.Binomial(7, p.share(3)),

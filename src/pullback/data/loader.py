@@ -185,7 +185,7 @@ class DataLoader(Generic[Example]):
         epoch = dict(self._epoch) if self._resuming else {"seed": None, "batches": 0}
         if epoch["seed"] is None and (drawing := seeded_part(self._order())) is not None:
             epoch["seed"] = drawing._next_seed()
-        elif epoch["seed"] is None and self.shuffle:
+        elif epoch["seed"] is None and self.shuffle and self._order() is None:
             epoch["seed"] = self._next_seed()
         self._epoch, self._resuming = epoch, False
         return self._batches(epoch)

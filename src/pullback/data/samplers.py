@@ -1,7 +1,7 @@
 """Samplers, with PyTorch's names: each iteration gives the keys of one epoch."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -11,6 +11,8 @@ from pullback.data.indexable import shuffled
 from pullback.random import Generator, default_generator
 
 Key = TypeVar("Key", covariant=True)
+
+_BLOCK = 4096  # draws
 
 
 def positive(value: Any, name: str) -> int:
@@ -27,6 +29,12 @@ def in_groups(items: Iterable[Any], size: int, drop_last: bool) -> Iterator[list
 
 def group_count(items: int, size: int, drop_last: bool) -> int:
     return items // size if drop_last else -(-items // size)
+
+
+def _as_needed(draw: Callable[[int], Any], count: int, block: int) -> Iterator[int]:
+    """`count` draws, a block at a time: programs ask for 10**10 to get an endless epoch."""
+    for start in range(0, count, block):
+        yield from draw(min(block, count - start)).tolist()
 
 
 class Sampler(Generic[Key]):
@@ -95,7 +103,7 @@ class RandomSampler(Seeded):
     def _keys(self, seed: int) -> Iterable[int]:
         count, draws = positive(len(self.data_source), "The data set's length"), Generator(seed)
         if self.replacement:
-            return draws.integers(count, size=self.num_samples).tolist()
+            return _as_needed(lambda n: draws.integers(count, size=n), self.num_samples, _BLOCK)
         rounds = (draws.permutation(count).tolist() for _ in itertools.count())
         return itertools.islice(itertools.chain.from_iterable(rounds), self.num_samples)
 
@@ -146,7 +154,9 @@ class WeightedRandomSampler(Seeded):
 
     def _keys(self, seed: int) -> Iterable[int]:
         chances, draws = self._chances(), Generator(seed)
-        return draws.choice(len(chances), self.num_samples, self.replacement, chances).tolist()
+        count, total = len(chances), self.num_samples
+        block = max(count, _BLOCK)  # without replacement, one holds them all
+        return _as_needed(lambda n: draws.choice(count, n, self.replacement, chances), total, block)
 
     def __len__(self) -> int:
         return self.num_samples

@@ -71,7 +71,7 @@ globals().update({f"{name}_": _in_place.writing(globals()[name]) for name in _me
 
 _SUBMODULES = (
     "accelerator", "amp", "autograd", "backends", "compiler", "cpu", "cuda", "distributed",
-    "distributions", "fft", "func", "hub", "jit", "linalg", "mps", "multiprocessing", "nn",
+    "distributions", "fft", "func", "fx", "hub", "jit", "linalg", "mps", "multiprocessing", "nn",
     "onnx", "optim", "profiler", "random", "serialization", "special", "testing", "types", "utils",
     "version", "xpu", "_dynamo", "_inductor",
 )  # fmt: skip
@@ -92,6 +92,10 @@ _LAZY = {
     "compile": "compiler",
     "vmap": "func",
 }  # fmt: skip
+
+
+def _assert(condition: _Any, message: str) -> None:
+    assert condition, message
 
 
 def __getattr__(name: str) -> _Any:

@@ -3,15 +3,18 @@
 from typing import Any, Final
 
 from pullback.torch._spelling import absent
+from pullback.torch.nn import Module
 
 __all__ = [
     "Final",
+    "ScriptModule",
     "annotate",
     "export",
     "ignore",
     "is_scripting",
     "is_tracing",
     "script",
+    "script_method",
     "unused",
 ]
 
@@ -23,7 +26,11 @@ def script(obj: Any) -> Any:
     return obj
 
 
-export = unused = script
+export = script_method = unused = script
+
+
+class ScriptModule(Module):
+    """An ordinary module."""
 
 
 def ignore(drop: Any = False) -> Any:

@@ -94,7 +94,9 @@ def _unpacked(value: Any) -> Any:
     if isinstance(value, dict):
         if value.keys() == {_KIND, "value"}:
             return _KINDS[value[_KIND]].unpack(_unpacked(value["value"]))
-        return {key: _unpacked(x) for key, x in value.items()}
+        is_state = bool(value) and all(isinstance(x, Tensor) for x in value.values())
+        kind = collections.OrderedDict if is_state else dict  # as a module's `state_dict` is
+        return kind((key, _unpacked(x)) for key, x in value.items())
     if isinstance(value, list | tuple):
         return type(value)(map(_unpacked, value))
     return fresh(value) if isinstance(value, Tensor) else value

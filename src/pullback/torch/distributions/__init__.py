@@ -53,7 +53,11 @@ __getattr__ = absent(__name__)
 
 def _add_module_names() -> None:
     """PyTorch has a module for each class, and programs import from those: `normal.Normal`."""
-    irregular = {"StudentT": "studentT", "RelaxedOneHotCategorical": "relaxed_categorical"}
+    irregular = {
+        "LowRankMultivariateNormal": "lowrank_multivariate_normal",
+        "RelaxedOneHotCategorical": "relaxed_categorical",
+        "StudentT": "studentT",
+    }
     scalars = _counts, _located, _positive, _transformed
     for family in (*scalars, _choices, _composed, _relaxed, _vectors):
         for kind in family.__all__:

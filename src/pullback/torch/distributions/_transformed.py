@@ -10,7 +10,7 @@ from pullback.torch._askers import speak_torch
 from pullback.torch.distributions import constraints
 from pullback.torch.distributions._composed import TransformedDistribution
 from pullback.torch.distributions._located import Cauchy, Normal
-from pullback.torch.distributions._positive import Exponential
+from pullback.torch.distributions._positive import Exponential, Gamma
 from pullback.torch.distributions.transforms import (
     AbsTransform,
     AffineTransform,
@@ -19,7 +19,7 @@ from pullback.torch.distributions.transforms import (
 )
 from pullback.torch.distributions.utils import broadcast_all
 
-__all__ = ["HalfCauchy", "HalfNormal", "LogNormal", "Weibull"]
+__all__ = ["HalfCauchy", "HalfNormal", "InverseGamma", "LogNormal", "Pareto", "Weibull"]
 
 speak_torch(__name__)
 
@@ -142,3 +142,69 @@ class Weibull(TransformedDistribution):
     def entropy(self) -> Any:
         k = self.concentration
         return np.euler_gamma * (1 - 1 / k) + (self.scale / k).log() + 1
+
+
+class Pareto(TransformedDistribution):
+    """Numbers above `scale`, whose tail falls as `x ** -alpha`."""
+
+    arg_constraints: ClassVar[Any] = dict.fromkeys(("alpha", "scale"), constraints.positive)
+
+    def __init__(self, scale: Any, alpha: Any, validate_args: Any = None) -> None:
+        self.scale, self.alpha = broadcast_all(scale, alpha)
+        steps = [ExpTransform(), AffineTransform(0, self.scale)]
+        super().__init__(Exponential(self.alpha, validate_args), steps, validate_args)
+
+    @property
+    def support(self) -> Any:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return constraints.greater_than_eq(self.scale)
+
+    @property
+    def mean(self) -> Any:
+        return self.scale * self.alpha / torch.clamp(self.alpha - 1, min=0)
+
+    @property
+    def mode(self) -> Any:
+        return self.scale
+
+    @property
+    def variance(self) -> Any:
+        a = torch.clamp(self.alpha, min=2)
+        return (self.scale / (a - 1)) ** 2 * a / (a - 2)
+
+    def entropy(self) -> Any:
+        return (self.scale / self.alpha).log() + 1 + 1 / self.alpha
+
+
+class InverseGamma(TransformedDistribution):
+    """The reciprocal of a gamma number."""
+
+    support = constraints.positive
+
+    def __init__(self, concentration: Any, rate: Any, validate_args: Any = None) -> None:
+        base = Gamma(concentration, rate, validate_args)
+        super().__init__(base, PowerTransform(-base.rate.new_ones(())), validate_args)
+
+    @property
+    def concentration(self) -> Any:
+        return self.base_dist.concentration
+
+    @property
+    def rate(self) -> Any:
+        return self.base_dist.rate
+
+    @property
+    def mean(self) -> Any:
+        return torch.where(self.concentration > 1, self.rate / (self.concentration - 1), math.inf)
+
+    @property
+    def mode(self) -> Any:
+        return self.rate / (self.concentration + 1)
+
+    @property
+    def variance(self) -> Any:
+        a = self.concentration
+        return torch.where(a > 2, (self.rate / (a - 1)) ** 2 / (a - 2), math.inf)
+
+    def entropy(self) -> Any:
+        a = self.concentration
+        return a + self.rate.log() + torch.lgamma(a) - (1 + a) * torch.digamma(a)

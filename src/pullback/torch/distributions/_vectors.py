@@ -13,7 +13,7 @@ from pullback.torch.distributions._positive import inside_unit
 from pullback.torch.distributions.distribution import Distribution, Family
 from pullback.torch.distributions.utils import _draw, lazy_property
 
-__all__ = ["Dirichlet", "MultivariateNormal"]
+__all__ = ["Dirichlet", "LowRankMultivariateNormal", "MultivariateNormal"]
 
 speak_torch(__name__)
 
@@ -170,3 +170,73 @@ class MultivariateNormal(Family):
     def entropy(self) -> Any:
         constant = self._event_shape[0] * (0.5 + LOG_ROOT_TWO_PI)
         return (self._half_log_determinant() + constant).expand(self._batch_shape)
+
+
+class LowRankMultivariateNormal(Family):
+    """Normal vectors whose covariance is `cov_factor @ cov_factor.mT + diag(cov_diag)`."""
+
+    arg_constraints: ClassVar[Any] = {
+        "loc": constraints.real_vector,
+        "cov_factor": constraints.independent(constraints.real, 2),
+        "cov_diag": constraints.independent(constraints.positive, 1),
+    }
+    support, has_rsample = constraints.real_vector, True
+
+    def __init__(self, loc: Any, cov_factor: Any, cov_diag: Any, validate_args: Any = None) -> None:
+        loc, factor, diagonal = map(dialect, (loc, cov_factor, cov_diag))
+        if not (loc.ndim and loc.shape[-1:] == factor.shape[-2:-1] == diagonal.shape[-1:]):
+            raise ValueError(
+                "loc and cov_diag are vectors, and cov_factor has a row for each entry."
+            )
+        shape = torch.broadcast_shapes(loc.shape, factor.shape[:-1], diagonal.shape)
+        self.loc, self.cov_diag = loc.expand(shape), diagonal.expand(shape)
+        self.cov_factor = factor.expand((*shape, factor.shape[-1]))
+        Distribution.__init__(self, shape[:-1], shape[-1:], validate_args)
+        # By Woodbury's identity, only a matrix of the rank's size is factored.
+        self._scaled = factor.mT / diagonal.unsqueeze(-2)
+        identity = torch.eye(factor.shape[-1], dtype=factor.dtype)
+        self._core = linalg.cholesky(identity + self._scaled @ factor)
+
+    def _half_log_determinant(self) -> Any:
+        return linalg.diagonal(self._core).log().sum(-1) + self.cov_diag.log().sum(-1) / 2
+
+    @lazy_property
+    def covariance_matrix(self) -> Any:
+        return self.cov_factor @ self.cov_factor.mT + torch.diag_embed(self.cov_diag)
+
+    @lazy_property
+    def scale_tril(self) -> Any:
+        return linalg.cholesky(self.covariance_matrix)
+
+    @lazy_property
+    def precision_matrix(self) -> Any:
+        part = whitened(self._core, self._scaled)
+        return torch.diag_embed(1 / self.cov_diag) - part.mT @ part
+
+    @property
+    def mean(self) -> Any:
+        return self.loc
+
+    @property
+    def mode(self) -> Any:
+        return self.loc
+
+    @property
+    def variance(self) -> Any:
+        return (self.cov_factor**2).sum(-1) + self.cov_diag
+
+    def rsample(self, sample_shape: Any = ()) -> Any:
+        shape, rank = self._extended_shape(sample_shape), self.cov_factor.shape[-1]
+        shared = self.cov_factor @ _draw("standard_normal", (*shape[:-1], rank, 1), self.loc)
+        own = self.cov_diag.sqrt() * _draw("standard_normal", shape, self.loc)
+        return self.loc + shared.squeeze(-1) + own
+
+    def log_prob(self, value: Any) -> Any:
+        gap = self._checked(value) - self.loc
+        explained = whitened(self._core, self._scaled @ gap.unsqueeze(-1))
+        distance = (gap**2 / self.cov_diag).sum(-1) - (explained**2).sum((-2, -1))
+        constant = self._event_shape[0] * LOG_ROOT_TWO_PI
+        return -0.5 * distance - self._half_log_determinant() - constant
+
+    def entropy(self) -> Any:
+        return self._half_log_determinant() + self._event_shape[0] * (0.5 + LOG_ROOT_TWO_PI)
