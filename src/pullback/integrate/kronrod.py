@@ -37,7 +37,7 @@ def _rule() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     basis = legendre.legvander(x, _GAUSS + 1)
     products = basis[:, :-1].T * (w * basis[:, _GAUSS]) @ basis
     series = np.append(np.linalg.solve(products[:, :-1], -products[:, -1]), 1.0)
-    nodes = np.concatenate([gauss, legendre.legroots(series)])
+    nodes = np.concatenate([gauss, legendre.legroots(series).real])
     weights = np.linalg.solve(legendre.legvander(nodes, NODES - 1).T, np.eye(NODES)[0])
     return (nodes + 1) / 2, weights, np.pad(gauss_weights / 2, (0, _GAUSS + 1))
 

@@ -159,8 +159,12 @@ def _inside(equation: Equation, moves: Flags, operands: list[Tensor]) -> Tensor:
     """One number for all the outcomes in a branch, a call or a loop."""
     name, params, nested = equation.primitive.name, equation.params, _nested(equation, moves)
     if name == "cond":
-        no, yes = (lambda inner=inner: _digested(*inner, operands[1:])[1] for inner in nested)
-        return cond(operands[0], yes, no)
+        (no, _), (yes, flags), args = *nested, operands[1:]
+        return cond(
+            operands[0],
+            lambda: _digested(yes, flags, args)[1],
+            lambda: _digested(no, flags, args)[1],
+        )
     if name not in ("scan", "while"):
         return _digested(*nested[0], operands)[1]
     body, flags = params["body"], nested[0][1]

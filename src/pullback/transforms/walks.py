@@ -168,7 +168,7 @@ class _ReverseWalk:
         for parent, needed, gradient, arg in zip(node.parents, needs, gradients, args):
             if needed and gradient is not None:
                 self.add(parent, fit_gradient(gradient, arg, primitive, self.on_tensors))
-            elif needed and primitive.elementwise:
+            elif needed and parent and primitive.elementwise:
                 self.flat.append(parent)
         return True
 
