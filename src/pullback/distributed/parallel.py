@@ -75,7 +75,7 @@ def synchronize(*state: Any, src: int = 0) -> None:
     job.meet(f"synchronize of {len(tensors)} parameters, whose shapes have the hash {shapes}")
     mine = job.rank == checked_rank(src)
     sent = ([x.numpy() for x in tensors], [x.state_dict() for x in owners]) if mine else None
-    values, states = job.communicator.bcast(sent, src)
+    values, states = job.objects.bcast(sent, src)
     if not mine:
         for tensor, value in zip(tensors, values, strict=True):
             tensor.data = value
@@ -228,7 +228,7 @@ class _ParallelStep:
         places = {id(thing): i for i, thing in enumerate(own)}
         sent = [(places.get(id(x)), None if id(x) in places else x) for x in leaves]
         message = (sent, structure) if world().rank == source else None
-        sent, structure = world().communicator.bcast(message, source)
+        sent, structure = world().objects.bcast(message, source)
         return tree.unflatten(structure, [x if place is None else own[place] for place, x in sent])
 
 

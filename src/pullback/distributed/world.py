@@ -45,6 +45,13 @@ class World:
         self.silent = False  # whether printing and saving are left to rank 0
         self.joinable: list[Joinable] = []
 
+    @property
+    def objects(self) -> Any:
+        """The communicator for Python's objects. Unlike the plain one, it takes 2 GiB or more."""
+        from mpi4py.util import pkl5
+
+        return pkl5.Intracomm(self.communicator)
+
     def meet(self, place: str, weight: float = 0.0, may_wait: bool = False) -> np.ndarray:
         """Waits for all ranks, checks that they are at the same place, and returns their weights.
 

@@ -210,7 +210,7 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> No
     """Fills the list with every rank's object."""
     if (job := _joined(group)).size > 1:
         job.meet("all_gather_object")
-    for rank, item in enumerate(job.communicator.allgather(obj) if job.size > 1 else [obj]):
+    for rank, item in enumerate(job.objects.allgather(obj) if job.size > 1 else [obj]):
         object_list[rank] = item
 
 
@@ -221,7 +221,7 @@ def broadcast_object_list(
     collectives.checked_rank(src)
     if (job := _joined(group)).size > 1:
         job.meet(f"broadcast_object_list(src={src})")
-        object_list[:] = job.communicator.bcast(object_list, src)
+        object_list[:] = job.objects.bcast(object_list, src)
 
 
 __getattr__ = absent(__name__)
