@@ -49,6 +49,13 @@ def collectives(folder):
         same(ours(inputs[rank]), expected(inputs))
     dist.collectives.PIECE_BYTES = whole
 
+    from mpi4py.util import pkl5
+
+    whole, pkl5._bigmpi.blocksize = pkl5._bigmpi.blocksize, 16
+    dist.synchronize(copied := pb.asarray(inputs[rank]), src=size - 1)
+    same(copied, inputs[-1])
+    pkl5._bigmpi.blocksize = whole
+
     kinds = {
         "bool": True,
         "half": np.float16(2),

@@ -464,3 +464,20 @@ def spellings_of_published_programs(torch):
     yield p @ lower @ upper, a
     with torch.autograd.profiler.record_function("label"), warnings.catch_warnings(action="ignore"):
         yield torch.ones(1, 1).addmm_(3, -2, a[:1], a[:1].T), [[-7]]
+
+
+@scene
+def state_that_programs_set_by_hand(torch):
+    model = torch.nn.Linear(1, 1, bias=False)
+    model.register_buffer("fixed", torch.nn.Parameter(torch.ones(1)))
+    model.register_buffer("start", model.weight.data.clone())
+    twin = copy.deepcopy(model).double()
+    twin.load_state_dict({key: torch.zeros_like(x) for key, x in model.state_dict().items()})
+    yield [name for name, _ in twin.named_parameters()], ["weight"]
+    yield [model.fixed, twin.fixed, twin.fixed.dtype], [[1], [0], torch.float64]
+    optimizer = torch.optim.SGD(twin.parameters(), 1.0, momentum=0.5, dampening=0.75)
+    optimizer.state[twin.weight]["momentum_buffer"] = torch.ones_like(twin.weight)
+    twin.weight.sum().backward()
+    optimizer.step()
+    yield twin.weight, [[-0.75]]
+    yield torch.utils.data.default_collate([1, 2.5]).dtype, torch.float32

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, in_dialect_of, wrap
 from pullback.ops.elementwise.family import scale_p
 from pullback.optim.groups import like_before
 from pullback.optim.optimizer import Optimizer, Options, Params
@@ -100,6 +100,14 @@ class SGD(Optimizer):
 
     def _slots(self, options: Options, param: Tensor) -> tuple[str, ...]:
         return ("momentum_buffer", "step") if options["momentum"] else ()
+
+    def _state_of(self, param: Tensor, slots: tuple[str, ...]) -> dict[str, Tensor]:
+        if slots and "step" not in (state := self.state[param]):
+            if state.get("momentum_buffer") is None:
+                state.pop("momentum_buffer", None)
+            else:  # a momentum that the program has set is under way
+                state["step"] = in_dialect_of(param, wrap(np.ones(())))
+        return super()._state_of(param, slots)
 
     def _checked_state(
         self, position: int, param: Tensor, state: Mapping[str, Any], options: Options

@@ -117,8 +117,9 @@ class _Sharing(_ReadsParts):
         self._public._rebind(self, value, node)
 
     def __reduce__(self: Any) -> Any:
-        restore, (_, *fields), state = self._public.__reduce__(self)
-        return restore, (self._public, *fields), state
+        kind = self._public  # reading the value may end the sharing, and so change the class
+        restore, (_, *fields), state = kind.__reduce__(self)
+        return restore, (kind, *fields), state
 
 
 _SharedView.__name__ = "Tensor"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 from pullback import nn, ops
+from pullback.core import views
 from pullback.core.halves import kind_of
 from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor as Plain
@@ -16,6 +17,7 @@ from pullback.nn.arguments import parameter_dtype
 from pullback.nn.layers.stateless import Configured
 from pullback.staging.function import CompiledObject, jit
 from pullback.torch._spelling import marked, unsupported
+from pullback.torch._tensor import SAME, fresh
 from pullback.torch._types import check_device, default_float, numpy_dtype
 from pullback.torch._types import dtype as DType
 from pullback.torch.nn import _printing, _tables, parameter
@@ -58,6 +60,12 @@ class Module(nn.Module):
     @property
     def _non_persistent_buffers_set(self) -> frozenset[str]:
         return frozenset(name for name, saved in members.buffer_names(self).items() if not saved)
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Sets a tensor that is state but is not trained, even if it is a `Parameter`."""
+        if isinstance(tensor, plain.Parameter) and not isinstance(tensor, plain.Uninitialized):
+            tensor = fresh(views.view(tensor, SAME, None))
+        super().register_buffer(name, tensor, persistent)
 
     def _as_member(self, value: Any) -> Any:
         is_compiled = isinstance(value, CompiledObject) and isinstance(value.__wrapped__, nn.Module)

@@ -14,7 +14,7 @@ from pullback.data import indexable, loader
 from pullback.data.indexable import Dataset, Example, IterableDataset
 from pullback.data.samplers import BatchSampler, RandomSampler, Sampler, SequentialSampler
 from pullback.data.workers import get_worker_info
-from pullback.torch._functions import manual_seed
+from pullback.torch._functions import manual_seed, tensor
 from pullback.torch._spelling import absent
 from pullback.torch._tensor import dialect, fresh
 
@@ -27,6 +27,8 @@ __all__ = [
 def _stacked(examples: Sequence[Any]) -> Any:
     if isinstance(examples[0], str | bytes):
         return examples
+    if type(examples[0]) is int and any(type(x) is float for x in examples):
+        return tensor(examples)  # only a first float makes the batch float64
     if (batch := indexable.stacked(examples)) is None:
         raise TypeError(
             "A batch is made of tensors, arrays, numbers and strings, in dicts and lists, not of "
