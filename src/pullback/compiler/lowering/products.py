@@ -113,13 +113,13 @@ def _unfolded(
 ) -> tuple[_Problem, _Choice] | None:
     """The product with a copy of the sliding windows `x` as a matrix (im2col), if that pays.
 
-    It does on small feature maps, where the weight is the larger by far. The weight, or its
-    gradient, can then stay as it lies.
+    It does on small feature maps, where the weight is the larger. The weight, or its gradient,
+    can then stay as it lies.
     """
     mine, theirs = x.access, other.access
     assert mine is not None and theirs is not None
     size = mine.covers(x.shape)
-    if size <= mine.buffer.size:
+    if not mine.buffer.size < size <= max(theirs.covers(x.shape), math.prod(x.shape[:rank])):
         return None
     shape = tuple(n if stride else 1 for n, stride in zip(x.shape, mine.strides))
     shared = [i for i in range(len(shape)) if theirs.strides[i]]
