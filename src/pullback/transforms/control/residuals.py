@@ -33,7 +33,8 @@ def _decides(equation: Equation) -> bool:
         return any(_decides(inner) for graph in equation.subgraphs for inner in graph.equations)
     if equation.primitive.name == "stop_gradient" or not any(map(_is_inexact, equation.operands)):
         return False
-    return equation.primitive.vjp is None or not all(map(_is_inexact, equation.outputs))
+    is_flat = equation.primitive.vjp is None or equation.primitive.is_flat
+    return is_flat or not all(map(_is_inexact, equation.outputs))
 
 
 def _is_inexact(x: Var) -> bool:
