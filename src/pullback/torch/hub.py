@@ -1,4 +1,4 @@
-"""`torch.hub`. Files of models import it whether or not they download, so only a call is refused."""
+"""`torch.hub`. Files of models import it even if they never download, so only a call fails."""
 
 from typing import Any, NoReturn
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pullback import ops, random
+from pullback import linalg, ops, random
 from pullback.core.errors import ShapeError
 from pullback.core.mode import no_grad
 from pullback.core.tensor import Tensor, as_tensor
@@ -176,7 +176,7 @@ class LnStructured(RandomStructured):
         self.n = n
 
     def _worth(self, rows: Tensor) -> Tensor:
-        return ops.linalg.vector_norm(rows, axis=1, ord=2 if self.n == "fro" else self.n)
+        return linalg.vector_norm(rows, axis=1, ord=2 if self.n == "fro" else self.n)
 
 
 class CustomFromMask(BasePruningMethod):
