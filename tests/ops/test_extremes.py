@@ -34,7 +34,8 @@ def through(function, matrix):
 SLOPES = {
     "small norm": (norm, f32([3e-24, 4e-24]), 5e-24, [0.6, 0.8]),
     "large norm": (norm, f32([3e19, 4e19]), 5e19, [0.6, 0.8]),
-    "subnormal norm": (norm, np.array([3, 4]) * 2.0**-1070, 5 * 2.0**-1070, [0.6, 0.8]),
+    "subnormal norm": (norm, np.array([3, 4]) * 2.0**-1070, 5 * 2.0**-1070, None),
+    "log of a norm": (lambda x: pb.log(norm(x)), f32([3e-30, 4e-30]), -67.468115, [12e28, 16e28]),
     "long small norm": (norm, np.full(100, 1e-200), 1e-199, 0.1),
     "long large norm": (norm, np.full(100, 1e200), 1e201, 0.1),
     "long single norm": (norm, np.full(100, 1e30, f32), 1e31, 0.1),

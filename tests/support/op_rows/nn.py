@@ -6,6 +6,7 @@ from scipy import special
 
 from pullback.core.halves import widened
 from pullback.nn import functional as F
+from pullback.nn.functional.activations import gate_p, squash_p
 from pullback.nn.functional.attention_rules import attention_gradient_p, attention_p
 from pullback.nn.functional.normalization import rescale_p, standardize_p
 from pullback.ops.elementwise.family import scale_p
@@ -72,6 +73,8 @@ ROWS = [
     Row("scale", normal(5), normal(), function=scale_p, expect=np.multiply),
     Row("nn.hardtanh", normal(9), -0.5, 1.0, function=F.hardtanh, expect=np.clip),
     Row("nn.gelu", normal(5), function=F.gelu, expect=lambda x: x * special.ndtr(x)),
+    Row("nn.gate", normal(5), function=gate_p, expect=special.expit),
+    Row("nn.squash", normal(5), function=squash_p, expect=np.tanh),
     Row("nn.softsign", normal(5), function=F.softsign, expect=lambda x: x / (1 + abs(x))),
     Row("nn.tanhshrink", normal(9), function=F.tanhshrink, expect=lambda x: x - np.tanh(x)),
     Row("nn.gelu_tanh", normal(5), function=lambda x: F.gelu(x, "tanh"), expect=gelu_tanh),

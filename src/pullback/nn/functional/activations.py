@@ -8,6 +8,7 @@ from pullback import ops, random
 from pullback.core.dispatch import dispatched
 from pullback.core.errors import ShapeError
 from pullback.core.native import on_floats
+from pullback.core.primitive import PRIMITIVES
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn.arguments import cast_like, check_choice, floating, wide
 from pullback.nn.functional.gaussian import gelu_p, gelu_tanh_p
@@ -135,6 +136,16 @@ def sigmoid(input: Any) -> Tensor:
 def tanh(input: Any) -> Tensor:
     """The hyperbolic tangent."""
     return ops.tanh(input)
+
+
+# For recurrent layers. Slopes from the output alone spare a loop storing each turn's input too.
+gate_p = Elementwise(
+    "nn.gate",
+    PRIMITIVES["sigmoid"].evaluate,
+    (lambda x, out: out * (1 - out),),
+    decompose=ops.sigmoid,
+)
+squash_p = Elementwise("nn.squash", np.tanh, (lambda x, out: 1 - out * out,), decompose=ops.tanh)
 
 
 @dispatched

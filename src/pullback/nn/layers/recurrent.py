@@ -21,7 +21,7 @@ from pullback.nn.arguments import (
     check_probability,
     check_shape,
 )
-from pullback.nn.functional.activations import split_evenly
+from pullback.nn.functional.activations import gate_p, split_evenly, squash_p
 from pullback.nn.layers.dense import blank, fill_uniformly
 from pullback.nn.module import Module
 from pullback.nn.packing import Packed, opened
@@ -125,7 +125,7 @@ class _Elman(_Recurrent):
     nonlinearity: str
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
-        return ((ops.tanh if self.nonlinearity == "tanh" else ops.relu)(from_input + from_state),)
+        return ((squash_p if self.nonlinearity == "tanh" else ops.relu)(from_input + from_state),)
 
 
 class _Gated(_Recurrent):
@@ -133,8 +133,8 @@ class _Gated(_Recurrent):
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
         x, h = split_evenly(from_input, 3), split_evenly(from_state, 3)
-        reset, keep = ops.sigmoid(x[0] + h[0]), ops.sigmoid(x[1] + h[1])
-        candidate = ops.tanh(x[2] + reset * h[2])
+        reset, keep = gate_p(x[0] + h[0]), gate_p(x[1] + h[1])
+        candidate = squash_p(x[2] + reset * h[2])
         return (candidate + keep * (state[0] - candidate),)
 
 
@@ -143,8 +143,8 @@ class _LongShort(_Recurrent):
 
     def _combine(self, state: State, from_input: Tensor, from_state: Tensor) -> State:
         write, keep, candidate, read = split_evenly(from_input + from_state, 4)
-        cell = ops.sigmoid(keep) * state[1] + ops.sigmoid(write) * ops.tanh(candidate)
-        return ops.sigmoid(read) * ops.tanh(cell), cell
+        cell = gate_p(keep) * state[1] + gate_p(write) * squash_p(candidate)
+        return gate_p(read) * squash_p(cell), cell
 
 
 class RNNCellBase(_Recurrent):

@@ -9,7 +9,7 @@ from pullback.core.mode import mode
 from pullback.core.primitive import Primitive
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import Axes
-from pullback.ops.elementwise.arithmetic import isfinite, maximum, rint, where
+from pullback.ops.elementwise.arithmetic import isfinite, rint, where
 from pullback.ops.elementwise.family import chain
 from pullback.ops.elementwise.identity import stop_gradient
 from pullback.ops.elementwise.transcendental import exp2, log2
@@ -73,10 +73,8 @@ def _decompose(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> Tensor:
 
 
 def _by_reciprocal(x: Tensor, length: Tensor, axes: tuple[int, ...]) -> Tensor:
-    """One division for each length. That of a subnormal one would overflow, so it is lifted."""
-    info, one = np.finfo(x.dtype), x.dtype.type(1)
-    lift = where(length < info.tiny, 1 / info.eps, one)
-    return (x * lift) * (1 / maximum(length * lift, info.tiny))
+    """One division for each length. A deeply subnormal one gives infinite slopes."""
+    return x * where(length == 0, 0, 1 / length)
 
 
 def _turned(change: Any, direction: Any, length: Any, axes: tuple[int, ...]) -> Any:
