@@ -145,6 +145,11 @@ def data_is_swapped_and_put_back(torch):
     yield (p, backup), ([0, 0], [1, 1])
     p.data = backup
     yield p, [1, 1]
+    first, row, other = p.data[:1], p[1:], p.detach()
+    other.data = torch.zeros(2)
+    p.data = p.data * 2
+    row.sum().backward()
+    yield (p, first, row, other, p.grad), ([2, 2], [1], [1], [0, 0], [0, 1])
     source = torch.zeros(2)
     q = torch.nn.Parameter(source)
     source.fill_(3)

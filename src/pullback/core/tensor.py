@@ -45,8 +45,8 @@ class Tensor(TensorMethods, InPlaceSpellings):
     """
 
     __slots__ = (
-        "__weakref__", "_detached", "_grad", "_is_array", "_labels", "_node", "_scope", "_value",
-        "_view",
+        "__weakref__", "_grad", "_is_array", "_labels", "_node", "_scope", "_value", "_view",
+        "_views",
     )  # fmt: skip
 
     _value: Any  # an ndarray that nobody writes to, or a Var during a capture
@@ -56,7 +56,7 @@ class Tensor(TensorMethods, InPlaceSpellings):
     _view: Any  # set on views only
     _is_array: bool  # set where NumPy would have a 0-d array and not a scalar
     _labels: Any  # set on the tensors of `core.labelled` only, and by a dialect for its own use
-    _detached: list[weakref.ref[Tensor]]  # set by a dialect: the views that `detach` gave
+    _views: set[weakref.ref[Tensor]]  # set on a dialect's tensor that has had views
 
     # A dialect, such as `pullback.torch`, has classes of its own for results and for views.
     _ordinary: ClassVar[type[Tensor]]

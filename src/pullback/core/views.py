@@ -6,6 +6,7 @@ been rebound, and a write to it rebinds the base to an updated value (see `ops.i
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from pullback.core.drafts import DRAFTS, release
 from pullback.core.errors import user_line
 from pullback.core.mode import enable_grad, mode, no_grad
 from pullback.core.tape import Node
-from pullback.core.tensor import Tensor, in_dialect_of, value_of, wrap
+from pullback.core.tensor import DIALECTS, Tensor, in_dialect_of, value_of, wrap
 from pullback.core.unknown import Symbolic
 
 
@@ -52,7 +53,7 @@ class _Link:
         return steps[::-1]
 
 
-_VALUE, _NODE = Tensor.__dict__["_value"], Tensor.__dict__["_node"]
+_VALUE, _NODE, _VIEWS = (vars(Tensor)[name] for name in ("_value", "_node", "_views"))
 
 
 class View(Tensor):
@@ -120,7 +121,35 @@ def view(of: Tensor, lens: Lens, argument: Any) -> Tensor:
         release(result, base._value)
         draft.note_view(result)
     result.__class__ = of._viewing
+    if type(base) in DIALECTS:
+        known = _views_of(base)
+        known.add(weakref.ref(result, known.discard))
     return result
+
+
+def _views_of(base: Tensor) -> set[weakref.ref[Tensor]]:
+    try:
+        return _VIEWS.__get__(base)
+    except AttributeError:
+        base._views = set()
+        return base._views
+
+
+def hand_over_views(base: Tensor) -> Tensor | None:
+    """Moves the views of a dialect's tensor, if it has any, to a copy of it, and returns that.
+
+    In PyTorch they stay with the old memory when their base gets another.
+    """
+    heir = None
+    for ref in [*_views_of(base)]:
+        link = getattr(moved := ref(), "_view", None)
+        if moved is not None and link and link.base is base and link.seen_capture is mode.capture:
+            if heir is None:
+                heir = in_dialect_of(base, wrap(value_of(base), base._node))
+            link.base, known = heir, _views_of(heir)
+            known.add(weakref.ref(moved, known.discard))
+            base._views.discard(ref)
+    return heir
 
 
 def is_view_of(candidate: Any, of: Tensor, lens: Lens, argument: Any) -> bool:

@@ -254,11 +254,7 @@ def detach(x: Plain) -> Any:
     """The same numbers with no history. A write to either shows in the other."""
     base, steps = (x._view.base, x._view.steps()) if isinstance(x, views.View) else (x, [])
     if base.is_leaf or mode.capture is not None or type(base) not in DIALECTS:
-        result = fresh(views.view(x, DETACHED, []))
-        if not steps:
-            others = [ref for ref in getattr(x, "_detached", ()) if ref() is not None]
-            x._detached = [*others, weakref.ref(result)]
-        return result
+        return fresh(views.view(x, DETACHED, []))
     # A view would keep its base alive, and with it all the history that is meant to be let go.
     result = _join(fresh(ops.stop_gradient(base)), _cell_of(base))
     for step in steps:
@@ -295,11 +291,11 @@ def set_data(x: Plain, new: Any) -> None:
     """`x.data = new`. What shared the old numbers keeps them, so `old = p.data` is a backup."""
     if _shows_all_of(new, x):
         return  # the second half of `p.data -= step`
-    value, old = ops.stop_gradient(as_tensor(new)), None
-    for ref in getattr(x, "_detached", ()):
-        link = getattr(ref(), "_view", None)
-        if link is not None and link.base is x and link.seen_capture is mode.capture:
-            link.base = old = fresh(wrap(value_of(x))) if old is None else old
+    value = ops.stop_gradient(as_tensor(new))
+    if isinstance(x, views.View):
+        x._stand_alone()
+    elif (heir := views.hand_over_views(x)) is not None and hasattr(x, "_labels"):
+        share(heir, x)
     if isinstance(x, _Sharing) and hasattr(x, "_labels") and mode.capture is None:
         _unshare(x)
     ops.replace_data(x, value)

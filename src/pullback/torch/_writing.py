@@ -6,7 +6,7 @@ from typing import Any
 from pullback import ops
 from pullback.core.mode import mode, no_grad
 from pullback.core.tensor import Tensor, value_of, wrap
-from pullback.core.views import View, descend
+from pullback.core.views import View, descend, hand_over_views
 from pullback.ops.index.writing import DETACHED, write
 from pullback.torch._promotion import can_cast, cast
 from pullback.torch._types import ShapeError, torch_dtype
@@ -58,6 +58,7 @@ def store_out(out: Any, result: Any) -> Any:
     if result._node is not None:
         raise RuntimeError("A function with out= has no gradient, but an argument requires one.")
     if out.shape != result.shape:
+        hand_over_views(out)
         with no_grad():
             ops.replace_data(out, ops.zeros(result.shape, out.dtype))
     return store(out, result)

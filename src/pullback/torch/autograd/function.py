@@ -9,7 +9,8 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from pullback import ops
 from pullback.core import tree
@@ -254,7 +255,8 @@ class _Rule:
         return [y for y, flag in zip(found, self.is_output, strict=True) if flag]
 
 
-class _Batched(NamedTuple):
+@dataclass(frozen=True)
+class _Batched:
     """A rule for operands that all have a batch axis."""
 
     rule: Any
