@@ -141,6 +141,8 @@ def test_layers_print_as_pytorchs_do():
         nn.LeakyReLU(0.2): "negative_slope=0.2",
     }
     assert [x.extra_repr() for x in layers] == list(layers.values())
+    blocks = nn.ModuleList([nn.ReLU(), nn.ReLU(), None])
+    assert repr(blocks) == "ModuleList(\n  (0-1): 2 x ReLU()\n  (2): None\n)"
 
 
 def test_the_private_bases_of_convolutions_and_recurrent_layers():

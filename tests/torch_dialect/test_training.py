@@ -231,3 +231,20 @@ def test_a_parameter_that_is_listed_twice_takes_two_steps():
     assert w.item() == 0.5
     with pytest.raises(ValueError, match="twice"):
         torch.optim.SGD([w, w], momentum=0.9)
+
+
+@pytest.mark.parametrize("keep", ["list", "count"])
+def test_a_compiled_model_keeps_its_side_effects_on_each_call(keep):
+    model, features, calls = nn.Linear(1, 1), [], {"count": 0}
+
+    def hook(module, args, result):
+        if keep == "list":
+            features.append(result)
+        else:
+            calls["count"] += 1
+
+    model.register_forward_hook(hook)
+    compiled = torch.compile(model)
+    with pytest.warns(match="left uncompiled. It changes (features|calls)"):
+        results = [compiled(torch.full((1,), x)).item() for x in (1.0, 2.0, 3.0)]
+    assert [x.item() for x in features] == results if keep == "list" else calls["count"] == 3

@@ -76,6 +76,11 @@ class LBFGS(Optimizer):
             raise ValueError("LBFGS treats all parameters as one vector, and so takes one group.")
         super().add_param_group(param_group)
 
+    @property
+    def _params(self) -> list[Tensor]:
+        """PyTorch's programs find the state under the first of these."""
+        return self._all_params()
+
     def _may_repeat(self, options: Any) -> bool:
         return False
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pullback.core.mode import setting
+from pullback.torch._conversions import TENSOR_TYPES
 from pullback.torch._types import CPU, check_device, set_default_dtype
 
 __all__ = [
@@ -94,4 +95,4 @@ def get_default_device() -> Any:
 
 def set_default_tensor_type(t: Any) -> None:
     """`set_default_dtype`, by a class such as `DoubleTensor`."""
-    set_default_dtype(t.dtype)
+    set_default_dtype((TENSOR_TYPES[t.removeprefix("torch.")] if isinstance(t, str) else t).dtype)

@@ -28,6 +28,18 @@ class _Lenient(CompiledObject):
         self._launch = lambda args, kwargs: self.__wrapped__(*args, **kwargs)
         return self._launch(args, kwargs)
 
+    def _record(self, args: Any, kwargs: Any, counters: Any = None) -> Any:
+        """PyTorch repeats what a call does to lists and counts, which `jit` would do only once."""
+        call = super()._record(args, kwargs, counters)
+        changed = [x for x in call.effects.side_effects if x.kind == "items" or x.counted_at]
+        if changed and call.watcher.failure is None:
+            call.effects.take_back_side_effects()
+            raise CaptureError(
+                f"It changes {changed[0].label}, which compiled code would not do on each call. "
+                "Return the value, and keep it outside."
+            )
+        return call
+
 
 def compile(
     model: Callable[..., Any] | None = None,
@@ -43,7 +55,8 @@ def compile(
 
     Args:
         model: What to compile. Without it, the result is a decorator.
-        fullgraph: What cannot be captured raises an error. Otherwise it warns, and runs eagerly.
+        fullgraph: What cannot be captured raises an error. Otherwise it warns, and runs eagerly,
+            as does a call that adds to a list or a count outside.
         dynamic, backend, mode, options: These tune PyTorch's compilers, and change no number.
         disable: Returns `model` as it is.
     """

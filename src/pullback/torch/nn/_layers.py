@@ -1,5 +1,7 @@
 """The few layers whose meaning differs from Pullback's, and bases that programs use."""
 
+import itertools
+import textwrap
 from typing import Any, cast
 
 from pullback import nn, ops
@@ -144,6 +146,19 @@ class Embedding(nn.Embedding, twin(dense._Table)):
         options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight)
         super().__init__(num_embeddings, embedding_dim, *options, device, dtype)
         self.weight.requires_grad = not _freeze
+
+
+@_replacing(nn.ModuleList)
+class ModuleList(nn.ModuleList, twin(containers._List)):
+    """A list of modules that are trained and saved. Equal neighbours are printed once."""
+
+    def __repr__(self) -> str:
+        lines = []
+        for text, run in itertools.groupby(enumerate(self), lambda pair: repr(pair[1])):
+            first, *others = (i for i, _ in run)
+            count = f"({first}-{others[-1]}): {1 + len(others)} x" if others else f"({first}):"
+            lines.append(textwrap.indent(f"{count} {text}", "  "))
+        return "\n".join([f"{type(self).__name__}(", *lines, ")"]) if lines else super().__repr__()
 
 
 @_replacing(nn.ParameterDict)
