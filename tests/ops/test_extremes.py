@@ -116,6 +116,7 @@ def test_half_precision_computes_in_single(run):
     check(slope[0, 0], -1, f16)
     check(run(lambda x: F.normalize(x, dim=0))(f16([300, 400])), [0.6, 0.8], f16)
     check(run(pb.corrcoef)(f16([300, 400, 900]), f16([-600, -800, -1800]))[0, 1], -1, f16)
+    check(run(F.scaled_dot_product_attention)(*np.full((3, 2, 64), 100, f16)), 100, f16)
     weights = np.full(4, 30_000, f16)
     check(run(lambda x: pb.average(x, weights=weights))(f16([1, 2, 3, 4])), 2.5, f16)
 
@@ -181,6 +182,10 @@ def test_a_nan_reaches_the_queries_that_see_it(spoilt, run):
     parts[spoilt, 2] = np.nan
     out = run(lambda *parts: F.scaled_dot_product_attention(*parts, is_causal=True))(*parts)
     assert_allclose(out[:, 0], [1, 1, np.nan, np.nan])
+
+
+def test_no_count_is_likely_at_an_infinite_mean():
+    assert stats.poisson.logcdf(5, np.inf) == -np.inf
 
 
 def test_an_empty_mask_selects_nothing():

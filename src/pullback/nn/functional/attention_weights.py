@@ -11,6 +11,7 @@ from pullback.core.halves import kind_of
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.nn.arguments import wide
 from pullback.nn.functional.dense import with_last_axis
 from pullback.nn.functional.probabilities import weights_softmax
 from pullback.ops.axes import broadcast_shapes
@@ -91,6 +92,10 @@ def attention_weights(
     query: Tensor, key: Tensor, bias: Tensor | None, is_causal: bool, scale: float | None = None
 ) -> Tensor:
     """The share of each key in each query's result. A query that sees no key gets zeros."""
+    if query.dtype == key.dtype == np.float16:  # whose scores may overflow
+        return as_tensor(
+            attention_weights(wide(query), wide(key), bias, is_causal, scale), query.dtype
+        )
     scale = default_scale(query) if scale is None else scale
     if bias is None and not is_causal:
         return weights_softmax(ops.matmul(query, key.mT) * scale)

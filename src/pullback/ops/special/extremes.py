@@ -81,7 +81,7 @@ def log_gamma_tail(a: Tensor, x: Tensor, upper: bool) -> Tensor:
         gap, rest = x - a, 0
         for n in range(_DEPTH, 0, -1):
             rest = n * ((a - n) / (gap + (2 * n + 1) + rest))
-        return log_gamma_density(a, x) - log1p((1 - a + rest) / x)
+        return where(x == math.inf, -math.inf, log_gamma_density(a, x) - log1p((1 - a + rest) / x))
 
     def far_below() -> Tensor:
         gap, rest = a - x, 0
