@@ -62,7 +62,7 @@ def test_a_recurrence_keeps_one_product_a_step_in_each_direction():
     assert (forward.params["reverse"], backward.params["reverse"]) == (False, True)
     assert counts(forward)["contract"] == counts(backward)["contract"] == 1
     assert counts(forward)["exp"] == counts(backward)["exp"] == counts(backward)["tanh"] == 0
-    assert len(forward.outputs) == 3  # the carry, and h before and after each step
+    assert len(forward.outputs) == 4  # the carry, h before and after each step, and what tanh got
 
 
 def test_a_cell_that_concatenates_keeps_only_the_recurrent_part_of_its_product():
