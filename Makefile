@@ -7,7 +7,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for p in python3 python python3.14 python3.13 python3.12 python3.11; do \
 	$$p $(IS_RECENT) 2>/dev/null && echo $$p && break; done)
 
-.PHONY: train test fuzz stale ulp lint docs benchmark clean
+.PHONY: train test long fuzz stale ulp accuracy op-samples lint docs benchmark clean
 
 train: $(VENV)/has-plot
 	$(BIN)/pullback train $(ARGS)
@@ -16,7 +16,10 @@ train: $(VENV)/has-plot
 test: $(VENV)/has-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
 
-# The long sweeps, of which `make test` runs a slice.
+# The long sweeps, of which the tests run a slice.
+long: $(VENV)/has-dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 -m long $(ARGS)
+
 fuzz: $(VENV)/has-test
 	PYTHONPATH=tests $(BIN)/python -m fuzz.fuzzer $(or $(ARGS),0 100000)
 
@@ -25,6 +28,12 @@ stale: $(VENV)/has-test
 
 ulp: $(VENV)/has-test
 	PYTHONPATH=tests $(BIN)/python -m support.ulp_sweep $(or $(ARGS),5000000)
+
+accuracy: $(VENV)/has-test
+	PYTHONPATH=tests $(BIN)/python -m support.accuracy_sweep $(ARGS)
+
+op-samples: $(VENV)/has-test $(VENV)/has-peers
+	PYTHONPATH=tests $(BIN)/python -m torch_dialect.op_samples $(ARGS)
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

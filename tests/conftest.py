@@ -1,6 +1,7 @@
 """Fixtures that the whole suite shares."""
 
 import os
+import zlib
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,15 @@ import pytest
 # Tests compile afresh, since many change the compiler's thresholds, which are in no key. Those of
 # the cache bring a folder of their own.
 os.environ["PULLBACK_CACHE_DIR"] = ""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of the cases marked `one_in(n)`, all but a fixed share are `long`."""
+    for item in items:
+        share = item.get_closest_marker("one_in")
+        if share and zlib.crc32(item.name.encode()) % share.args[0]:
+            item.add_marker("long")
 
 
 @pytest.fixture(scope="session")

@@ -58,7 +58,9 @@ def test_the_default_run_learns_the_sample():
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize(("model", "accuracy"), [("mlp", 0.97), ("cnn", 0.986)])
+@pytest.mark.parametrize(
+    ("model", "accuracy"), [("mlp", 0.97), pytest.param("cnn", 0.986, marks=pytest.mark.long)]
+)
 def test_full_mnist(shared_data, model, accuracy):
     result = train("--data", shared_data / "mnist", "--model", model, "--epochs", 5, "--json")
     assert epochs_of(result.stdout)[-1]["test_accuracy"] > accuracy

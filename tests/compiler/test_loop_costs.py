@@ -259,7 +259,7 @@ def test_a_signal_stops_the_innermost_loop():
 
 
 SHORT = [14, 213, 214, 316, 384, 495, 541]  # seeds of short programs, one for each transform
-MANY = [pytest.param(seed, marks=pytest.mark.slow) for seed in range(600, 670)]
+MANY = [pytest.param(i, marks=[pytest.mark.slow, pytest.mark.one_in(5)]) for i in range(600, 670)]
 
 
 @pytest.mark.parametrize("seed", SHORT + MANY)

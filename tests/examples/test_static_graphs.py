@@ -18,6 +18,7 @@ def test_chained_gradients_take_the_jit_steps_with_no_more_matmuls():
     assert sum(x.primitive.name == "contract" for x in equations) == 4 + 4 + 3
 
 
+@pytest.mark.long
 @pytest.mark.shared
 def test_thirty_epochs_reach_the_published_accuracy(shared_data):
     accuracy = static_graph_mnist.train(*static_graph_mnist.load(shared_data / "mnist"))

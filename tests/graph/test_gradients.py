@@ -138,7 +138,7 @@ def test_calls_with_several_results(shape):
     assert (dx.tolist(), dright.tolist()) == ([[9, 16, 6, 16]], [[6, 16]])
 
 
-@pytest.mark.parametrize("length", [3000, pytest.param(100_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("length", [3000, pytest.param(100_000, marks=pytest.mark.long)])
 def test_a_deep_chain(length):
     y = x = graph.placeholder(name="x")
     for _ in range(length):

@@ -51,6 +51,7 @@ def test_values_and_gradients(row):
 
 
 @pytest.mark.slow
+@pytest.mark.one_in(5)
 @pytest.mark.filterwarnings("ignore:.* encountered in")
 @pytest.mark.parametrize("half", [np.float16, ml_dtypes.bfloat16])
 @pytest.mark.parametrize(

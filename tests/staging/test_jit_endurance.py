@@ -111,7 +111,7 @@ def test_memory_is_flat_over_many_steps(jit, steps):
     assert resident < 2 << 20 and objects < 1000
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @reads_memory
 def test_memory_is_flat_over_a_thousand_shapes():
     double = pb.jit(lambda x: x + np.sort(x))  # which cannot be padded

@@ -177,6 +177,7 @@ cube.defjvps(lambda t, out, x: 3 * x * x * t)
         lambda t, out, x: pb.while_loop(lambda u: abs(u - t) > 1e-9, lambda u: (u + t) / 2, 0.0),
         lambda t, out, x: t * t if x > 0 else t,
         lambda t, out, x: cube(t),
+        lambda t, out, x: np.floor(t),
     ],
 )
 def test_a_rule_that_is_not_linear_is_not_transposed(term):

@@ -102,7 +102,7 @@ def _is_linear(equation: Equation, flags: list[bool]) -> bool:
         # A solver's steps say nothing of its result, nor do those that are hidden on purpose.
         is_opaque = any(x.subgraphs or x.primitive.name == "stop_gradient" for x in body.equations)
         return equation.params["rule"].is_implicit or is_opaque or not _nonlinear_step(body, flags)
-    if primitive.vjp is None or not all(map(is_inexact, equation.outputs)):
+    if primitive.vjp is None or primitive.is_flat or not all(map(is_inexact, equation.outputs)):
         return False
     if primitive.linear or primitive.additive:
         return primitive.additive != "each" or sum(flags) == 1
