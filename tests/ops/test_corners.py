@@ -63,6 +63,18 @@ def test_a_matern_kernel_is_smooth_at_zero_and_a_length_is_not():
     assert not np.isfinite(np.diag(pb.hessian(np.linalg.norm)(0 * X))).any()
 
 
+def test_curvature_that_a_compiled_length_cannot_see_is_not_zero():
+    length = pb.jit(lambda x: np.linalg.norm(x, axis=-1))
+    assert np.isnan(np.diag(pb.hessian(lambda x: np.cos(length(x)))(0 * X))).all()
+
+    def kernel(length):
+        return lambda x: np.sum(np.cos(length(x[:, None] - x)))
+
+    expected = pb.hessian(kernel(lambda x: np.linalg.norm(x, axis=-1)))(A)
+    for hessian in (pb.hessian, HESSIANS["reverse"]):  # on a diagonal, the zeros do not move
+        np.testing.assert_allclose(hessian(kernel(length))(A), expected, equal_nan=False)
+
+
 def test_a_compiled_exponent_may_or_may_not_square_a_length():
     curvature = pb.jit(lambda x, p: pb.hessian(lambda x: abs(x) ** p)(x))
     assert [curvature(0.0, 2.0), curvature(1.0, 3.0), curvature(1.0, 4.0)] == [2, 6, 12]

@@ -15,7 +15,7 @@ norm = pb.linalg.norm
 TINY = math.exp(-40)
 
 
-@pytest.fixture(params=["eager", "compiled"])
+@pytest.fixture(params=["eager", pytest.param("compiled", marks=pytest.mark.slow)])
 def run(request):
     return pb.jit if request.param == "compiled" else lambda f: f
 

@@ -11,6 +11,9 @@ no second derivative drops it all.
 """
 
 import contextlib
+import functools
+import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +26,7 @@ from pullback.ops.elementwise.arithmetic import conj, where
 from pullback.ops.elementwise.identity import vanishing_p
 from pullback.ops.elementwise.lengths import is_length
 from pullback.ops.reduce.reductions import reduced_shape, sum_p
+from pullback.ops.rules import zeros_of
 from pullback.ops.shape.reshaping import reshape_p
 
 Push = Callable[[Node, list[Any]], Any]  # a node's tangent, from those of its operands
@@ -36,8 +40,8 @@ _PRODUCTS = ("multiply", "divide", "contract")
 class Corners:
     """The zero lengths among the nodes of one walk, and how other values change with them."""
 
-    def __init__(self, nodes: Sequence[Node], push: Push) -> None:
-        self._push = push
+    def __init__(self, nodes: Sequence[Node], push: Push, ends: Sequence[Node | None] = ()) -> None:
+        self._push, self._ends = push, ends
         self.masks: dict[Node, Tensor] = {}
         self._rates: dict[Node | None, Any] = {}
         self._squares: dict[Node | None, Any] = {}  # in a forward walk, tangents by r**2 / 2
@@ -93,7 +97,13 @@ class Corners:
 
     def pulled(self, node: Node, g: Tensor, pull: Pull) -> list[tuple[Node, Tensor]]:
         """The further cotangents that a length sends back, if its own is `g`."""
-        if (rate := self._rate_of(g)) is None:
+        rate = self._rate_of(g)
+        # A corner in a result may be smoothed by the caller, whose curvature is then unknown.
+        corners = [(self._rates[end] != 0).any() for end in self._ends if end in self._near]
+        if corners and _name(node) != "abs":
+            is_lost = functools.reduce(operator.or_, corners) & (g == 0)
+            rate = where(is_lost, math.nan, zeros_of(g) if rate is None else rate)
+        if rate is None:
             return []
         curvature = where(self.masks[node], rate, 0)
         if _name(node) == "sqrt":

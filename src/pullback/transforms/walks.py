@@ -63,7 +63,7 @@ def pull_back(
     found, seeds = {}, list(seeds)
     check = tie_check(nodes, (node for node, _ in seeds))
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
-        corners = Corners(nodes, _rate) if create_graph else None
+        corners = Corners(nodes, _rate, [end for end, _ in seeds]) if create_graph else None
         for node, seed in seeds:
             walk.add(node, seed if walk.on_tensors else _raw(seed))
         order = reversed(nodes)  # so a node's cotangent is complete when its turn comes
