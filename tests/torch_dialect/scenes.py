@@ -475,7 +475,7 @@ def spellings_of_published_programs(torch):
 def state_that_programs_set_by_hand(torch):
     model = torch.nn.Linear(1, 1, bias=False)
     model.register_buffer("fixed", torch.nn.Parameter(torch.ones(1)))
-    model.register_buffer("start", model.weight.data.clone())
+    model.weight.detach().numpy().copy()  # it shares its numbers for a moment
     twin = copy.deepcopy(model).double()
     twin.load_state_dict({key: torch.zeros_like(x) for key, x in model.state_dict().items()})
     yield [name for name, _ in twin.named_parameters()], ["weight"]
