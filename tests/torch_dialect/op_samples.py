@@ -217,7 +217,7 @@ def compare(op, sample, label, theirs, mine, excuses=None):
         excuses += ["PyTorch's rounding"] if loose and not _agree("result", wanted, got) else []
     elif label != _FAIR and (listed := keys & GRADIENTS.keys()):
         excuses.append(GRADIENTS[min(listed)])
-    else:  # where PyTorch has NaN from zero times infinity, a zero wins here
+    else:  # where PyTorch has NaN, as from zero times infinity, there may be a number here
         _check_all("gradient", expected, found, where_finite=True, loose=loose)
         excuses.append("PyTorch's rounding" if loose else "PyTorch's gradient is NaN")
     return True
