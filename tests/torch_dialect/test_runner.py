@@ -65,9 +65,7 @@ def test_a_script_its_imports_and_its_children_get_the_dialect_and_nothing_else_
     [
         ("import sys, torch; sys.exit(len(sys.argv) + (__name__ == '__main__'))", 3, ""),
         ("from torchvision import datasets", 1, "torchvision is not supported by pullback.torch"),
-        pytest.param(
-            "import torch.fx.passes", 1, "torch.fx is not supported", marks=pytest.mark.slow
-        ),
+        pytest.param("import torch.ao.nn", 1, "torch.ao is not supported", marks=pytest.mark.slow),
         pytest.param("def (", 1, "SyntaxError", marks=pytest.mark.slow),
     ],
 )
