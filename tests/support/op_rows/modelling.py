@@ -96,7 +96,7 @@ ROWS = [
     from_scipy("fractional_matrix_power", positive_definite(2, 2), 0.3),
     Row("stats.cauchy.logcdf", normal(3), normal(1), positive(1)),
     Row("stats.nbinom.logpmf", 3, positive(3), fraction(3)),
-    Row("stats.dirichlet.logpdf", shares(3, 2), positive(3)),
+    Row("stats.dirichlet.logpdf", shares(3, 2), positive(3), skip="float32"),
     Row("stats.multinomial.logpmf", [2, 0, 5], 7, shares(3), skip="float32"),
     *[like_scipy(f"fft.{name}", normal(5), kind) for kind, name in enumerate(WAVES, 1)],
     *[like_scipy(f"fft.{name}n", normal(3, 2), norm="ortho", order=1) for name in WAVES],

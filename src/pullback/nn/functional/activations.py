@@ -54,7 +54,7 @@ def prelu(input: Any, weight: Any) -> Tensor:
 # Unlike `clip`, it has slope 0 on its bounds.
 hardtanh_p = Elementwise(
     "nn.hardtanh",
-    lambda x, low, high: np.clip(x, low, high),
+    lambda x, low, high: np.clip(x, low, high).astype(x.dtype, copy=False),  # it widens bfloat16
     (
         lambda x, low, high, out: ~((x <= low) | (x >= high)),
         lambda x, low, high, out: x <= low,

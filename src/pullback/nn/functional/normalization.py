@@ -34,7 +34,7 @@ def _count(x: Any, axes: tuple[int, ...]) -> int:
 
 def _inverse_root(x: Any) -> Any:
     """`1 / sqrt(x)`, but NaN where the squares behind `x` overflowed: zeros would look right."""
-    return np.where(x == np.inf, np.nan, 1 / np.sqrt(x))
+    return np.where(x == np.inf, x.dtype.type(np.nan), 1 / np.sqrt(x))
 
 
 def _standardize(x: Any, axes: tuple[int, ...], eps: float) -> list[Any]:
