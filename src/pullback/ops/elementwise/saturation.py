@@ -14,6 +14,7 @@ from pullback.core.native import on_floats
 from pullback.ops.elementwise.family import Elementwise
 
 _FLAT = 1 / 64  # below this slope, the difference has lost more than a few bits
+_FEW = 128  # elements, for which each call of NumPy costs more than a slow function does
 
 
 def _mended(slope: Any, is_lost: Any, x: Any, exact: Callable[[Any], Any]) -> Any:
@@ -51,6 +52,8 @@ _tanh_slope_p = Elementwise(
 
 
 def tanh_slope(x: Any, out: Any) -> Any:
+    if type(x) is np.ndarray and x.size <= _FEW and x.dtype.char in "fd":
+        return np.cosh(x) ** -2
     rough = 1 - out * out
     return _tanh_slope_p.on(rough, x) if _is_like(x, out) else rough
 
