@@ -32,6 +32,7 @@ from pullback.transforms.control.sparse_writes import LONG
 
 _MAX_COST = 160  # of one expression
 _MAX_RECOMPUTED = 24  # the cost, over all further uses, that is cheaper than a trip to memory
+_MAX_REREAD = 12  # loads, of which a depthwise convolution has two for each tap
 _MAX_PIECES = 32
 _NEVER_GIVE_UP = ("sparse_block",)  # routines that do not hand a step back to NumPy
 
@@ -133,7 +134,8 @@ def _worth_storing(x: Lazy, uses: float, in_memory: bool) -> bool:
         return False
     if x.size <= 4 or x.cost * (uses - 1) > _MAX_RECOMPUTED:
         return True
-    return len(_whole_buffers(x)) > 1
+    is_wide = any(len(set(accesses([piece.expr]))) > _MAX_REREAD for piece in x.pieces)
+    return is_wide or len(_whole_buffers(x)) > 1
 
 
 def _whole_buffers(x: Lazy) -> set[Buffer]:
