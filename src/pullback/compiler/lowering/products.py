@@ -119,7 +119,8 @@ def _unfolded(
     mine, theirs = x.access, other.access
     assert mine is not None and theirs is not None
     size = mine.covers(x.shape)
-    if not mine.buffer.size < size <= max(theirs.covers(x.shape), math.prod(x.shape[:rank])):
+    is_windows = size > mine.buffer.size or sum(map(bool, mine.strides)) > 4
+    if not is_windows or size > max(theirs.covers(x.shape), math.prod(x.shape[:rank])):
         return None
     shape = tuple(n if stride else 1 for n, stride in zip(x.shape, mine.strides))
     shared = [i for i in range(len(shape)) if theirs.strides[i]]
