@@ -12,7 +12,7 @@ ROWS = [
     pytest.param(row, id=f"{stem}-{row.name}")
     for stem, group in all_rows().items()
     for row in group
-    if "float32" not in row.skip and any(x.dtype == np.float64 for x in row.operands())
+    if not row.skip & {"float32", "halves"} and any(x.dtype == np.float64 for x in row.operands())
 ]
 
 

@@ -32,9 +32,10 @@ def test_the_top_level():
 
 @pytest.mark.parametrize("module", MODULES)
 def test_a_submodule(module):
-    assert not {*importlib.import_module(module).__all__} - completions(
-        f"import pullback\n{module}."
-    )
+    names = importlib.import_module(module).__all__
+    if module == "pullback.torch":  # it makes `relu_`, `FloatTensor` and the like as it runs
+        names = [name for name in names if not name.endswith(("_", "Tensor"))]
+    assert not {*names} - completions(f"import pullback\n{module}.")
 
 
 def test_the_attributes_of_a_tensor():

@@ -53,6 +53,7 @@ def test_a_page_runs(page, tmp_path, monkeypatch):
 def test_docstring_examples_give_what_they_show(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"np": np, "pb": pb, "nn": pb.nn, "optim": pb.optim, "graph": pb.graph}
+    names["__name__"] = "__main__"  # what an example defines is the user's, not the library's
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
     modules = [info.name for info in pkgutil.walk_packages(pb.__path__, "pullback.")]
     results = {

@@ -91,7 +91,8 @@ class Row:
         covers: More names in `FUNCTIONS` that this row calls.
         order: How many orders of derivative to check: 2, 1 or 0.
         captures: False if the call needs its operands' numbers, so `vmap` and `jit` must raise.
-        skip: Checks that do not apply, from "dtype", "float32", "vmap", "jit" and "forward".
+        skip: Checks that do not apply, from "dtype", "float32", "halves", "vmap", "jit",
+            "forward" and "third" (derivatives of that order).
         tolerance: For values. Derivatives get at least 1e-5.
         **kwargs: Keyword arguments for both sides.
     """

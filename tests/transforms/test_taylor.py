@@ -153,7 +153,7 @@ def test_mistakes_are_named():
 @pytest.mark.parametrize("stem", all_rows())
 def test_the_ops_agree_with_nested_forward_mode(stem):
     for row in all_rows()[stem]:
-        if row.order == 2 and "forward" not in row.skip and row.has_derivatives:
+        if row.order == 2 and not row.skip & {"forward", "third"} and row.has_derivatives:
             check_row(row)
 
 

@@ -31,8 +31,8 @@ def adapt(f: T) -> T:
         >>> import math
         >>> def rotation(angle):
         ...     return np.array([math.cos(angle), math.sin(angle)])
-        >>> pb.jacobian(adapt(rotation))(0.0).tolist()
-        [0.0, 1.0]
+        >>> pb.jacobian(adapt(rotation))(math.pi / 2).round(9).tolist()
+        [-1.0, 0.0]
     """
     if isinstance(f, ModuleType):
         return cast(T, f if isinstance(f, _AdaptedModule) else _AdaptedModule(f))

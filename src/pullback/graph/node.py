@@ -126,7 +126,8 @@ class Node(Symbol, ArrayMethods):
     def _no_numbers(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
             f"The graph node {self} has no numbers yet, at {user_line()}. Fetch it with "
-            "Session.run, or choose between nodes with pb.where."
+            "Session.run, or choose between nodes with pb.where. Solvers, splines and sparse "
+            "matrices take tensors, which they get inside a module's forward."
         )
 
     __array__ = __bool__ = __float__ = __int__ = __index__ = _no_numbers

@@ -7,6 +7,7 @@ import numpy as np
 
 from pullback.core.errors import ShapeError
 from pullback.core.halves import is_half, kind_of
+from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.axes import as_ints
 
@@ -39,7 +40,8 @@ def cast_like(x: Any, weight: Tensor | None) -> Tensor:
         return floating(x)
     if x.dtype.kind == "c" and weight.dtype.kind != "c":
         raise TypeError(f"A layer with {weight.dtype} weights cannot take {x.dtype} input.")
-    return as_tensor(x, weight.dtype)
+    is_left = mode.casting is not None and is_half(x.dtype)  # autocast has its own rules
+    return x if is_left else as_tensor(x, weight.dtype)
 
 
 def indices(x: Any, what: str) -> Tensor:

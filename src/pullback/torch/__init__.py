@@ -93,6 +93,8 @@ _LAZY = {
     "vmap": "func",
 }  # fmt: skip
 
+__all__ = [name for name in globals() if not name.startswith("_")]  # pyright: ignore[reportUnsupportedDunderAll]
+
 
 def _assert(condition: _Any, message: str) -> None:
     assert condition, message

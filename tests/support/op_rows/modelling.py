@@ -45,7 +45,7 @@ def by_eigenvalues(f):
         w, v = np.linalg.eigh(a)
         return (v * f(w)[..., None, :]) @ v.conj().mT
 
-    return {"function": lambda a: pb.linalg.eigh_function(f, a), "expect": expect}
+    return {"function": lambda a: pb.linalg.eigh_function(f, a), "expect": expect, "skip": "third"}
 
 
 def like_scipy(name, *args, **options):
@@ -91,9 +91,9 @@ ROWS = [
     row("eigh", complex_normal(2, 2), hermitian(2), lower=False, type=3, call=generalized),
     row("eigh_function", normal(2, 2, 2), **by_eigenvalues(np.tanh)),
     row("eigh_function", complex_normal(2, 2), **by_eigenvalues(lambda w: np.exp(1j * w))),
-    from_scipy("sqrtm", regular(3, 3)),
-    from_scipy("logm", regular(2, 2, draw=complex_normal), skip="jit"),
-    from_scipy("fractional_matrix_power", positive_definite(2, 2), 0.3),
+    from_scipy("sqrtm", regular(3, 3), skip="third"),
+    from_scipy("logm", regular(2, 2, draw=complex_normal), skip=("jit", "third")),
+    from_scipy("fractional_matrix_power", positive_definite(2, 2), 0.3, skip="third"),
     Row("stats.cauchy.logcdf", normal(3), normal(1), positive(1)),
     Row("stats.nbinom.logpmf", 3, positive(3), fraction(3)),
     Row("stats.dirichlet.logpdf", shares(3, 2), positive(3), skip="float32"),

@@ -45,6 +45,7 @@ ROWS = [
         )[0],
         expect=lambda data, x: np.pad(dense(data)[2:] @ x, ((0, 1), (0, 0))),
         order=0,
+        skip="halves",  # which SciPy's sparse matrices do not hold
     ),
     Row(
         "sparse.solve",
@@ -58,6 +59,7 @@ ROWS = [
         normal(5),
         normal(3),
         function=by_cg,
+        skip="halves",
         expect=lambda data, b: np.linalg.solve(
             dense(data) + dense(data).T + 18 * np.eye(3, dtype=b.dtype), b
         ),

@@ -78,6 +78,7 @@ def _add_bias(features: Tensor, bias: Any, rank: int) -> Tensor:
     return features + reshape_p(bias, shape=(*bias.shape, *(1,) * rank))
 
 
+@dispatched
 def convolve(
     rank: int,
     input: Any,
@@ -106,6 +107,7 @@ def transposed_lengths(lengths: Shape, window: Window) -> list[int]:
     return [(n - 1) * stride + span(size, gap) for n, (size, stride, gap) in zip(lengths, window)]
 
 
+@dispatched
 def convolve_transposed(
     rank: int,
     input: Any,

@@ -13,7 +13,7 @@ from pullback import ops
 from pullback.core.errors import ShapeError
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
-from pullback.core.tensor import Tensor
+from pullback.core.tensor import Tensor, as_tensor
 from pullback.nn import functional as F
 from pullback.nn.arguments import (
     cast_like,
@@ -168,7 +168,7 @@ class RNNCellBase(_Recurrent):
     def forward(self, input: Any, hx: Any = None) -> Any:
         """The next state, from input of shape (batch, input_size) or (input_size,)."""
         x = F.linear(input, *self._weights("ih"))
-        state = self._initial(hx, x.shape[:-1], x)
+        state = self._initial(hx, x.shape[:-1], x if mode.casting is None else as_tensor(input))
         return self._returned(self._stepper("")(state, x))
 
 
@@ -248,7 +248,9 @@ class RNNBase(_Recurrent):
             x, outputs = F.dropout(x, self.dropout, self.training and layer > 0), []
             for reverse, suffix in enumerate(self._suffixes(layer)):
                 projected = F.linear(x, *self._weights(f"ih{suffix}"))
-                initial = initial or self._initial(hx, lead, projected)
+                # Under autocast a GRU's state keeps its dtype, and the others' take the products'.
+                is_kept = mode.casting is not None and self.mode == "GRU"
+                initial = initial or self._initial(hx, lead, x if is_kept else projected)
                 state = tuple(part[len(finals)] for part in initial)
                 step = _where_valid(self._stepper(suffix)) if valid else self._stepper(suffix)
                 final, output = _unroll(step, state, (projected, *valid), bool(reverse))
