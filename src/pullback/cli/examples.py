@@ -61,7 +61,8 @@ def _read_arrays(path: Path, label: str | None) -> tuple[np.ndarray, ...]:
             "the inputs, and labels that are called y or named by --label."
         )
     labels = arrays.pop(names[0])
-    return _split(*_checked(path, *arrays.values(), labels))
+    (inputs,) = arrays.values()
+    return _split(*_checked(path, inputs, labels))
 
 
 def _checked(path: Path, inputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

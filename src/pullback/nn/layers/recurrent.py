@@ -176,6 +176,7 @@ class RNNBase(_Recurrent):
     """The base of the recurrent layers."""
 
     _shown = (*_Recurrent._shown, "num_layers", "batch_first", "dropout", "bidirectional")
+    mode: str
 
     def __init__(
         self,

@@ -245,7 +245,8 @@ def cg(
         A: A sparse or dense matrix, or a `LinearOperator` of this module.
         b: A vector, or a single column.
         x0: The first guess; zeros by default.
-        rtol, atol: It ends once `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
+        rtol: It ends once `norm(b - A @ x) <= max(rtol * norm(b), atol)`.
+        atol: See `rtol`.
         maxiter: The most steps to take; by default ten for each row.
         M: Something near the inverse of `A`. It may be SciPy's `LinearOperator` too.
         callback: Gets the numbers of `x` after each step. A captured call cannot have one.

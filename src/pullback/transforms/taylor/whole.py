@@ -39,8 +39,8 @@ Given = Sequence[Terms | None]
 
 
 def _inlined(graph: Graph, args: Any, terms: Given, order: int) -> Given:
-    seeded = present(terms)
-    return push_series(linearized_graph(graph, args, seeded), select(terms, seeded), order)
+    seeds = [x for x in terms if x is not None]
+    return push_series(linearized_graph(graph, args, present(terms)), seeds, order)
 
 
 def _flat(values: Sequence[Any], terms: Given, flags: Flags, order: int) -> list[Any]:
