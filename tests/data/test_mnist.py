@@ -136,6 +136,7 @@ RENAMINGS = {
     "upper case": lambda name: name.upper(),
     "emnist": lambda name: "emnist-letters-" + name.replace("t10k", "test"),
     "underscores": lambda name: name.replace("-", "_"),
+    "train and test apart": lambda name: f"{name.split('-')[0].replace('t10k', 'Test')}/{name}",
     "each in a folder": lambda name: f"{name}/{name}",
 }
 

@@ -1,7 +1,7 @@
 """What `--data` names, as examples to train and test on."""
 
 import zipfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,13 +25,15 @@ class Examples(NamedTuple):
     test_labels: np.ndarray
 
 
-def load_examples(source: str, label: str | None, ignored: Collection[str]) -> Examples:
+def load_examples(
+    source: str, label: str | None, ignored: Collection[str], note: Callable[[str], object] = print
+) -> Examples:
     path = Path(source).expanduser()
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix in _TABLES:
         if label is None:
             raise ValueError(f"Name the column of {path} to predict, with --label COLUMN.")
-        return _prepared(path, *_split(*read_table(path, label, ignored)))
+        return _prepared(path, *_split(*read_table(path, label, ignored, note)))
     if ignored or (label is not None and suffix != ".npz"):
         raise ValueError(f"{source} is no .csv table, so it has no columns to name.")
     if suffix == ".npz":
@@ -73,6 +75,10 @@ def _checked(path: Path, inputs: np.ndarray, labels: np.ndarray) -> tuple[np.nda
         )
     if inputs.dtype.kind not in "biuf" or not (inputs.size and np.isfinite(inputs).all()):
         raise ValueError(f"{path} needs inputs that are finite, real numbers.")
+    if labels.dtype.kind not in "biufSU":
+        raise ValueError(f"{path} has labels of {labels.dtype}, not words or whole numbers.")
+    if inputs.ndim == 4 and 1 in inputs.shape[1::2]:  # images of one channel, first or last
+        inputs = inputs.squeeze(1 if inputs.shape[1] == 1 else 3)
     return inputs, labels.reshape(-1)
 
 
@@ -86,8 +92,10 @@ def _split(inputs: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
 def _prepared(path: Path, *parts: np.ndarray) -> Examples:
     """Numbers the classes in order, and scales inputs by the training set's mean and spread."""
     train, train_labels, test, test_labels = parts
+    if (train_labels.dtype.kind in "SU") != (test_labels.dtype.kind in "SU"):
+        raise ValueError(f"{path} has words as labels in one set, and numbers in the other.")
     classes, codes = np.unique(np.concatenate([train_labels, test_labels]), return_inverse=True)
-    if classes.dtype.kind in "fc" and (odd := classes[classes != np.round(classes)]).size:
+    if classes.dtype.kind == "f" and (odd := classes[classes != np.round(classes)]).size:
         raise ValueError(f"{path} has the label {odd[0]}, but classes are words or whole numbers.")
     if len(classes) < 2:
         raise ValueError(f"{path} needs examples of at least two classes.")

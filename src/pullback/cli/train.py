@@ -68,7 +68,8 @@ def train(
         checkpoint = plot = None  # rank 0 alone touches these files
     try:
         _check_outputs(checkpoint, plot)
-        run = Run(load_examples(data, label, ignore or ()), model, optimizer, batch_size, seed)
+        examples = load_examples(data, label, ignore or (), _note)
+        run = Run(examples, model, optimizer, batch_size, seed)
         if checkpoint and checkpoint.exists():
             run.resume(checkpoint)
             _note(f"Resuming from {checkpoint}, with {len(run.history)} of {epochs} epochs done.")

@@ -20,6 +20,7 @@ _NAMES = (
 _FILE_NAME = re.compile(
     r"(.*?)[-_.]?(train|t10k|test)[-_.](images|labels)(?:[-_.]idx\d)?(?:[-_.]ubyte)?(?:\.gz)?", re.I
 )
+_SPLITS = ("train", "test", "t10k")  # folders that hold half of a data set
 _DEPTH = 3  # from torchvision's root, a file is at MNIST/raw/name
 
 
@@ -103,7 +104,9 @@ def _find(source: Path) -> list[Path]:
         for path in sorted(folder.glob("/".join("*" * depth))):
             match = _FILE_NAME.fullmatch(path.name)
             if match and wanted in (None, match[1].lower()) and _is_data(path):
-                home = path.parent.parent if _FILE_NAME.fullmatch(path.parent.name) else path.parent
+                home = path.parent
+                if depth > 1 and (_FILE_NAME.fullmatch(home.name) or home.name.lower() in _SPLITS):
+                    home = home.parent
                 role = f"{match[2]}-{match[3]}".lower().replace("test", "t10k")
                 sets.setdefault(home / match[1].lower(), {}).setdefault(role, path)
         if whole := [home for home, files in sets.items() if len(files) == len(_NAMES)]:
