@@ -7,6 +7,8 @@ import pytest
 
 import pullback as pb
 from pullback import nn
+from pullback.core import writers
+from pullback.staging.mutex import Mutex
 
 X = np.random.default_rng(0).normal(size=(24, 384)).astype(np.float32)
 
@@ -71,6 +73,17 @@ def test_variants_and_threads_take_turns(model):
         results = [*pool.map(predict, [X, X[:9]] * 20)]
     for result in results:
         np.testing.assert_allclose(result.numpy(), model(X[: len(result)]).numpy(), atol=1e-4)
+
+
+def test_what_was_packed_during_another_threads_update_is_not_kept(model):
+    check(predict := inference(model), model)
+    model[0].weight.data.mul_(2)
+    array, mutex = model[0].weight._value, Mutex()
+    writers.claim(array, mutex)
+    with mutex.lock, ThreadPoolExecutor(1) as pool:  # as a compiled step that overwrites it
+        pool.submit(predict, X).result()
+        array *= 2
+    check(predict, model)
 
 
 def test_an_array_that_can_be_refilled_is_packed_on_each_call():

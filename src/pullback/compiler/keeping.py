@@ -12,6 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from pullback.compiler.loop_ir import Preparation
+from pullback.core.writers import is_settled
 
 Arrays = tuple[np.ndarray, ...]
 
@@ -47,8 +48,10 @@ class Shelf:
             if not is_ours:
                 self._owner = None
                 self._kept, self._owner = self._laid_out(preparation.kept), preparation
+            # Another thread may have begun to overwrite one just before it was held here.
+            keeps = not self._rest and all(map(is_settled, sources))
             run((*arrays, _PREPARE, *self._kept))
-            self._sources, self._rest = [] if self._rest else sources, max(self._rest - 1, 0)
+            self._sources, self._rest = sources if keeps else [], max(self._rest - 1, 0)
 
     def _laid_out(self, sizes: tuple[int, ...]) -> Arrays:
         """Each has an odd number of cache lines, which keeps them out of the same cache sets."""

@@ -29,11 +29,24 @@ def claim(array: np.ndarray, mutex: Any) -> weakref.ref[np.ndarray]:
 
 def settled(array: np.ndarray) -> np.ndarray:
     """The array, once no call is writing to it."""
-    if _claims and (found := _claims.get(id(array if array.base is None else array.base))):
-        for mutex in [*found[1]]:
-            with mutex.lock:
-                pass
+    for mutex in _mutexes(array) if _claims else ():
+        with mutex.lock:
+            pass
     return array
+
+
+def is_settled(array: np.ndarray) -> bool:
+    """Whether `settled` would not wait. For a caller that may hold a mutex of its own."""
+    for lock in [mutex.lock for mutex in _mutexes(array)]:
+        if not lock.acquire(blocking=False):
+            return False
+        lock.release()
+    return True
+
+
+def _mutexes(array: np.ndarray) -> list[Any]:
+    found = _claims.get(id(array if array.base is None else array.base))
+    return [*found[1]] if found else []
 
 
 def outside_captures(tensor: Any) -> Any:

@@ -325,11 +325,15 @@ class Guards:
                 self._has_layout(value, tensor, label, captured)
                 if type(tensor) in DIALECTS:  # it may have begun to share a NumPy array
                     self._has_type(name, tensor, label)
+                # Whoever takes hold of the array after the count must find it claimed.
+                claim = f"{checked} = claim({value}, {source.name(self._mutex)})"
+                source.line(claim)
                 with source.block(
                     f"if getrefcount({name}._value) != {UNSHARED} or not is_writable({value})"
                 ):
-                    source.line(f"{value} = {name}._value = array({value}, order='C')")
-                source.line(f"{checked} = claim({value}, {source.name(self._mutex)})")
+                    source.line(f"{value} = array({value}, order='C')")
+                    source.line(claim)
+                    source.line(f"{name}._value = {value}")
         else:
             self._has_layout(value, tensor, label, captured)
         if type(tensor) is LabelledTensor:
