@@ -75,6 +75,47 @@ def test_curvature_that_a_compiled_length_cannot_see_is_not_zero():
         np.testing.assert_allclose(hessian(kernel(length))(A), expected, equal_nan=False)
 
 
+@pytest.mark.parametrize("hessian", ["eager", "reverse", "forward"])
+def test_curvature_passes_through_a_sum_with_one_zero_length(hessian):
+    f = HESSIANS[hessian](lambda x: np.cos(np.sum(abs(x)) - 1) + np.cos(np.max(abs(x[:1]))))
+    np.testing.assert_allclose(f(np.array([0.0, 1.0])), [[-2, 0], [0, -1]])
+    crease = HESSIANS[hessian](lambda x: np.sum(abs(x)) ** 2)(np.zeros(2))
+    assert np.isnan(np.diag(crease)).all()
+
+
+def test_a_penalty_with_corners_does_not_spoil_a_kernel():
+    def f(x):
+        return np.sum(abs(x)) + np.cos(np.linalg.norm(x)) + np.linalg.norm(x) ** 4
+
+    np.testing.assert_allclose(pb.hessian(f)(0 * X), -EYE)
+
+
+HIDING = {
+    "jit": pb.jit,
+    "cond": lambda f: lambda x: pb.vmap(lambda x: pb.cond(x[0] < 1, f, np.sum, x))(x[None])[0],
+    "scan": lambda f: lambda x: pb.scan(lambda c, row: (c, f(row)), 0.0, x[None])[1][0],
+    "checkpoint": pb.checkpoint,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hessian", ["eager", "forward", "compiled"])
+@pytest.mark.parametrize("length", [np.linalg.norm, lambda x: abs(x[0])], ids=["norm", "abs"])
+@pytest.mark.parametrize("hide", HIDING)
+def test_the_curvature_of_a_hidden_length_is_right_or_nan(hide, length, hessian):
+    hidden = HIDING[hide](lambda x: length(x) / 2)
+    curvature = HESSIANS[hessian](lambda x: np.cos(2 * hidden(x)))
+    found = curvature(np.zeros(2))[0, 0].item()
+    assert np.isnan(found) or found == pytest.approx(-1)
+    assert curvature(np.array([1e-3, 0]))[0, 0].item() == pytest.approx(-np.cos(1e-3))
+
+
+@pytest.mark.parametrize("length", [np.linalg.norm, lambda x: abs(x[0]), lambda x: np.sqrt(x @ x)])
+def test_jet_does_not_hide_the_curvature_at_zero_length(length):
+    assert np.isnan(pb.jet(lambda x: np.cos(length(x)), (0 * X,), ([EYE[0], 0],))[1][1].item())
+    assert pb.jet(lambda x: length(x) ** 2, (0 * X,), ([EYE[0], 0],))[1][1].item() == 2
+
+
 def test_a_compiled_exponent_may_or_may_not_square_a_length():
     curvature = pb.jit(lambda x, p: pb.hessian(lambda x: abs(x) ** p)(x))
     assert [curvature(0.0, 2.0), curvature(1.0, 3.0), curvature(1.0, 4.0)] == [2, 6, 12]

@@ -139,8 +139,37 @@ def test_adam_leaves_a_half_weight_without_a_gradient_alone(run):
 
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("layer", [F.layer_norm, F.rms_norm])
-def test_a_normalization_whose_squares_overflow_is_not_zero(layer, run):
-    assert np.isnan(run(lambda x: layer(x, (2,)))(f32([3e19, -4e19]))).all()
+def test_a_normalization_whose_squares_overflow_is_right_or_nan(layer, run):
+    x, f = f32([[3e19, -3e19], [1e-3, -1e-3]]), lambda x: layer(x, (2,), eps=3e-6)
+    first = [1, -1] if run(f) is f else [np.nan, np.nan]
+    check(run(f)(x), [first, [0.5, -0.5]], f32)
+
+
+@pytest.mark.parametrize("size", [3e-30, 3e-22, 3e30])
+@pytest.mark.parametrize("layer", [F.layer_norm, F.rms_norm])
+def test_a_normalization_without_eps_ignores_the_scale(layer, size, run):
+    check(run(lambda x: layer(x, (2,), eps=0))(f32([size, -size])), [1, -1], f32)
+
+
+@pytest.mark.filterwarnings("ignore:overflow", "ignore:invalid")
+def test_eager_code_tries_again_after_an_overflow():
+    x = f32([3e38, 3e38])
+    check(pb.mean(x), 3e38, f32)
+    check(pb.grad(pb.mean)(x), [0.5, 0.5], f32)
+    check(pb.mean(np.array([[1e308, 1e308], [1e-308, 3e-308]]), 1), [1e308, 2e-308], float)
+    check(pb.var(x), 0, f32)
+    check(pb.average(f32([1e30, 3e30]), weights=f32([3e20, 1e20])), 1.5e30, f32)
+    check(F.normalize(x, dim=0), [0.5**0.5] * 2, f32)
+    y = f32([[-1e25], [0], [1e25]])
+    slope = pb.grad(lambda y: F.batch_norm(y, None, None, training=True)[1, 0])(y)
+    check(slope[:, 0], np.array([-1, 2, -1]) / 6**0.5 * 1e-25, f32)
+    check(F.group_norm(f32([[2e38, 3e38]]), 1), [[-1, 1]], f32)
+
+
+def test_a_product_over_a_million_terms(run):
+    x = np.full((1_000_003, 2), 0.001, f32)
+    assert_allclose(run(lambda x: x.T @ x[:, 0])(pb.asarray(x)), [1.000003] * 2, rtol=3e-5)
+    assert_allclose(run(lambda x: pb.einsum("ij,ij->j", x, x))(x), [1.000003] * 2, rtol=3e-5)
 
 
 def test_the_slope_of_a_long_running_product(run):

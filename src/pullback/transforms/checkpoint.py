@@ -64,7 +64,7 @@ def _vjp(g: Any, out: Any, args: Any, needs: Any, body: Graph, again: bool) -> l
 def _jvp(tangents: Any, out: Any, args: Any, body: Graph, again: bool) -> list[Any]:
     seeded = present(tangents)
     wanted = tangent_flags(body, seeded)
-    graph = jvp_graph(body, seeded, wanted)
+    graph = jvp_graph(body, seeded, wanted, is_part=True)
     forward = graph.pruned(graph.outputs[len(out) :])
     return spread(checkpoint_p(*args, *select(tangents, seeded), body=forward, again=again), wanted)
 

@@ -14,45 +14,66 @@ import contextlib
 import functools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from pullback.core.halves import kind_of
 from pullback.core.mode import mode
 from pullback.core.primitive import PYTHON_SCALARS
-from pullback.core.tape import Node, next_order
+from pullback.core.tape import Node, Pick, next_order
 from pullback.core.tensor import Tensor, as_tensor, wrap
 from pullback.ops.elementwise.arithmetic import conj, where
+from pullback.ops.elementwise.family import chain
 from pullback.ops.elementwise.identity import vanishing_p
 from pullback.ops.elementwise.lengths import is_length
 from pullback.ops.reduce.reductions import reduced_shape, sum_p
 from pullback.ops.rules import zeros_of
 from pullback.ops.shape.reshaping import reshape_p
+from pullback.transforms.hidden_lengths import length_flags
 
 Push = Callable[[Node, list[Any]], Any]  # a node's tangent, from those of its operands
 Pull = Callable[[Node, Tensor], list[tuple[Node, Tensor]]]  # its operands' cotangents
+Seeds = Sequence[tuple[Node | None, Tensor]]
 
 _MOVING = ("concatenate", "gather", "update_slice", "scatter")
 _ADDING = ("add", "subtract", "negative", "where", "scatter_add")
+_REDUCING = ("sum", "max", "min")
 _PRODUCTS = ("multiply", "divide", "contract")
 
 
 class Corners:
-    """The zero lengths among the nodes of one walk, and how other values change with them."""
+    """The zero lengths among the nodes of one walk, and how other values change with them.
 
-    def __init__(self, nodes: Sequence[Node], push: Push, ends: Sequence[Node | None] = ()) -> None:
-        self._push, self._ends = push, ends
+    Args:
+        nodes: Those of the walk.
+        push: One step forward.
+        seeds: The results and their cotangents, or None in a forward walk.
+        returned: The results that are lengths for a caller who cannot see that. Its curvature is
+            unknown here and their direction is unknown there, so the product is NaN.
+    """
+
+    def __init__(
+        self, nodes: Sequence[Node], push: Push, seeds: Seeds | None, returned: Collection[Any]
+    ) -> None:
+        self._push, self._seeds, self._returned = push, seeds or (), returned
         self.masks: dict[Node, Tensor] = {}
         self._rates: dict[Node | None, Any] = {}
         self._squares: dict[Node | None, Any] = {}  # in a forward walk, tangents by r**2 / 2
-        for node in filter(is_length, nodes):
-            mask = wrap(node.out) == 0
+        for node in nodes:
+            if not (is_length(node) or (seeds is None and _is_hidden(node))):
+                continue
+            mask = _value(node) == 0
             if mode.capture is not None or mask.any():
                 self.masks[node] = mask
         for node in nodes if self.masks else ():
             rate = self._rate(node) if self._keeps_apart(node) else None
+            if rate is not None and _name(node) in _REDUCING:  # two corners make a crease
+                is_moved = (self._rates[node.parents[0]] != 0).astype(rate.dtype)
+                rate = where(
+                    (sum_p(is_moved, **node.params).real > 1) & (rate != 0), math.nan, rate
+                )
             if node in self.masks:
-                rate = _plus(rate, as_tensor(self.masks[node], node.out.dtype))
+                rate = _plus(rate, as_tensor(self.masks[node], _value(node).dtype))
             if rate is not None:
                 self._rates[node] = rate
         self._near, self._start = set(self._rates), next_order()
@@ -63,7 +84,7 @@ class Corners:
         if primitive.name == "contract":
             return all(parent in self._rates for parent in node.parents)
         is_simple = primitive.elementwise or primitive.view or primitive.name in _MOVING
-        return is_simple or node in self.masks
+        return is_simple or node in self.masks or primitive.name in _REDUCING
 
     def _is_adjoint(self, node: Node) -> bool:
         """Whether the rule of such an op may have made this node."""
@@ -98,9 +119,15 @@ class Corners:
     def pulled(self, node: Node, g: Tensor, pull: Pull) -> list[tuple[Node, Tensor]]:
         """The further cotangents that a length sends back, if its own is `g`."""
         rate = self._rate_of(g)
+        if rate is not None:  # a corner that stays one has no curvature, by convention
+            rate = where((g != 0) & (rate != rate), 0, rate)
         # A corner in a result may be smoothed by the caller, whose curvature is then unknown.
-        corners = [(self._rates[end] != 0).any() for end in self._ends if end in self._near]
-        if corners and _name(node) != "abs":
+        corners = [
+            ((self._rates[end] != 0) & (seed == 0)).any()
+            for end, seed in self._seeds
+            if end in self._near and (_name(node) != "abs" or end in self._returned)
+        ]
+        if corners:
             is_lost = functools.reduce(operator.or_, corners) & (g == 0)
             rate = where(is_lost, math.nan, zeros_of(g) if rate is None else rate)
         if rate is None:
@@ -122,7 +149,13 @@ class Corners:
         square = self._rate(node, self._squares)
         bend = None if square is None else self._rate_of(square)
         if node in self.masks:
-            square, bend = _plus(square, self._half_square(node, incoming)), self._off(node, bend)
+            if type(node) is not Pick:
+                square = _plus(square, self._half_square(node, incoming))
+            elif tangent is not None:
+                square = _lost(tangent, self.masks[node])
+            bend = self._off(node, bend)
+        if square is not None and node in self._returned:
+            bend = _plus(bend, _lost(square, _value(node) == 0))
         if square is not None:
             self._squares[node], self._rates[square._node] = square, None
         return tangent if bend is None else _plus(tangent, vanishing_p(bend))
@@ -142,6 +175,22 @@ class Corners:
         if total is not None and "axes" in node.params:
             total = sum_p(total, **node.params)
         return total if total is None else where(self.masks[node], total, 0).astype(node.out.dtype)
+
+
+def _is_hidden(node: Node) -> bool:
+    if type(node) is not Pick or (call := node.parents[0]) is None or call.args is None:
+        return False
+    flags = length_flags(_name(call), call.params)
+    return bool(flags) and flags[node.index] and kind_of(call.out[node.index].dtype) == "f"
+
+
+def _value(node: Any) -> Tensor:
+    return wrap(node.parents[0].out[node.index] if type(node) is Pick else node.out)
+
+
+def _lost(zeros: Any, mask: Tensor) -> Any:
+    """Zeros whose derivative is NaN in the mask, unless it is zero."""
+    return chain(zeros, where(mask, math.nan, zeros_of(zeros)))
 
 
 def _name(node: Node) -> str:

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from pullback.core import tree
 from pullback.core.errors import GradientError, ShapeError
 from pullback.core.halves import kind_of
+from pullback.core.ir import Graph
 from pullback.core.labelled.tensors import labelled_like
 from pullback.core.mode import enable_grad, mode
 from pullback.core.tape import Node, alias, next_order
@@ -16,6 +17,7 @@ from pullback.core.tensor import Tensor, as_tensor, in_dialect_of, value_of, wra
 from pullback.ops.creation.filled import ones_like, zeros_like
 from pullback.ops.elementwise.identity import as_array, stop_gradient
 from pullback.transforms.boundary import Boundary, handles, is_numeric, map_tensors
+from pullback.transforms.hidden_lengths import returned_lengths
 from pullback.transforms.walks import downstream, history, pull_back, push_forward
 
 ArgNums = int | Sequence[int]
@@ -55,6 +57,12 @@ class Linearization:
         self.is_tracked = any(node and (node.order < start or node.is_leaf) for node in linked)
         self.value = tree.unflatten(self.output_structure, map(self.released, self.outputs))
         self.aux = map_tensors(self.released, aux)
+        self._lengths: list[Node | None] = []
+
+    def as_part(self, graph: Graph) -> Self:
+        """Says that the run replayed this graph, which is only a part of the user's function."""
+        self._lengths = [y._node for y, flag in zip(self.outputs, returned_lengths(graph)) if flag]
+        return self
 
     def pull(self, cotangents: Sequence[Any], free: bool = False) -> list[Tensor]:
         """The cotangent of each input, from those of the outputs. None stands for zero."""
@@ -64,7 +72,12 @@ class Linearization:
         create_graph = mode.capture is not None or (tracked and mode.grad)
         free = free and not self.is_tracked
         found = pull_back(
-            self.nodes, seeds, set(self.sources), create_graph=create_graph, free=free
+            self.nodes,
+            seeds,
+            set(self.sources),
+            create_graph=create_graph,
+            free=free,
+            lengths=self._lengths,
         )
         return self._collect(found, self.sources, self.inputs, tracked)
 
@@ -76,7 +89,12 @@ class Linearization:
         create_graph = mode.capture is not None or (tracked and mode.grad)
         roots = [y._node for y in self.outputs]
         found = push_forward(
-            self.nodes, seeds, set(roots), create_graph=create_graph, is_final=is_final
+            self.nodes,
+            seeds,
+            set(roots),
+            create_graph=create_graph,
+            is_final=is_final,
+            lengths=self._lengths,
         )
         return self._collect(found, roots, self.outputs, tracked)
 

@@ -143,17 +143,18 @@ def vjp_graph(graph: Graph, seeded: Flags, wanted: Flags) -> Graph:
 
     def pull(*args: Tensor) -> list[Tensor]:
         primals, seeds = split(args, len(graph.inputs))
-        return linearized_graph(graph, primals, wanted).pull(spread(seeds, seeded))
+        return linearized_graph(graph, primals, wanted).as_part(graph).pull(spread(seeds, seeded))
 
     return build(pull, [*graph.inputs, *select(graph.outputs, seeded)]).pruned(effects=False)
 
 
-def jvp_graph(graph: Graph, seeded: Flags, wanted: Flags) -> Graph:
+def jvp_graph(graph: Graph, seeded: Flags, wanted: Flags, is_part: bool = False) -> Graph:
     """From the inputs and the `seeded` ones' tangents to the outputs and the `wanted` tangents."""
 
     def push(*args: Tensor) -> list[Tensor]:
         primals, seeds = split(args, len(graph.inputs))
         run = linearized_graph(graph, primals, seeded)
+        run = run.as_part(graph) if is_part else run
         return [*run.outputs, *select(run.push(seeds), wanted)]
 
     return build(push, [*graph.inputs, *select(graph.inputs, seeded)]).pruned(effects=False)

@@ -53,17 +53,19 @@ def pull_back(
     create_graph: bool,
     free: bool = False,
     flat: list[Node] | None = None,
+    lengths: Collection[Node | None] = (),
 ) -> dict[Node, Tensor]:
     """Sends cotangents from the seeds back through `nodes`, and returns those of `wanted`.
 
     With `create_graph` the results have a history. With `free` the nodes give up their values.
     `flat` gains the nodes whose share of a cotangent was zero, and so was never made.
+    `lengths` are the results that `Corners` takes as `returned`.
     """
     walk = _ReverseWalk(nodes, wanted, on_tensors=create_graph or mode.capture is not None)
     found, seeds = {}, list(seeds)
     check = tie_check(nodes, (node for node, _ in seeds))
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
-        corners = Corners(nodes, _rate, [end for end, _ in seeds]) if create_graph else None
+        corners = Corners(nodes, _rate, seeds, lengths) if create_graph else None
         for node, seed in seeds:
             walk.add(node, seed if walk.on_tensors else _raw(seed))
         order = reversed(nodes)  # so a node's cotangent is complete when its turn comes
@@ -210,6 +212,7 @@ def push_forward(
     *,
     create_graph: bool,
     is_final: bool = False,
+    lengths: Collection[Node | None] = (),
 ) -> dict[Node, Tensor]:
     """Sends tangents from the seeds forward through `nodes`, and returns those of `wanted`.
 
@@ -221,7 +224,7 @@ def push_forward(
     last_user = {parent: node for node in nodes for parent in node.parents}
     parts = Parts(tangents, wanted, on_tensors)
     with np.errstate(all="ignore"), setting(grad=create_graph, differentiating=True):
-        corners = Corners(nodes, _rate) if create_graph else None
+        corners = Corners(nodes, _rate, None, lengths) if create_graph else None
         for node in nodes if mode.capture is None else _crediting_lines(nodes):
             incoming = [tangents.get(parent) for parent in node.parents]
             if node.args is None:

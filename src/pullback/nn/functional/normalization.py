@@ -22,7 +22,8 @@ from pullback.nn.parameter import assign
 from pullback.ops.axes import Axes, as_ints, broadcast_shapes
 from pullback.ops.elementwise.family import chain
 from pullback.ops.operands import inexact
-from pullback.ops.reduce.reductions import reduced_shape
+from pullback.ops.reduce.lengths import moderating_scale
+from pullback.ops.reduce.reductions import reduced_shape, seen_out_of_range
 from pullback.ops.shape.reshaping import reshape_p
 
 _NATIVE_SIZE = 1 << 16  # elements; for fewer, compiling would take too long to pay off
@@ -124,8 +125,24 @@ rescale_p: Primitive = Primitive(
 )
 
 
+def _scale(x: Tensor, axes: Axes, eps: float) -> Tensor | None:
+    """Powers of two that bring the squares into range, and leave `eps` as negligible as it was."""
+    if (scale := moderating_scale(x, axes)) is None or not eps:
+        return scale
+    return ops.minimum(ops.minimum(scale, 1) * 2.0 ** (np.finfo(x.dtype).maxexp // 8 * 3), 1)
+
+
 def _standardized(x: Tensor, axes: tuple[int, ...], eps: float) -> tuple[Tensor, ...]:
-    return tuple(standardize_p(wide(x), axes=axes, eps=float(eps)))
+    x, eps = wide(x), float(eps)
+    if eps:
+        found = standardize_p(x, axes=axes, eps=eps)
+        if not seen_out_of_range(found[2]):
+            return tuple(found)
+    if (scale := _scale(x, axes, eps)) is None:
+        return tuple(standardize_p(x, axes=axes, eps=eps))
+    scores, mean, variance = standardize_p(x * scale, axes=axes, eps=eps)
+    with np.errstate(over="ignore"):
+        return scores, mean / scale, variance / scale / scale
 
 
 def _standardized_across_ranks(
@@ -204,8 +221,12 @@ def rms_norm(
     x = _input(input, weight)
     shape, axes = _last_axes(x, normalized_shape)
     eps = float(np.finfo(widened(x.dtype)).eps) if eps is None else eps
-    scale = _inverse_root(ops.mean(ops.square(wide(x)), axes, keepdims=True) + eps)
-    return _affine(x * scale, x, weight, None, shape)
+    values = wide(x)
+    squares = ops.mean(ops.square(values), axes, keepdims=True) if eps else None
+    if squares is None or seen_out_of_range(squares):
+        values = values if (scale := _scale(values, axes, eps)) is None else values * scale
+        squares = ops.mean(ops.square(values), axes, keepdims=True)
+    return _affine(values * _inverse_root(squares + eps), x, weight, None, shape)
 
 
 @dispatched
@@ -337,7 +358,13 @@ def p_norm(x: Tensor, p: float, axis: Any = None, keepdims: bool = False) -> Ten
 def normalize(input: Any, p: float = 2.0, dim: Axes = 1, eps: float = 1e-12) -> Tensor:
     """Divides by the p-norm along `dim`, or by `eps` if that is larger."""
     x = inexact(input)
-    return as_tensor(x / ops.maximum(p_norm(x, p, dim, keepdims=True), eps), x.dtype)
+    length, dtype = p_norm(x, p, dim, keepdims=True), x.dtype
+    if mode.capture is not None:
+        length = ops.where(length == np.inf, np.nan, length)  # zeros would look right
+    elif seen_out_of_range(length):
+        x = x * ops.where(length == np.inf, ops.full_like(length, 2.0**-40), 1)
+        length = p_norm(x, p, dim, keepdims=True)
+    return as_tensor(x / ops.maximum(length, eps), dtype)
 
 
 @dispatched

@@ -28,6 +28,9 @@ __all__ = ["matmul"]
 # else one holds halves and the other, like the result, float32.
 Labels = tuple[str, str, str]
 
+# So many terms for each of so few results are added in runs. With more results BLAS does that.
+_LONG, _FEW, _RUN = 1 << 18, 256, 1 << 11
+
 
 def _dtype(a: Any, b: Any) -> np.dtype:
     return b.dtype if is_half(a.dtype) else a.dtype
@@ -39,6 +42,18 @@ def _contract_spec(a: Any, b: Any, labels: Labels) -> Spec:
         if sizes.setdefault(label, size) != size:
             raise ShapeError(f"Cannot multiply {a.shape} by {b.shape}: {sizes[label]} != {size}.")
     return Spec(tuple(sizes[label] for label in labels[2]), _dtype(a, b))
+
+
+def _in_runs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """`a @ b`. BLAS would add a long float32 sum term by term, and lose its last digits."""
+    if a.dtype.char not in "fF":
+        return a @ b
+    runs, (m, k), n = a.shape[-1] // _RUN, a.shape[-2:], b.shape[-1]
+    end, lead = k - k % _RUN, a.shape[:-2]
+    left = a[..., :end].reshape(*lead, m, runs, _RUN).swapaxes(-2, -3)
+    parts = left @ b[..., :end, :].reshape(*lead, runs, _RUN, n)
+    total = parts.sum(-3, np.result_type(a.dtype, np.float64)) + a[..., end:] @ b[..., end:, :]
+    return total.astype(a.dtype)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -59,9 +74,11 @@ def _as_matmul(labels: Labels, a_shape: Shape, b_shape: Shape) -> Callable[..., 
         swapped = _as_matmul((right, left, out), b_shape, a_shape)
         return lambda a, b: swapped(b, a)
 
+    is_long = k > _LONG and m * n <= _FEW
+
     def evaluate(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         a, b = a.transpose(a_order).reshape(*lead, m, k), b.transpose(b_order).reshape(*lead, k, n)
-        return (a @ b).reshape(shape).transpose(order)
+        return (_in_runs(a, b) if is_long else a @ b).reshape(shape).transpose(order)
 
     return evaluate
 

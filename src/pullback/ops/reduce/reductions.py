@@ -27,6 +27,8 @@ __all__ = [
     "all", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum", "trace",
 ]  # fmt: skip
 
+_NUMBERS = (np.ndarray, np.generic)
+
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
     if keepdims:
@@ -157,6 +159,16 @@ def _masked(x: Tensor, where: Any, neutral: Any) -> Tensor:
     return arithmetic.where(broadcast_to(where, x.shape), x, as_tensor(neutral, x.dtype))
 
 
+def seen_out_of_range(x: Tensor) -> bool:
+    """A quick test that is true if `x` holds infinity or NaN. A capture cannot see, and says no."""
+    value = x._value
+    if not isinstance(value, _NUMBERS):
+        return False
+    if value.ndim == 0 and value.dtype.kind == "f":
+        return not math.isfinite(value)
+    return np.count_nonzero(np.isfinite(value)) < value.size
+
+
 def count(x: Tensor, axis: Axes, keepdims: bool, where: Any) -> Any:
     """How many elements each result of a reduction takes in: an int, or with a mask a tensor."""
     if where is True:
@@ -211,7 +223,11 @@ def mean(
     x = inexact(as_tensor(x, dtype))
     if is_half(x.dtype):  # whose sum would overflow
         return as_tensor(mean(x, axis, np.float32, keepdims=keepdims, where=where), x.dtype)
-    result = sum_p.reduce(_masked(x, where, 0), axis, keepdims) / count(x, axis, keepdims, where)
+    terms, number = _masked(x, where, 0), count(x, axis, keepdims, where)
+    result = sum_p.reduce(terms, axis, keepdims) / number
+    if seen_out_of_range(result) and result.dtype.kind == "f":  # perhaps only the sum is
+        smaller = sum_p.reduce(terms * 2.0**-40, axis, keepdims) / number
+        result = arithmetic.where(arithmetic.isfinite(result), result, smaller * 2.0**40)
     return result if dtype is None else as_tensor(result, dtype)
 
 

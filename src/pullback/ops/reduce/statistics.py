@@ -149,6 +149,10 @@ def average(
         w = as_tensor(w, np.float32) if is_half(dtype) else w
         total = reductions.sum(w, axis, keepdims=keepdims)
         result = reductions.sum(x * w, axis, keepdims=keepdims) / total
+        if reductions.seen_out_of_range(result):  # perhaps only a product or their sum is
+            shares = w / reductions.sum(w, axis, keepdims=True)
+            again = reductions.sum(x * shares, axis, keepdims=keepdims)
+            result = where(arithmetic.isfinite(result) | (total == 0), result, again)
         result = as_tensor(result, dtype) if is_half(dtype) else result
     return (result, full_like(result, total)) if returned else result
 

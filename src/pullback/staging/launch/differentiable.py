@@ -74,7 +74,7 @@ class Subprogram:
             def of_varied(*chosen: Tensor) -> list[Tensor]:
                 return replay(self.graph, _fill(varied, chosen, values))
 
-            run = Linearization(of_varied, _select(varied, values))
+            run = Linearization(of_varied, _select(varied, values)).as_part(self.graph)
             run.is_tracked = True
             results = walk(run, _fill(seeded, values[count:]))
             if walk is not Linearization.pull:

@@ -12,7 +12,12 @@ from pullback.torch._types import finfo
 from pullback.torch.distributions import constraints
 from pullback.torch.distributions._counts import Binomial, one_of
 from pullback.torch.distributions.distribution import Distribution, Family
-from pullback.torch.distributions.utils import lazy_property, logits_to_probs, probs_to_logits
+from pullback.torch.distributions.utils import (
+    _in_double,
+    lazy_property,
+    logits_to_probs,
+    probs_to_logits,
+)
 
 __all__ = ["Categorical", "Multinomial", "OneHotCategorical", "OneHotCategoricalStraightThrough"]
 
@@ -182,9 +187,12 @@ class Multinomial(Weighted):
         return counts.scatter_add(-1, positions, torch.ones_like(positions)).to(self._param.dtype)
 
     def log_prob(self, value: Any) -> Any:
-        counts, logits = self._checked(value), self.logits
-        orders = torch.lgamma(counts.sum(-1) + 1) - torch.lgamma(counts + 1).sum(-1)
-        return orders + (torch.where((counts == 0) & logits.isinf(), 0, logits) * counts).sum(-1)
+        def formula(counts: Any, logits: Any) -> Any:
+            logs = torch.log_softmax(logits, -1)  # their rounding, times a large count, would show
+            orders = torch.lgamma(counts.sum(-1) + 1) - torch.lgamma(counts + 1).sum(-1)
+            return orders + (torch.where((counts == 0) & logs.isinf(), 0, logs) * counts).sum(-1)
+
+        return _in_double(formula, self._checked(value), self.logits)
 
     def entropy(self) -> Any:
         """Each count alone is binomial, which gives the mean of its log-factorial."""

@@ -3,8 +3,9 @@
 import math
 from typing import Any, ClassVar
 
-from pullback import random
+from pullback import random, special
 from pullback.core.mode import no_grad
+from pullback.ops.special.extremes import log_poisson
 from pullback.torch import _functions as torch
 from pullback.torch._askers import speak_torch
 from pullback.torch._tensor import fresh
@@ -12,6 +13,7 @@ from pullback.torch.distributions import constraints
 from pullback.torch.distributions.distribution import Family
 from pullback.torch.distributions.utils import (
     _draw,
+    _in_double,
     _softplus,
     broadcast_all,
     lazy_property,
@@ -61,6 +63,10 @@ class Trials(Family):
         return probs_to_logits(self.probs, is_binary=True)
 
     @property
+    def _misses(self) -> Any:
+        return torch.sigmoid(-self.logits) if self._is_logits else 1 - self.probs
+
+    @property
     def _param(self) -> Any:
         return self.logits if self._is_logits else self.probs
 
@@ -68,9 +74,15 @@ class Trials(Family):
     def param_shape(self) -> Any:
         return self._batch_shape
 
-    def _log_chance(self, successes: Any, failures: Any) -> Any:
+    def _exact_logits(self, chance: Any) -> Any:
+        """From `_param` in double precision. Unlike `logits`, they are limited only at 0 and 1."""
+        if self._is_logits:
+            return chance
+        return torch.where((chance > 0) & (chance < 1), torch.logit(chance), self.logits)
+
+    def _log_chance(self, successes: Any, failures: Any, logits: Any = None) -> Any:
         """Of one order of these. An outcome that does not occur may be impossible."""
-        logits = self.logits
+        logits = self.logits if logits is None else logits
         won, lost = successes * _softplus(-logits), failures * _softplus(logits)
         is_sure = logits.isinf()
         return -torch.where(is_sure & (successes == 0), 0, won) - torch.where(
@@ -93,7 +105,7 @@ class Bernoulli(Trials):
 
     @property
     def variance(self) -> Any:
-        return self.probs * (1 - self.probs)
+        return self.probs * self._misses
 
     def sample(self, sample_shape: Any = ()) -> Any:
         with no_grad():
@@ -104,7 +116,7 @@ class Bernoulli(Trials):
         return self._log_chance(value, 1 - value)
 
     def entropy(self) -> Any:
-        return -self._log_chance(self.probs, 1 - self.probs)
+        return -self._log_chance(self.probs, self._misses)
 
     def enumerate_support(self, expand: bool = True) -> Any:
         return self._over_batch(torch.arange(2, dtype=self._param.dtype), expand)
@@ -139,7 +151,7 @@ class Binomial(Trials):
 
     @property
     def variance(self) -> Any:
-        return self.mean * (1 - self.probs)
+        return self.mean * self._misses
 
     def sample(self, sample_shape: Any = ()) -> Any:
         shape = tuple(self._extended_shape(sample_shape))
@@ -148,10 +160,12 @@ class Binomial(Trials):
 
     def log_prob(self, value: Any) -> Any:
         n, k = self.total_count, self._checked(value)
-        orders = (
-            torch.lgamma(n + 1) - torch.lgamma(n - k + 1) - torch.lgamma(k + torch.ones_like(n))
-        )
-        return orders + self._log_chance(k, n - k)
+
+        def formula(n: Any, k: Any, chance: Any) -> Any:
+            orders = torch.lgamma(n + 1) - torch.lgamma(n - k + 1) - torch.lgamma(k + 1)
+            return orders + self._log_chance(k, n - k, self._exact_logits(chance))
+
+        return _in_double(formula, n, k, self._param)
 
     def entropy(self) -> Any:
         logs = self.log_prob(self.enumerate_support(False))
@@ -176,7 +190,7 @@ class Geometric(Trials):
 
     @property
     def mean(self) -> Any:
-        return 1 / self.probs - 1
+        return self._misses / self.probs
 
     @property
     def mode(self) -> Any:
@@ -193,10 +207,12 @@ class Geometric(Trials):
 
     def log_prob(self, value: Any) -> Any:
         k, p = self._checked(value), self.probs
+        if self._is_logits:
+            return self._log_chance(torch.ones_like(p), k)
         return torch.where((k == 0) & (p == 1), 0, k * torch.log1p(-p)) + p.log()
 
     def entropy(self) -> Any:
-        return -self._log_chance(self.probs, 1 - self.probs) / self.probs
+        return -self._log_chance(self.probs, self._misses) / self.probs
 
 
 class NegativeBinomial(Trials):
@@ -233,9 +249,11 @@ class NegativeBinomial(Trials):
             return _poisson(_draw("standard_gamma", shape, n, n) * self.logits.exp(), shape)
 
     def log_prob(self, value: Any) -> Any:
-        n, k = self.total_count, self._checked(value)
-        orders = torch.lgamma(n + k) - torch.lgamma(n) - torch.lgamma(k + torch.ones_like(n))
-        return torch.where(n + k == 0, 0, orders) + self._log_chance(k, n)
+        def formula(n: Any, k: Any, chance: Any) -> Any:
+            orders = torch.where(k == 0, 0, -special.betaln(n, k + 1) - torch.log(n + k))
+            return orders + self._log_chance(k, n, self._exact_logits(chance))
+
+        return _in_double(formula, self.total_count, self._checked(value), self._param)
 
 
 class Poisson(Family):
@@ -266,4 +284,4 @@ class Poisson(Family):
 
     def log_prob(self, value: Any) -> Any:
         rate, k = broadcast_all(self.rate, self._checked(value))
-        return torch.xlogy(k, rate) - rate - torch.lgamma(k + 1)
+        return _in_double(log_poisson, k, rate)

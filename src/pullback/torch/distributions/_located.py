@@ -5,12 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from pullback import special
+from pullback import special, stats
+from pullback.ops.special.student import log_t_density
 from pullback.torch import _functions as torch
 from pullback.torch._askers import speak_torch
 from pullback.torch.distributions import constraints
 from pullback.torch.distributions.distribution import Family
-from pullback.torch.distributions.utils import _draw
+from pullback.torch.distributions.utils import _draw, _in_double
 
 __all__ = ["Cauchy", "Gumbel", "Laplace", "Normal", "StudentT", "Uniform"]
 
@@ -75,7 +76,7 @@ class Normal(_Located):
         return special.ndtr(z := self._standard(value)).to(z.dtype)  # pyright: ignore[reportAttributeAccessIssue]
 
     def icdf(self, value: Any) -> Any:
-        return self.loc + self.scale * torch.erfinv(2 * value - 1) * math.sqrt(2)
+        return self.loc + self.scale * _in_double(special.ndtri, value)
 
     def entropy(self) -> Any:
         return self.scale.log() + (0.5 + LOG_ROOT_TWO_PI)
@@ -113,7 +114,7 @@ class Cauchy(_Located):
         return torch.tan(math.pi * (_draw("random", shape, self.loc) - 0.5))
 
     def _log_density(self, z: Any) -> Any:
-        return -torch.log1p(z * z) - math.log(math.pi)
+        return -2 * torch.hypot(z, torch.ones_like(z)).log() - math.log(math.pi)
 
     @property
     def mean(self) -> Any:
@@ -124,10 +125,11 @@ class Cauchy(_Located):
         return torch.full_like(self.loc, math.inf)
 
     def cdf(self, value: Any) -> Any:
-        return 0.5 + torch.atan(self._standard(value)) / math.pi
+        z = self._standard(value)
+        return torch.atan2(torch.ones_like(z), -z) / math.pi
 
     def icdf(self, value: Any) -> Any:
-        return self.loc + self.scale * torch.tan(math.pi * (value - 0.5))
+        return self.loc + self.scale * _in_double(stats.cauchy.ppf, value)
 
     def entropy(self) -> Any:
         return (4 * math.pi * self.scale).log()
@@ -174,11 +176,8 @@ class StudentT(_Located):
     def _noise(self, shape: Any) -> Any:
         return _draw("standard_t", shape, self.df, self.df)
 
-    def _log_normalizer(self) -> Any:
-        return 0.5 * self.df.log() + special.betaln(0.5 * self.df, 0.5)
-
     def _log_density(self, z: Any) -> Any:
-        return -0.5 * (self.df + 1) * torch.log1p(z * z / self.df) - self._log_normalizer()
+        return _in_double(log_t_density, self.df, z)
 
     @property
     def mean(self) -> Any:
@@ -192,9 +191,11 @@ class StudentT(_Located):
         )
 
     def entropy(self) -> Any:
-        half = 0.5 * self.df
-        spread = (half + 0.5) * (torch.digamma(half + 0.5) - torch.digamma(half))
-        return self.scale.log() + spread + self._log_normalizer()
+        def formula(df: Any) -> Any:
+            spread = (df + 1) / 2 * (torch.digamma((df + 1) / 2) - torch.digamma(df / 2))
+            return spread - log_t_density(df, 0.0)
+
+        return self.scale.log() + _in_double(formula, self.df)
 
 
 class Uniform(Family):

@@ -3,12 +3,13 @@
 from typing import Any, ClassVar
 
 from pullback import special
+from pullback.ops.special.extremes import log_beta_density, log_gamma_density
 from pullback.torch import _functions as torch
 from pullback.torch._askers import speak_torch
 from pullback.torch._types import finfo
 from pullback.torch.distributions import constraints
 from pullback.torch.distributions.distribution import Family
-from pullback.torch.distributions.utils import _at_least_tiny, _draw
+from pullback.torch.distributions.utils import _at_least_tiny, _draw, _in_double
 
 __all__ = ["Beta", "Chi2", "Exponential", "Gamma"]
 
@@ -88,14 +89,16 @@ class Gamma(Family):
 
     def log_prob(self, value: Any) -> Any:
         a, x = self.concentration, self._checked(torch.as_tensor(value, dtype=self.rate.dtype))
-        return torch.xlogy(a, self.rate) + torch.xlogy(a - 1, x) - self.rate * x - torch.lgamma(a)
+        return _in_double(lambda a, b, x: log_gamma_density(a, b * x) + b.log(), a, self.rate, x)
 
     def cdf(self, value: Any) -> Any:
         return torch.igamma(self.concentration, self.rate * self._checked(value))
 
     def entropy(self) -> Any:
-        a = self.concentration
-        return a + torch.lgamma(a) + (1 - a) * torch.digamma(a) - self.rate.log()
+        def formula(a: Any, rate: Any) -> Any:
+            return a + torch.lgamma(a) + (1 - a) * torch.digamma(a) - rate.log()
+
+        return _in_double(formula, self.concentration, self.rate)
 
 
 class Chi2(Gamma):
@@ -145,9 +148,11 @@ class Beta(Family):
 
     def log_prob(self, value: Any) -> Any:
         a, b, x = self.concentration1, self.concentration0, self._checked(value)
-        return torch.xlogy(a - 1, x) + torch.xlogy(b - 1, 1 - x) - special.betaln(a, b)
+        return _in_double(log_beta_density, a, b, x)
 
     def entropy(self) -> Any:
-        a, b = self.concentration1, self.concentration0
-        own = (a - 1) * torch.digamma(a) + (b - 1) * torch.digamma(b)
-        return (a + b - 2) * torch.digamma(a + b) - own + special.betaln(a, b)
+        def formula(a: Any, b: Any) -> Any:
+            own = (a - 1) * torch.digamma(a) + (b - 1) * torch.digamma(b)
+            return (a + b - 2) * torch.digamma(a + b) - own + special.betaln(a, b)
+
+        return _in_double(formula, self.concentration1, self.concentration0)

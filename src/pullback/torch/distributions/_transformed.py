@@ -59,6 +59,7 @@ class _Folded(TransformedDistribution):
 
     support = constraints.nonnegative
     _whole: Any
+    _within: Any  # the probability of a standard magnitude up to this
 
     def __init__(self, scale: Any, validate_args: Any = None) -> None:
         super().__init__(self._whole(0, scale, validate_args), AbsTransform(), validate_args)
@@ -76,7 +77,7 @@ class _Folded(TransformedDistribution):
         return torch.where(value >= 0, self.base_dist.log_prob(value) + math.log(2), -math.inf)
 
     def cdf(self, value: Any) -> Any:
-        return 2 * self.base_dist.cdf(self._checked(value)) - 1
+        return self._within(self._checked(value) / self.scale)
 
     def icdf(self, value: Any) -> Any:
         return self.base_dist.icdf((value + 1) / 2)
@@ -89,6 +90,7 @@ class HalfNormal(_Folded):
     """The magnitude of a normal number of mean 0."""
 
     _whole = Normal
+    _within = staticmethod(lambda z: torch.erf(z / math.sqrt(2)))
 
     @property
     def mean(self) -> Any:
@@ -103,6 +105,7 @@ class HalfCauchy(_Folded):
     """The magnitude of a Cauchy number about 0."""
 
     _whole = Cauchy
+    _within = staticmethod(lambda z: torch.atan(z) * (2 / math.pi))
 
     @property
     def mean(self) -> Any:
@@ -206,5 +209,4 @@ class InverseGamma(TransformedDistribution):
         return torch.where(a > 2, (self.rate / (a - 1)) ** 2 / (a - 2), math.inf)
 
     def entropy(self) -> Any:
-        a = self.concentration
-        return a + self.rate.log() + torch.lgamma(a) - (1 + a) * torch.digamma(a)
+        return self.base_dist.entropy() + 2 * (self.rate.log() - torch.digamma(self.concentration))

@@ -11,7 +11,7 @@ from pullback.torch.distributions import constraints
 from pullback.torch.distributions._located import LOG_ROOT_TWO_PI
 from pullback.torch.distributions._positive import inside_unit
 from pullback.torch.distributions.distribution import Distribution, Family
-from pullback.torch.distributions.utils import _draw, lazy_property
+from pullback.torch.distributions.utils import _draw, _in_double, lazy_property
 
 __all__ = ["Dirichlet", "LowRankMultivariateNormal", "MultivariateNormal"]
 
@@ -63,12 +63,12 @@ class Dirichlet(Family):
         return inside_unit(_draw("dirichlet", self._extended_shape(sample_shape)[:-1], a, a))
 
     def log_prob(self, value: Any) -> Any:
-        a = self.concentration
-        return torch.xlogy(a - 1, self._checked(value)).sum(-1) - log_beta(a)
+        a, x = self.concentration, self._checked(value)
+        return _in_double(lambda a, x: torch.xlogy(a - 1, x).sum(-1) - log_beta(a), a, x)
 
     def entropy(self) -> Any:
         a = self.concentration
-        return log_beta(a) - ((a - 1) * mean_logs(a)).sum(-1)
+        return _in_double(lambda a: log_beta(a) - ((a - 1) * mean_logs(a)).sum(-1), a)
 
 
 def whitened(factor: Any, matrices: Any) -> Any:

@@ -29,7 +29,7 @@ from pullback.torch.distributions._vectors import (
     mean_logs,
     whitened,
 )
-from pullback.torch.distributions.utils import _softplus, _sum_rightmost
+from pullback.torch.distributions.utils import _in_double, _softplus, _sum_rightmost
 
 __all__ = ["kl_divergence", "register_kl"]
 
@@ -57,21 +57,26 @@ def kl_divergence(p: Any, q: Any) -> Any:
     unsupported(f"kl_divergence of {type(p).__name__} and {type(q).__name__}")
 
 
-def _weighted(p: Any, q: Any, log_ratio: Any) -> Any:
-    """One outcome's term. It is 0 if `p` excludes the outcome, and else infinite if `q` does."""
-    return torch.where(p == 0, 0, torch.where(q == 0, math.inf, p * log_ratio))
+def _weighted(p: Any, q: Any, log_ratio: Any, has_logits: bool) -> Any:
+    """One outcome's term. It is 0 if `p` excludes the outcome, and else infinite if `q` does.
+
+    A `q` that comes from logits may have underflowed, and the ratio is infinite if need be.
+    """
+    term = p * log_ratio
+    return torch.where(p == 0, 0, term if has_logits else torch.where(q == 0, math.inf, term))
 
 
 @register_kl(Categorical, Categorical)
 @register_kl(OneHotCategorical, OneHotCategorical)
 def _of_choices(p: Any, q: Any) -> Any:
-    return _weighted(p.probs, q.probs, p.logits - q.logits).sum(-1)
+    return _weighted(p.probs, q.probs, p.logits - q.logits, q._is_logits).sum(-1)
 
 
 @register_kl(Bernoulli, Bernoulli)
 def _of_trials(p: Any, q: Any) -> Any:
-    won = _weighted(p.probs, q.probs, _softplus(-q.logits) - _softplus(-p.logits))
-    return won + _weighted(1 - p.probs, 1 - q.probs, _softplus(q.logits) - _softplus(p.logits))
+    won = _weighted(p.probs, q.probs, _softplus(-q.logits) - _softplus(-p.logits), q._is_logits)
+    lost = _weighted(p._misses, q._misses, _softplus(q.logits) - _softplus(p.logits), q._is_logits)
+    return won + lost
 
 
 @register_kl(Binomial, Binomial)
@@ -87,7 +92,7 @@ def _of_geometrics(p: Any, q: Any) -> Any:
 
 @register_kl(Poisson, Poisson)
 def _of_poissons(p: Any, q: Any) -> Any:
-    return torch.xlogy(p.rate, p.rate) - torch.xlogy(p.rate, q.rate) + q.rate - p.rate
+    return _in_double(lambda a, b: torch.xlogy(a, a) - torch.xlogy(a, b) + b - a, p.rate, q.rate)
 
 
 @register_kl(Normal, Normal)
@@ -146,13 +151,17 @@ def _of_exponentials(p: Any, q: Any) -> Any:
 
 @register_kl(Gamma, Gamma)
 def _of_gammas(p: Any, q: Any) -> Any:
-    a, b, ratio = p.concentration, q.concentration, q.rate / p.rate
-    shapes = (a - b) * torch.digamma(a) + torch.lgamma(b) - torch.lgamma(a)
-    return shapes + a * (ratio - 1) - b * ratio.log()
+    def formula(a: Any, b: Any, own: Any, other: Any) -> Any:
+        shapes = (a - b) * torch.digamma(a) + torch.lgamma(b) - torch.lgamma(a)
+        return shapes + a * (other / own - 1) - b * (other / own).log()
+
+    return _in_double(formula, p.concentration, q.concentration, p.rate, q.rate)
 
 
 def _of_concentrations(a: Any, b: Any) -> Any:
-    return log_beta(b) - log_beta(a) + ((a - b) * mean_logs(a)).sum(-1)
+    return _in_double(
+        lambda a, b: log_beta(b) - log_beta(a) + ((a - b) * mean_logs(a)).sum(-1), a, b
+    )
 
 
 @register_kl(Dirichlet, Dirichlet)

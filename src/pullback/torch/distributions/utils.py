@@ -1,7 +1,10 @@
 """Helpers for writing a distribution."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from pullback import random
 from pullback.core.mode import enable_grad, mode
@@ -100,6 +103,15 @@ def _draw(name: str, shape: Any, like: Any, *parameters: Any) -> Any:
 def _at_least_tiny(x: Any) -> Any:
     """A positive draw that has not underflowed to 0."""
     return torch.clamp(x, min=finfo(x.dtype).tiny)
+
+
+def _in_double(formula: Callable[..., Any], *operands: Any) -> Any:
+    """A formula whose large terms cancel, rounded once to the dtype of its operands."""
+    tensors = [x if isinstance(x, Tensor) else torch.as_tensor(np.float64(x)) for x in operands]
+    dtypes = [x.dtype for x in operands if isinstance(x, Tensor) and x.is_floating_point()]  # pyright: ignore[reportAttributeAccessIssue]
+    dtype = functools.reduce(torch.promote_types, dtypes) if dtypes else get_default_dtype()
+    with np.errstate(all="ignore"):
+        return dialect(formula(*(dialect(x).double() for x in tensors))).to(dtype)
 
 
 def _softplus(x: Any) -> Any:

@@ -90,7 +90,7 @@ def _jvp(tangents: Any, out: Any, args: Any, branches: Branches) -> list[Any]:
     """The branch runs again, with tangents. The compiler drops the first run."""
     seeded = present(tangents[1:])
     wanted = _flow(present(tangents), branches)
-    forward = tuple(jvp_graph(branch, seeded, wanted) for branch in branches)
+    forward = tuple(jvp_graph(branch, seeded, wanted, is_part=True) for branch in branches)
     results = cond_p(*args, *select(tangents[1:], seeded), branches=forward)
     return spread(results[len(out) :], wanted)
 

@@ -55,7 +55,7 @@ def loop_jvp(
     seeded = loop_tangent_flags(body, present(tangents), n_consts, n_carry)
     flags = split(seeded, n_consts, n_carry)
     wanted = loop_flow(seeded, body, n_consts, n_carry)
-    graph = jvp_graph(body, seeded, wanted)
+    graph = jvp_graph(body, seeded, wanted, is_part=True)
 
     def grouped(items: Sequence[Any]) -> list[list[Any]]:
         values, seeds = split(items, len(args))
@@ -132,7 +132,7 @@ def reversed_loop(
 
     def both_ways(*inputs: Tensor) -> list[Tensor]:
         primals, sums, seeds = split(inputs, count, len(totals))
-        run = linearized_graph(body, primals, active)
+        run = linearized_graph(body, primals, active).as_part(body)
         terms, rest = split(run.pull(spread(seeds, seeded)), len(sums))
         return [*run.outputs[:n_carry], *(a + b for a, b in zip(sums, terms)), *rest]
 

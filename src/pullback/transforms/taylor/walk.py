@@ -1,6 +1,8 @@
 """`jet`: a walk over the tape, from oldest to newest, that carries power series."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -13,6 +15,9 @@ from pullback.core.mode import mode, setting
 from pullback.core.primitive import PYTHON_SCALARS
 from pullback.core.tape import MultiNode, Node, Pick
 from pullback.core.tensor import Tensor, as_tensor, wrap
+from pullback.ops.elementwise.arithmetic import where
+from pullback.ops.elementwise.lengths import is_length
+from pullback.ops.reduce.reductions import any_p
 from pullback.ops.rules import or_zeros
 from pullback.ops.shape.reshaping import broadcast_to
 from pullback.transforms.boundary import Boundary
@@ -132,10 +137,23 @@ def push_series(run: Linearization, seeds: Sequence[Terms], order: int) -> list[
                 known[node] = incoming[0][node.index] if type(node) is Pick else incoming[0]  # pyright: ignore[reportOptionalSubscript]
             else:
                 known[node] = _through(node, incoming, order, graphs)
+                if order > 1 and is_length(node) and known[node]:
+                    known[node][0] = _first_of_length(node, incoming, known[node][0])
             for parent in node.parents:
                 if last_user[parent] is node and parent not in roots:
                     known.pop(parent, None)
     return [known.get(y._node) for y in run.outputs]
+
+
+def _first_of_length(node: Node, incoming: list[Any], first: Term) -> Term:
+    """A length that leaves 0 has no series, and a slope of 0 would hide a kernel's curvature."""
+    is_zero = wrap(node.out) == 0
+    moves = [term != 0 for terms in incoming for term in terms or () if term is not None]
+    if not moves or (mode.capture is None and not is_zero.any()):
+        return first
+    is_moving = functools.reduce(operator.or_, moves)
+    is_moving = any_p(is_moving, **node.params) if "axes" in node.params else is_moving
+    return where(is_zero & is_moving, math.nan, or_zeros(first, wrap(node.out)))
 
 
 def _through(node: Node, incoming: list[Any], order: int, graphs: dict[Hashable, Graph]) -> Any:
