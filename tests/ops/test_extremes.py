@@ -166,6 +166,14 @@ def test_eager_code_tries_again_after_an_overflow():
     check(F.group_norm(f32([[2e38, 3e38]]), 1), [[-1, 1]], f32)
 
 
+def test_losses_whose_terms_are_out_of_range_or_cancel(run):
+    x = f32([[3e20, 4e20]])
+    check(run(F.cosine_embedding_loss)(x, x[:, ::-1], f32([1])), 0.04, f32)
+    check(run(F.gaussian_nll_loss)(f32([1e25]), f32([0]), f32([1e25])), 5e24, f32)
+    counts = run(lambda k: F.poisson_nll_loss(k, k, log_input=False, full=True))
+    check(counts(f32([1e6])), math.log(2e6 * math.pi) / 2, f32)
+
+
 def test_a_product_over_a_million_terms(run):
     x = np.full((1_000_003, 2), 0.001, f32)
     assert_allclose(run(lambda x: x.T @ x[:, 0])(pb.asarray(x)), [1.000003] * 2, rtol=3e-5)

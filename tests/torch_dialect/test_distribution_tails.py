@@ -85,12 +85,25 @@ CASES = {
         lambda r: r * log(r / N) + N - r,
         N + 64,
     ),
+    "weibull": (lambda x: D.Weibull(1.0, 10.0).log_prob(x), lambda x: log(10 * x**9) - x**10, P),
+    "inverse gamma": (
+        lambda x: D.InverseGamma(2.0, 1.0).log_prob(x),
+        lambda x: -3 * log(x) - 1 / x,
+        2.0**70,
+    ),
+    "close normals": (lambda x: kl(D.Normal(x, 1.0), D.Normal(0.0, 1.0)), lambda x: x * x / 2, P),
     "sure choice": (
         lambda x: kl(D.Categorical(t([0.5, 0.5])), D.Categorical(logits=torch.stack([x, t(0.0)]))),
         lambda x: mp.log1p(mp.exp(x)) - x / 2 - log(2),
         200.0,
     ),
 }
+
+
+def test_renorm_of_halves_whose_length_overflows():
+    found = torch.renorm(t([[4.5e4, 6e4]]).half(), 2, 0, 1.0)
+    assert found.dtype == torch.float16
+    assert found[0].tolist() == pytest.approx([0.6, 0.8], rel=2e-3)
 
 
 @pytest.mark.parametrize(

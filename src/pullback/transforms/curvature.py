@@ -65,6 +65,7 @@ class Corners:
             mask = _value(node) == 0
             if mode.capture is not None or mask.any():
                 self.masks[node] = mask
+        self._unsummed = set[Any](self.masks)
         for node in nodes if self.masks else ():
             rate = self._rate(node) if self._keeps_apart(node) else None
             if rate is not None and _name(node) in _REDUCING:  # two corners make a crease
@@ -76,6 +77,8 @@ class Corners:
                 rate = _plus(rate, as_tensor(self.masks[node], _value(node).dtype))
             if rate is not None:
                 self._rates[node] = rate
+                if _name(node) not in _REDUCING and not self._unsummed.isdisjoint(node.parents):
+                    self._unsummed.add(node)
         self._near, self._start = set(self._rates), next_order()
 
     def _keeps_apart(self, node: Node) -> bool:
@@ -119,13 +122,16 @@ class Corners:
     def pulled(self, node: Node, g: Tensor, pull: Pull) -> list[tuple[Node, Tensor]]:
         """The further cotangents that a length sends back, if its own is `g`."""
         rate = self._rate_of(g)
-        if rate is not None:  # a corner that stays one has no curvature, by convention
+        if (
+            rate is not None and self._has_sums
+        ):  # a corner that stays one has no curvature, by convention
             rate = where((g != 0) & (rate != rate), 0, rate)
         # A corner in a result may be smoothed by the caller, whose curvature is then unknown.
         corners = [
             ((self._rates[end] != 0) & (seed == 0)).any()
             for end, seed in self._seeds
-            if end in self._near and (_name(node) != "abs" or end in self._returned)
+            if end in self._near
+            and (end in self._returned or (end in self._unsummed and _name(node) != "abs"))
         ]
         if corners:
             is_lost = functools.reduce(operator.or_, corners) & (g == 0)

@@ -30,12 +30,14 @@ def poisson_nll_loss(
 ) -> Tensor:
     """`rate - target * log(rate)`. `full` adds Stirling's formula for `log(target!)`."""
     x = scores(input)
+    dtype = x.dtype
+    x = as_tensor(x, np.float64) if full else x  # the added terms cancel the others
     y = as_tensor(target, x.dtype)
     losses = ops.exp(x) - y * x if log_input else x - y * ops.log(x + eps)
     if full:
         n = ops.where(y > 1, y, 1)
         losses = losses + ops.where(y > 1, n * ops.log(n) - n + ops.log(2 * math.pi * n) / 2, 0)
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+    return reduced(as_tensor(losses, dtype), chosen_reduction(size_average, reduce, reduction))
 
 
 @loss
@@ -62,7 +64,8 @@ def gaussian_nll_loss(
     if mode.capture is None and ops.any(variance < 0):
         raise ValueError("A variance cannot be negative.")
     variance = overwrite_p(variance, ops.maximum(variance, eps))
-    losses = (ops.log(variance) + ops.square(x - as_tensor(target, x.dtype)) / variance) / 2
+    gap = x - as_tensor(target, x.dtype)
+    losses = (ops.log(variance) + gap / variance * gap) / 2
     return reduced(losses + math.log(2 * math.pi) / 2 if full else losses, reduction)
 
 

@@ -19,7 +19,7 @@ from pullback.nn.functional.losses import (
     scores,
     weigh,
 )
-from pullback.nn.functional.normalization import pairwise_distance
+from pullback.nn.functional.normalization import p_norm, pairwise_distance
 from pullback.nn.functional.probabilities import pick
 
 
@@ -116,8 +116,8 @@ def cosine_embedding_loss(
             f"cosine_embedding_loss needs two batches of vectors and a target for each pair, not "
             f"{a.shape}, {b.shape} and {y.shape}."
         )
-    first, second = (ops.sqrt(ops.sum(x * x, -1) + 1e-12) for x in (a, b))
-    cosine = ops.sum(a * b, -1) / first / second
+    first, second = (ops.hypot(p_norm(x, 2, -1, keepdims=True), 1e-6) for x in (a, b))
+    cosine = ops.sum(a / first * (b / second), -1)
     losses = ops.where(y == 1, 1 - cosine, ops.where(y == -1, _hinge(cosine - margin), 0))
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 

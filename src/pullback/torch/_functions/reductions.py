@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pullback import ops, special
+from pullback.core.halves import widened
 from pullback.core.tensor import Tensor, as_tensor
 from pullback.ops.creation.filled import iota
 from pullback.ops.torch_api.meanings import select
@@ -168,8 +169,9 @@ def dist(input: Any, other: Any, p: Any = 2) -> Tensor:
 def renorm(input: Any, p: Any, dim: int, maxnorm: float) -> Tensor:
     """Each slice along `dim`, scaled down if its `p`-norm is above `maxnorm`."""
     x, axis = along(input, dim)
-    lengths = norm(x, p, [i for i in range(x.ndim) if i != axis], True)
-    return x * ops.where(lengths > maxnorm, maxnorm / (lengths + 1e-7), 1)
+    wide = cast(x, widened(x.dtype))
+    lengths = norm(wide, p, [i for i in range(x.ndim) if i != axis], True)
+    return cast(wide * ops.where(lengths > maxnorm, maxnorm / (lengths + 1e-7), 1), x.dtype)
 
 
 def _running(name: str, op: Callable[..., Tensor], prepare: Any = _summable) -> Callable[..., Any]:

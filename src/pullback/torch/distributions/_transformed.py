@@ -127,6 +127,10 @@ class Weibull(TransformedDistribution):
         steps = [PowerTransform(1 / self.concentration), AffineTransform(0, self.scale)]
         super().__init__(Exponential(torch.ones_like(self.scale), False), steps, validate_args)
 
+    def log_prob(self, value: Any) -> Any:
+        k, z = self.concentration, self._checked(value) / self.scale
+        return torch.xlogy(k - 1, z) - z**k + k.log() - self.scale.log()
+
     def _moment(self, order: int) -> Any:
         return self.scale**order * torch.lgamma(1 + order / self.concentration).exp()
 
@@ -207,6 +211,10 @@ class InverseGamma(TransformedDistribution):
     def variance(self) -> Any:
         a = self.concentration
         return torch.where(a > 2, (self.rate / (a - 1)) ** 2 / (a - 2), math.inf)
+
+    def log_prob(self, value: Any) -> Any:
+        x = self._checked(torch.as_tensor(value))
+        return self.base_dist.log_prob(1 / x) - 2 * x.log()
 
     def entropy(self) -> Any:
         return self.base_dist.entropy() + 2 * (self.rate.log() - torch.digamma(self.concentration))

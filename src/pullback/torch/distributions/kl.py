@@ -98,7 +98,7 @@ def _of_poissons(p: Any, q: Any) -> Any:
 @register_kl(Normal, Normal)
 def _of_normals(p: Any, q: Any) -> Any:
     ratio, gap = p.scale / q.scale, (p.loc - q.loc) / q.scale
-    return 0.5 * (ratio * ratio + gap * gap - 1) - ratio.log()
+    return 0.5 * gap * gap + (0.5 * (ratio - 1) * (ratio + 1) - ratio.log())
 
 
 @register_kl(Laplace, Normal)
