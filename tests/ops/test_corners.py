@@ -81,6 +81,8 @@ def test_curvature_passes_through_a_sum_with_one_zero_length(hessian):
     np.testing.assert_allclose(f(np.array([0.0, 1.0])), [[-2, 0], [0, -1]])
     crease = HESSIANS[hessian](lambda x: np.sum(abs(x)) ** 2)(np.zeros(2))
     assert np.isnan(np.diag(crease)).all()
+    if hessian != "forward":
+        assert np.isfinite(HESSIANS[hessian](lambda x: np.exp(np.sum(abs(x))))(0 * X)).all()
 
 
 def test_a_penalty_with_corners_does_not_spoil_a_kernel():

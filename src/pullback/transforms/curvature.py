@@ -65,7 +65,8 @@ class Corners:
             mask = _value(node) == 0
             if mode.capture is not None or mask.any():
                 self.masks[node] = mask
-        self._unsummed = set[Any](self.masks)
+        # The nodes that a length reaches by way of a reduction, and those that it reaches without.
+        self._summed, self._unsummed = set[Any](), set[Any](self.masks)
         for node in nodes if self.masks else ():
             rate = self._rate(node) if self._keeps_apart(node) else None
             if rate is not None and _name(node) in _REDUCING:  # two corners make a crease
@@ -77,6 +78,8 @@ class Corners:
                 rate = _plus(rate, as_tensor(self.masks[node], _value(node).dtype))
             if rate is not None:
                 self._rates[node] = rate
+                if _name(node) in _REDUCING or not self._summed.isdisjoint(node.parents):
+                    self._summed.add(node)
                 if _name(node) not in _REDUCING and not self._unsummed.isdisjoint(node.parents):
                     self._unsummed.add(node)
         self._near, self._start = set(self._rates), next_order()
@@ -117,14 +120,14 @@ class Corners:
                     pending += node.parents
         for node in sorted(fresh, key=lambda node: node.order):
             self._rates[node] = self._rate(node)
+            if not self._summed.isdisjoint(node.parents):
+                self._summed.add(node)
         return self._rates.get(value._node)
 
     def pulled(self, node: Node, g: Tensor, pull: Pull) -> list[tuple[Node, Tensor]]:
         """The further cotangents that a length sends back, if its own is `g`."""
         rate = self._rate_of(g)
-        if (
-            rate is not None and self._has_sums
-        ):  # a corner that stays one has no curvature, by convention
+        if rate is not None and g._node in self._summed:  # a true corner has none, by convention
             rate = where((g != 0) & (rate != rate), 0, rate)
         # A corner in a result may be smoothed by the caller, whose curvature is then unknown.
         corners = [
@@ -191,7 +194,8 @@ def _is_hidden(node: Node) -> bool:
 
 
 def _value(node: Any) -> Tensor:
-    return wrap(node.parents[0].out[node.index] if type(node) is Pick else node.out)
+    call: Any = node.parents[0] if type(node) is Pick else None
+    return wrap(node.out if call is None else call.out[node.index])
 
 
 def _lost(zeros: Any, mask: Tensor) -> Any:

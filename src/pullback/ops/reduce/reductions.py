@@ -166,7 +166,7 @@ def seen_out_of_range(x: Tensor) -> bool:
         return False
     if value.ndim == 0 and value.dtype.kind == "f":
         return not math.isfinite(value)
-    return np.count_nonzero(np.isfinite(value)) < value.size
+    return int(np.count_nonzero(np.isfinite(value))) < value.size
 
 
 def count(x: Tensor, axis: Axes, keepdims: bool, where: Any) -> Any:
