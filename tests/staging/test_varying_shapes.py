@@ -23,7 +23,8 @@ def is_padded(f):
 @pytest.mark.parametrize("number", range(len(random_sizes.STEPS)))
 def test_each_op(number):
     step = random_sizes.STEPS[number]
-    f = random_sizes.compare([step], [(2, 19), (5, 27), (5, 28)], np.random.default_rng(number))
+    # A loop's gradient recomputes a sum of up to 16 elements, so a batch of 4 gives another graph.
+    f = random_sizes.compare([step], [(6, 19), (5, 27), (5, 28)], np.random.default_rng(number))
     assert is_padded(f) != ("sort" in step.__code__.co_names)
 
 

@@ -133,6 +133,10 @@ def _by_algebra(equation: Equation, operands: list[_Sum]) -> _Sum | None:
             return _multiplied(x, y)
         case "divide", x, y if (inverse := _raised(y, -1)) is not None:
             return _multiplied(x, inverse)
+        case "tanh_slope", by_formula, _:
+            return by_formula
+        case "sigmoid_slope", _, y:
+            return _multiplied(y, _added(_constant(1), _scaled(y, -1)))
         case "square", x:
             return _raised(x, 2)
         case "power", x, y:
