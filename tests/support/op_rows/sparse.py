@@ -42,8 +42,8 @@ ROWS = [
         normal(3, 2),
         function=lambda data, x: _block_p(
             data, x, INDICES, INDPTR, np.array(1), gives="rows", width=3, rows=2
-        )[0],
-        expect=lambda data, x: np.pad(dense(data)[2:] @ x, ((0, 1), (0, 0))),
+        )[0][:1],  # the row past the matrix's end is left unwritten
+        expect=lambda data, x: dense(data)[2:] @ x,
         order=0,
         skip="halves",  # which SciPy's sparse matrices do not hold
     ),
