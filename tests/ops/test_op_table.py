@@ -170,7 +170,7 @@ import importlib, pkgutil, pullback
 from pullback.core.dispatch import FUNCTIONS
 from pullback.core.primitive import PRIMITIVES
 for module in pkgutil.walk_packages(pullback.__path__, "pullback."):
-    if module.name.split(".")[1] not in ("cli", "__main__"):
+    if module.name.split(".")[1] not in ("cli", "onnx", "__main__"):
         importlib.import_module(module.name)
 print(*FUNCTIONS)
 print(*PRIMITIVES)

@@ -1,8 +1,8 @@
 """Compares `pullback.torch` with PyTorch on PyTorch's own table of sample inputs.
 
-    python -m torch_dialect.op_samples                  # every op; run it in tests/
-    python -m torch_dialect.op_samples sum linalg.      # one op, and all whose names begin so
-    python -m torch_dialect.op_samples -v --dtype float32 --limit 10 nn.functional.
+    make op-samples                         # every op
+    make op-samples ARGS="sum linalg."      # one op, and all whose names begin so
+    make op-samples ARGS="-v --dtype float32 --limit 10 nn.functional."
 
 Each sample goes through the function, the method and the in-place method. Values, shapes, dtypes,
 gradients and what is a view of the input must agree, except as `known_differences` says. Calls
@@ -18,11 +18,15 @@ import warnings
 
 import numpy as np
 import torch
+from torch.testing._internal import common_utils
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import gradcheck_wrapper_hermitian_input
 from torch_dialect.known_differences import GRADIENTS, RANDOM, TIES, TOLERANCES, UP_TO_SIGN
 
 import pullback.torch as ours
+
+# It searches the stack for a unittest case at every op, which is slow once many modules are loaded.
+common_utils.extract_test_fn = lambda: None
 
 DTYPES = ("float32", "float64", "int64", "bool", "complex64")
 _TOLERANCE = {2: 2e-2, 4: 2e-4, 8: 1e-7}  # by the size of a real number

@@ -136,6 +136,7 @@ SEEN = {
     "out in a tuple": "a = zeros()\nnp.add(0, x, out=(a,))",
     "out in a named tuple": "outs = (zeros(),)\nnp.add(0, x, out=outs)",
     "named out in a named tuple": "a = zeros()\nouts = (a,)\nnp.add(0, x, out=outs)",
+    "out in a held tuple": "box = Box(a=(zeros(),))\nnp.add(0, x, out=box.a, where=zeros() == 0)",
     "out from an attribute": "box = Box(a=zeros())\nnp.add(0, x, out=box.a)",
     "out from an argument": "a = zeros()\n(lambda b: np.add(0, x, out=b))(a)",
     "out in a comprehension": "[np.exp(x, out=a) for a in (zeros() for _ in range(1))]",

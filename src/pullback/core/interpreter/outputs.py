@@ -42,6 +42,8 @@ def can_be_replaced(outputs: tuple[Any, ...], counts: Counts, caller: FrameType 
         return False
     kind, name, is_counted = _statement(caller.f_code, caller.f_lasti)
     if kind == "CALL":
+        if counts == sole.in_named_tuple and not _makes_its_output(caller.f_code, caller.f_lasti):
+            return False
         return counts in sole.temporary and not _may_lend(caller, array, outputs)
     if kind == "STORE_FAST":
         limit = sole.held if is_counted else sole.local
@@ -60,6 +62,7 @@ class _SoleCounts(NamedTuple):
     local: int  # `local += x`
     held: int  # `holder.array += x`
     temporary: tuple[Counts, ...]  # `out=np.zeros(1)` and `out=(np.zeros(1),)`
+    in_named_tuple: Counts  # `out=outputs`: the same as those where NumPy copies the tuple
 
 
 class _Counter:
@@ -75,7 +78,24 @@ def _sole_counts() -> _SoleCounts:
     local += counter
     holder.array += counter
     temporary: Any = np.add(1, counter, out=np.zeros(1)), np.add(1, counter, out=(np.zeros(1),))
-    return _SoleCounts(local.array, holder.array.array, temporary)
+    holder.outputs = (np.zeros(1),)
+    named: Any = np.add(1, counter, out=holder.outputs)
+    return _SoleCounts(local.array, holder.array.array, temporary, named)
+
+
+@functools.lru_cache(maxsize=1024)
+def _makes_its_output(code: CodeType, offset: int) -> bool:
+    """Whether the call at the offset computes its `out=`, if any, and does not look it up."""
+    *ops, call = (op for op in instructions(code) if op.offset <= offset and op.opname != "PRECALL")
+    if call.opname != "CALL_KW" and ops[-1].opname != "KW_NAMES":
+        return True
+    names = code.co_consts[ops.pop().arg or 0]
+    later = names[::-1].index("out") if "out" in names else None  # arguments
+    while later and later > 0 and ops[-1].opcode not in dis.hasjrel:
+        op = ops.pop()
+        later -= dis.stack_effect(op.opcode, op.arg)
+    is_made = ops[-1].opname in ("CALL", "CALL_KW", "BUILD_TUPLE")
+    return later is None or (later == 0 and is_made)
 
 
 @functools.lru_cache(maxsize=1024)
