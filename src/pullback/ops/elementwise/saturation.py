@@ -53,7 +53,7 @@ _tanh_slope_p = Elementwise(
 
 def tanh_slope(x: Any, out: Any) -> Any:
     if type(x) is np.ndarray and x.size <= _FEW and x.dtype.char in "fd":
-        return np.cosh(x) ** -2
+        return np.square(np.reciprocal(np.cosh(x)))
     rough = 1 - out * out
     return _tanh_slope_p.on(rough, x) if _is_like(x, out) else rough
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import DTypeLike
 
 from pullback.core.halves import in_single, is_long_sum
@@ -72,7 +71,9 @@ def _substituted(factors: np.ndarray, terms: np.ndarray) -> np.ndarray:
     links[..., 0] = 0
     bands = np.zeros((2, terms.size), terms.dtype, order="F")
     bands[1, :-1] = links.ravel()[1:]
-    solve: Any = scipy.linalg.get_blas_funcs("tbsv", (bands,))
+    from scipy.linalg import get_blas_funcs  # here, so that `import pullback` needs no SciPy
+
+    solve: Any = get_blas_funcs("tbsv", (bands,))
     return solve(1, bands, terms.ravel(), lower=True, diag=True).reshape(terms.shape)
 
 
