@@ -1,6 +1,7 @@
 """A slice of the comparison with PyTorch's table of samples. `op_samples` runs all of it."""
 
-import functools
+import subprocess
+import sys
 import zlib
 
 import pytest
@@ -8,11 +9,10 @@ import pytest
 pytestmark = pytest.mark.peers
 
 
-def test_the_ops_agree_with_pytorch_on_its_samples(request):
-    torch = pytest.importorskip("torch")
+def compare_a_slice():
+    import torch
     from torch_dialect import op_samples  # PyTorch's table takes seconds to load
 
-    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)  # its idle threads spin, which slows tests that run side by side
     rows = op_samples.offered()
     assert len({op.name for op in rows}) >= 400
@@ -23,5 +23,13 @@ def test_the_ops_agree_with_pytorch_on_its_samples(request):
             counts, lines = op_samples.check_op(op, ("float32", other), limit=3)
             different += [f"{op.name}: {line}" for kind, line in lines if kind == "different"]
             same += counts["same"]
-    assert different == []
-    assert same > 4000
+    assert not different, "\n".join(different)
+    return same
+
+
+def test_the_ops_agree_with_pytorch_on_its_samples(repo_root):
+    """In a process of its own, since late in a long run of tests it takes five times as long."""
+    pytest.importorskip("torch")
+    script = "from torch_dialect.test_op_samples import compare_a_slice as f; print(f())"
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=repo_root / "tests")
+    assert int(output.split()[-1]) > 4000
