@@ -1,6 +1,6 @@
 """How every pass makes a new graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,17 @@ import numpy as np
 from pullback.core.ir import Equation, Graph, Var
 from pullback.core.primitive import Primitive
 from pullback.ops.elementwise.identity import copy_p
+
+
+def change_subgraphs(equation: Equation, change: Callable[[Graph], Graph]) -> None:
+    """Replaces each graph among the equation's parameters."""
+
+    def changed(param: Any) -> Any:
+        if isinstance(param, tuple):
+            return tuple(map(changed, param))
+        return change(param) if isinstance(param, Graph) else param
+
+    equation.params = {name: changed(x) for name, x in equation.params.items()}
 
 
 @dataclass(eq=False)

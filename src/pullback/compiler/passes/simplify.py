@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pullback.compiler.passes.builder import GraphBuilder
+from pullback.compiler.passes.builder import GraphBuilder, change_subgraphs
 from pullback.compiler.passes.complex_pairs import control_in_pairs, in_pairs
 from pullback.compiler.passes.halves import add_widened, needs_widening
 from pullback.compiler.passes.integer_powers import checked_power
@@ -42,7 +42,7 @@ class _Simplifier(GraphBuilder):
         if equation.is_control:
             if _has_complex(equation):
                 return self.splice(control_in_pairs(equation), inputs)
-            equation.params = {name: _simplify_inside(x) for name, x in equation.params.items()}
+            change_subgraphs(equation, simplify)
         if equation.has_effect:
             return self._keep(equation)
         if (simpler := self._rewrite(equation)) is not None:
@@ -237,12 +237,6 @@ def _has_complex(equation: Equation) -> bool:
     return any(map(is_complex, values)) and (
         equation.is_control or all(x.dtype.char not in "gG" for x in values if type(x) is Var)
     )
-
-
-def _simplify_inside(param: Any) -> Any:
-    if isinstance(param, tuple):
-        return tuple(map(_simplify_inside, param))
-    return simplify(param) if isinstance(param, Graph) else param
 
 
 def _key(value: Any) -> Hashable:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pullback.compiler.passes.builder import GraphBuilder
+from pullback.compiler.passes.builder import GraphBuilder, change_subgraphs
 from pullback.compiler.target import Target
 from pullback.core.ir import Equation, Graph, Shape, Var
 from pullback.core.tensor import Tensor
@@ -64,7 +64,7 @@ class _Rewriter(GraphBuilder):
 
         for equation in self._graph.equations:
             if equation.is_control:
-                equation.params = {name: self._inside(x) for name, x in equation.params.items()}
+                change_subgraphs(equation, lambda inner: by_minimal_filtering(inner, self._target))
             if (found := self._match(equation)) is None:
                 is_same = names.keys().isdisjoint(equation.operands)
                 self.add(
@@ -81,11 +81,6 @@ class _Rewriter(GraphBuilder):
         if not self._built:
             return self._graph
         return self.graph(self._graph.inputs, renamed(self._graph.outputs)).pruned()
-
-    def _inside(self, param: Any) -> Any:
-        if isinstance(param, tuple):
-            return tuple(map(self._inside, param))
-        return by_minimal_filtering(param, self._target) if isinstance(param, Graph) else param
 
     def _match(self, equation: Equation) -> tuple[Any, ...] | None:
         """The formula for the equation's result, its operands, and what else it takes."""
