@@ -14,6 +14,7 @@ from pullback.core.halves import is_half
 BOOL = np.dtype(np.bool_)
 Number = int | str  # an i64: a constant, or the name of a register
 
+
 _FLOATS = {"f": "float", "d": "double"}
 _ARITHMETIC = {"add": "or", "mul": "and", "sub": "xor"}  # what they mean for booleans
 
@@ -330,6 +331,11 @@ class Function:
         part = self.emit(f"load {kind}, ptr {pointer}, align 1")
         lanes = lane_list([min(lane, count) for lane in range(self.lanes)])
         return self.vector(f"shufflevector {kind} {part}, {kind} zeroinitializer, {lanes}", dtype)
+
+    def prefetch(self, pointer: str) -> None:
+        """Asks for a line to be brought to the second cache. Any address will do."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
 
     def gather(self, pointer: str, dtype: np.dtype, offsets: Sequence[Number]) -> Vector:
         if dtype == BOOL:

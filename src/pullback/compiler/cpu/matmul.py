@@ -4,15 +4,19 @@ import contextlib
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from pullback.compiler.cpu.body import Bounds, Point, Signature, part, share
 from pullback.compiler.cpu.builder import Function, Number, Variable, Vector
 from pullback.compiler.cpu.halves import pairs_times_plus
 from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.cpu.subnormals import FloatingMode
-from pullback.compiler.loop_ir import op_cost
+from pullback.compiler.loop_ir import Access, op_cost
 
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
 _MIN_FLUSHED = 32  # the depth from which a tile hides the cost of two switches of mode
+_FAR_BYTES = 1 << 18  # from this size on, an array that the body walks is likely not in the cache
+_MIN_BETWEEN = 2  # turns of the depth for each row that is fetched
 
 Tile = list[list[Vector]]
 
@@ -45,6 +49,19 @@ class _Tiles:
         self.mode = FloatingMode(self.code) if cpu.is_x86 and pays else None
         if self.mode and not self.switches:
             self.mode.flush()
+        self.line, self.far = cpu.caches.line, self._far_arrays()
+
+    def _far_arrays(self) -> dict[Access, np.dtype]:
+        """What the body reads or writes row by row, and would have to wait for."""
+        kernel, product = self.kernel, self.product
+        found = {x.attr: x.dtype for x in kernel.body if x.op == "load" and not x.args}
+        found.update({x.access: kernel.body[x.value].dtype for x in kernel.writes})
+        return {
+            access: dtype
+            for access, dtype in found.items()
+            if access.strides[product.n] == 1
+            and access.covers(kernel.shape) * dtype.itemsize >= _FAR_BYTES
+        }
 
     def emit(self, cpu: Cpu) -> int:
         code, product, shape = self.code, self.product, self.kernel.shape
@@ -116,7 +133,9 @@ class _Tiles:
                 with code.when(not (full and rest) or code.integer(test, band, full)):
                     visit(height)
 
-    def _multiply(self, a: str, b: str, height: int, counts: list[int]) -> Tile:
+    def _multiply(
+        self, a: str, b: str, height: int, counts: list[int], fetch: Callable[[Number], None]
+    ) -> Tile:
         code, product, dtype, lanes = self.code, self.product, self.dtype, self.lanes
         sums = [[Variable(code.constant(0, dtype)) for _ in counts] for _ in range(height)]
         times_plus = pairs_times_plus if product.pairs else Vector.times_plus
@@ -126,8 +145,12 @@ class _Tiles:
         with contextlib.ExitStack() as stack:
             if self.mode and self.switches:
                 stack.enter_context(self.mode.flushed())
-            for axis, size in [*loops, (last, last_size // unrolled)]:
-                index = stack.enter_context(code.loop(0, size))
+            for i, (axis, size) in enumerate([*loops, (last, last_size // unrolled)]):
+                bounds: Bounds = 0, size
+                if self.far and not i and size >= _MIN_BETWEEN * height:
+                    fetch(turn := stack.enter_context(code.loop(0, height)))
+                    bounds = part(code, turn, height, size)
+                index = stack.enter_context(code.loop(*bounds))
                 a = self._step(a, index, product.a.strides[axis])
                 b = self._step(b, index, product.b.strides[axis])
             for k in range(unrolled):
@@ -156,6 +179,16 @@ class _Tiles:
             starts = [code.affine(i, [(panel, product.columns)]) for i in range(0, width, lanes)]
             return [point.at({product.n: start}, count) for start, count in zip(starts, counts)]
 
+        def fetch(i: Number) -> None:
+            """One row of each far array, so that they arrive while the tile is multiplied."""
+            for access, dtype in self.far.items():
+                along = [(i, 1), (band, product.rows)]
+                terms = [(index, step * access.strides[product.m]) for index, step in along]
+                offset = code.affine(0, [*terms, (panel, product.columns)])
+                row = code.element(point.pointer(access, dtype), dtype, offset)
+                for j in range(0, width, self.line // dtype.itemsize):
+                    code.prefetch(code.element(row, dtype, j))
+
         def finish(columns: list[Point], i: Number, row: list[Vector]) -> None:
             index = {product.m: code.affine(i, [(band, product.rows)])}
             for inner in [column.at(index, None, x) for column, x in zip(columns, row)]:
@@ -163,7 +196,7 @@ class _Tiles:
                     inner.write(write)
 
         def in_registers(height: int) -> None:
-            tile, points = self._multiply(a, b, height, counts), columns()
+            tile, points = self._multiply(a, b, height, counts, fetch), columns()
             for i, row in enumerate(tile):
                 finish(points, i, row)
 
@@ -177,7 +210,7 @@ class _Tiles:
 
         def to_memory(height: int) -> None:
             code.lanes = self.lanes
-            for i, row in enumerate(self._multiply(a, b, height, registers)):
+            for i, row in enumerate(self._multiply(a, b, height, registers, fetch)):
                 for j, x in enumerate(row):
                     cell = code.element(spill, self.dtype, i * len(counts) * lanes + j * self.lanes)
                     code.store(cell, x, 1, self.lanes)
