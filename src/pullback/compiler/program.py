@@ -32,10 +32,10 @@ from pullback.compiler.loop_ir import (
     walk,
 )
 from pullback.compiler.lowering.lower import lower
+from pullback.compiler.passes.convolutions.rewrite import rewrite_convolutions
 from pullback.compiler.passes.loops import restructure_loops, sparsify
 from pullback.compiler.passes.simplify import simplify
 from pullback.compiler.passes.tiling import tile_rows
-from pullback.compiler.passes.winograd import by_minimal_filtering
 from pullback.core.errors import Line
 from pullback.core.interpreter.collector import without_collection
 from pullback.core.ir import Equation, Graph
@@ -61,7 +61,7 @@ def plan(
     """Every stage up to LLVM: the simplified graph before tiling, its steps, and their schedule."""
     graph = simplify(graph)
     graph = sparsify(graph if (new := restructure_loops(graph)) is graph else simplify(new))
-    tiled = tile_rows(by_minimal_filtering(graph, cpu, steady), cpu)
+    tiled = tile_rows(rewrite_convolutions(graph, cpu, steady), cpu)
     block = lower(tiled, in_place, cpu, frozenset(steady))
     fuse(block, cpu)
     resolve_commits(block, cpu, frozenset(in_place.values()))

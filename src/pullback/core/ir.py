@@ -94,8 +94,9 @@ class Equation:
     @property
     def has_effect(self) -> bool:
         """Whether it must run even if its result is unused, for itself or for a subgraph."""
-        inner = (equation for graph in self.subgraphs for equation in graph.equations)
-        return self.primitive.has_effect or any(equation.has_effect for equation in inner)
+        if self.primitive.has_effect or not self.params:
+            return self.primitive.has_effect
+        return any(x.has_effect for graph in self.subgraphs for x in graph.equations)
 
 
 @dataclass(eq=False, repr=False)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from pullback.core.ir import Shape
 # In additions. Moving data between cores costs microseconds, so small kernels stay on one.
 _SHARED_COST, _TASK_COST = 160_000, 40_000
 _TASKS_PER_CORE = 64
+_LONG, _MAX_INLINED = 40, 8  # an op's cost, and the copies of its code
 
 Bounds = tuple[Number, Number]
 
@@ -130,6 +133,9 @@ class Point:
         self.count = code.lanes
         self._masks = dependencies(kernel.body)
         self._arguments: dict[int, str] = {}
+        # Straight-line code may repeat a long op very often, as Adam does a power for each weight.
+        long = Counter(x.op for x in kernel.body if not kernel.shape and op_cost(x.op) >= _LONG)
+        self._outlined = {op for op, count in long.items() if count > _MAX_INLINED}
         accesses = [x.attr for x in kernel.body if x.op == "load"] + [
             w.access for w in kernel.writes
         ]
@@ -210,6 +216,8 @@ class Point:
         if op == "check_index":
             size = args[1] if attr[0] is None else code.constant(attr[0], INDEX)
             return self._checked(args[0], size, attr[1])
+        if op in self._outlined:
+            return code.outlined(op, functools.partial(emit, op), *args)
         return emit(op, *args)
 
     def _checked(self, index: Vector, size: Vector, wrap: bool) -> Vector:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from pullback.compiler.cpu.disk import key_of
 from pullback.core.halves import is_half
 
 BOOL = np.dtype(np.bool_)
@@ -170,11 +171,15 @@ class Function:
         self.lines: list[str] = []
         self.declarations: set[str] = set()
         self._entry: list[str] = []
+        self._outlines: dict[Any, tuple[str, np.dtype]] = {}
         self._count = 0
 
     def finish(self, name: str) -> str:
-        header = f"define void @{name}(ptr %args, i64 %chunk, i64 %thread) #0 {{"
-        return "\n".join([header, *self._entry, *self.lines, "ret void", "}"])
+        return self._text(f"void @{name}(ptr %args, i64 %chunk, i64 %thread)", "void")
+
+    def _text(self, header: str, result: str) -> str:
+        lines = [f"define {header} #0 {{", *self._entry, *self.lines, f"ret {result}", "}"]
+        return "\n".join(lines)
 
     def fresh(self) -> str:
         self._count += 1
@@ -188,6 +193,24 @@ class Function:
     def call(self, result: str, name: str, types: Sequence[str], args: Sequence[str]) -> str:
         self.declarations.add(f"declare {result} @{name}({', '.join(types)})")
         return self.emit(f"call {result} @{name}({', '.join(args)})")
+
+    def outlined(self, name: str, formula: Callable[..., Vector], *operands: Vector) -> Vector:
+        """`formula(*operands)`, as a call of a function that is written once for all its uses."""
+        key = name, *[(x.dtype, x.name if x.number is not None else None) for x in operands]
+        given = [x for x in operands if x.number is None]
+        if key not in self._outlines:
+            inner = Function(self.lanes, self.has_f16c)
+            args = [
+                Vector(inner, f"%a{i}" if x.number is None else x.name, x.dtype, x.number)
+                for i, x in enumerate(operands)
+            ]
+            result, symbol = formula(*args), f"@outlined.{key_of(key)[:16]}"
+            listed = ", ".join(str(x) for x in args if x.number is None)
+            text = inner._text(f"internal {result.type} {symbol}({listed})", str(result))
+            self.declarations |= {text, *inner.declarations}
+            self._outlines[key] = symbol, result.dtype
+        symbol, dtype = self._outlines[key]
+        return self.vector(f"call {self.type(dtype)} {symbol}({', '.join(map(str, given))})", dtype)
 
     def stack(self, kind: str) -> str:
         name = f"%{self.fresh()}"

@@ -15,6 +15,7 @@ from pullback.compiler.loop_ir import (
     Expr,
     Kernel,
     Store,
+    dense_strides,
     load,
     remap,
     shifted,
@@ -32,6 +33,7 @@ from pullback.transforms.control.sparse_writes import is_small_part
 
 _BOOL, _DOUBLE = np.dtype(np.bool_), np.dtype(np.float64)
 _MAX_OVERLAID = 24  # pieces
+_MIN_REUSE = 16  # of each element, for a copy to pay
 _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 
 
@@ -146,10 +148,24 @@ def contract(storage: Storage, equation: Equation, a: Lazy, b: Lazy, order: Sequ
         product = tiled_product(storage, equation, *tiled, len(kept), reduce)
         if product is not None:
             return lazy.transpose(product, back)
-    factors = [wide(spread(a, left)), wide(spread(b, right))]
+    factors = [wide(x) for x in _in_one_order(storage, spread(a, left), spread(b, right))]
     terms = lazy.combine(factors, dtype, lambda *xs: Expr("multiply", dtype, xs, None, equation))
     total = reduce(storage, "sum", terms, range(len(kept), len(space)), equation)
     return lazy.transpose(lazy.reshape(total, shape[: len(kept)]), back)
+
+
+def _in_one_order(storage: Storage, *factors: Lazy) -> list[Lazy]:
+    """A far smaller factor, such as a depthwise weight, is copied if vectors could not load it."""
+    shape, ordered = factors[0].shape, list(factors)
+    used = [x.access for x in factors if x.access]
+    for i, (own, other) in enumerate(zip(used, used[::-1])):
+        size, order = own.covers(shape), layout(factors[1 - i])
+        steps = [own.strides[axis] for axis, step in enumerate(other.strides) if abs(step) == 1]
+        if max(map(abs, steps), default=0) > 1 and _MIN_REUSE * size <= other.covers(shape):
+            part = tuple([n if stride else 1 for n, stride in zip(shape, own.strides)])
+            copy = storage.store(lazy.stored(part, own), dense_strides(part, order), size)
+            ordered[i] = lazy.stored(shape, copy)
+    return ordered
 
 
 def _update_slice(storage: Storage, _: Equation, x: Lazy, part: Lazy, index: Index) -> Lazy:
@@ -157,7 +173,8 @@ def _update_slice(storage: Storage, _: Equation, x: Lazy, part: Lazy, index: Ind
     is_written = len(x.pieces) > _MAX_OVERLAID or (x.access and x.access.buffer.root.rewritten)
     if lazy.is_box(index) and not (is_written and is_small_part(part, x)):
         return lazy.overlay(x, part, index)
-    out = storage.rewritable(x, layout(x))
+    is_blank = len(part.shape) == len(x.shape) and all(p.expr.op == "zero" for p in x.pieces)
+    out = storage.rewritable(x, layout(part if is_blank else x))
     storage.write(part, lazy.sliced(out, index))
     return lazy.stored(x.shape, out)
 

@@ -1,5 +1,6 @@
 """Along which axes an equation can be cut into independent parts, and what a part looks like."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ def cuts(equation: Equation) -> list[Cut]:
     shape = equation.outputs[0].shape
     axes = [axis for axis, size in enumerate(shape) if size > 1]
     if equation.primitive.elementwise or name in ("broadcast", "full"):
-        return [Cut(tuple(_aligned(x, axis - len(shape)) for x in inputs), axis) for axis in axes]
+        return _pointwise(shape, *[x.shape if type(x) is Var else () for x in inputs])
     if isinstance(equation.primitive, Reduction):
         reduced = params["axes"]
         kept = [i for i in range(inputs[0].ndim) if params["keepdims"] or i not in reduced]
@@ -65,12 +66,14 @@ def cuts(equation: Equation) -> list[Cut]:
     return []
 
 
-def _aligned(x: Any, from_end: int) -> int | None:
-    return (
-        x.ndim + from_end
-        if type(x) is Var and x.ndim >= -from_end and x.shape[from_end] > 1
-        else None
-    )
+@functools.lru_cache(maxsize=1024)
+def _pointwise(shape: Shape, *inputs: Shape) -> list[Cut]:
+    def aligned(own: Shape, axis: int) -> int | None:
+        axis += len(own) - len(shape)
+        return axis if axis >= 0 and own[axis] > 1 else None
+
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    return [Cut(tuple([aligned(own, axis) for own in inputs]), axis) for axis in axes]
 
 
 def _untouched(index: tuple[Any, ...], shape: Shape) -> dict[int, tuple[int, int]]:

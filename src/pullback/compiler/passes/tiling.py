@@ -25,6 +25,7 @@ from pullback.transforms.control.scan_rules import scan_p
 
 _MIN_ROWS = 24  # of a product, so that its register tiles stay full
 _MAX_EQUATIONS = 4000
+_MIN_SHARE = 0.5
 
 Axis = tuple[Var, int]
 
@@ -60,31 +61,35 @@ def _cut_axes(equation: Equation, cut: Cut) -> list[Axis]:
 
 def _best_cuts(equations: Sequence[Equation], caches: Caches) -> dict[Equation, Cut]:
     """The cuts along the one batch that accounts for the most memory."""
-    leaders: dict[Axis, Axis] = {}
+    known: dict[Axis, list[Axis]] = {}  # the axes that go together share one list
+    options = []
+    for equation in equations:
+        for cut in cuts(equation):
+            axes, batch = _cut_axes(equation, cut), None
+            for axis in axes:
+                if (other := known.get(axis)) is None:
+                    batch = known[axis] = [] if batch is None else batch
+                    batch.append(axis)
+                elif batch is not other:
+                    small, batch = sorted((batch or [], other), key=len)
+                    known.update(dict.fromkeys(small, batch))
+                    batch += small
+            options.append((equation, cut, axes[0]))
+    batches: dict[int, dict[Equation, Cut | None]] = collections.defaultdict(dict)
+    for equation, cut, axis in options:
+        own = batches[id(known[axis])]
+        own[equation] = None if equation in own else cut  # with two cuts, it has no one way
 
-    def leader(axis: Axis) -> Axis:
-        while (above := leaders.get(axis, axis)) != axis:
-            leaders[axis] = leaders.get(above, above)
-            axis = above
-        return axis
+    def usable(batch: dict[Equation, Cut | None], among: Iterable[Equation]) -> dict[Equation, Cut]:
+        return {x: cut for x in among if (cut := batch[x]) and _is_light(x, cut, caches)}
 
-    options = [(equation, cut) for equation in equations for cut in cuts(equation)]
-    for equation, cut in options:
-        first, *others = _cut_axes(equation, cut)
-        for axis in others:
-            leaders[leader(axis)] = leader(first)
-    batches: dict[Axis, dict[Equation, list[Cut]]] = collections.defaultdict(dict)
-    for equation, cut in options:
-        batches[leader(_cut_axes(equation, cut)[0])].setdefault(equation, []).append(cut)
-    usable = [
-        {
-            equation: found[0]
-            for equation, found in batch.items()
-            if len(found) == 1 and _is_light(equation, found[0], caches)
-        }
-        for batch in batches.values()
-    ]
-    return max(usable, key=lambda batch: sum(map(_made_bytes, batch)), default={})
+    made = {equation: size for equation in equations if (size := _made_bytes(equation))}
+    best = max(
+        batches.values(),
+        key=lambda batch: sum(map(made.__getitem__, usable(batch, made.keys() & batch))),
+        default={},
+    )
+    return usable(best, best)
 
 
 def _is_light(equation: Equation, cut: Cut, caches: Caches) -> bool:
@@ -182,8 +187,11 @@ class _Tiler:
 
     def equations(self, target: Target) -> list[Equation] | None:
         """The region as a loop, or None if that would not pay."""
-        saved = self._passed_bytes() - sum(x.nbytes for x in self.stacks)
-        if saved < target.caches.resident or self.units < target.cores:
+        stacked = sum(x.nbytes for x in self.stacks)
+        # What crosses the border must be stored, though without a loop it might have been fused.
+        crossing = stacked + sum(x.nbytes for x, _ in self.sliced)
+        saved = self._passed_bytes() - stacked
+        if saved < max(target.caches.resident, crossing * _MIN_SHARE) or self.units < target.cores:
             return None
         rows, turns, chunks = self._layout(sum(map(_made_bytes, self.inside)), target)
         covered = rows * turns * chunks

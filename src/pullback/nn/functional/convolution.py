@@ -94,8 +94,7 @@ def convolve(
     x, weight = _operands(input, weight, groups, rank, transposed=False)
     window, axis = make_window(weight.shape[2:], stride, dilation), x.ndim - rank - 1
     filling = "constant" if padding_mode == "zeros" else padding_mode
-    x = padded(x, conv_margins(padding, window), filling)
-    image = _split(x, axis, groups)
+    image = padded(_split(x, axis, groups), conv_margins(padding, window), filling)
     form = Form(_labels(x, rank, groups), window, image.shape)
     features = correlate_p(image, _split(weight, 0, groups), form=form, find=FEATURES)
     shape = (*x.shape[:axis], weight.shape[0], *features.shape[-rank:])
@@ -131,9 +130,9 @@ def convolve_transposed(
         _labels(x, rank, groups), window, (*features.shape[: -rank - 1], weight.shape[1], *lengths)
     )
     whole = correlate_p(_split(weight, 0, groups), features, form=form, find=IMAGE)
-    whole = _reshaped(whole, (*x.shape[:axis], weight.shape[1] * groups, *lengths))
-    margins = [(-cut, extra - cut) for cut, extra in zip(cuts, extras)]
-    return _add_bias(padded(whole, margins), bias, rank)
+    image = padded(whole, [(-cut, extra - cut) for cut, extra in zip(cuts, extras)])
+    shape = (*x.shape[:axis], weight.shape[1] * groups, *image.shape[-rank:])
+    return _add_bias(_reshaped(image, shape), bias, rank)
 
 
 @dispatched

@@ -9,10 +9,12 @@ import numpy as np
 import scipy  # its subpackages load on first use
 
 from pullback.core.halves import promote
+from pullback.core.ir import Spec
 from pullback.core.mode import mode
 from pullback.core.native import LIBRARY_CALL, LONG_POLYNOMIAL, Lanes, Native, on_floats
 from pullback.core.primitive import Rule
 from pullback.core.tensor import Tensor, as_tensor
+from pullback.ops.axes import broadcast_shapes
 from pullback.ops.elementwise.arithmetic import where
 from pullback.ops.elementwise.family import Elementwise
 from pullback.ops.registry import public
@@ -51,6 +53,15 @@ def in_double(function: Rule) -> Rule:
     return evaluate
 
 
+class _Special(Elementwise):
+    def _spec(self, *args: Any, **params: Any) -> Spec:
+        """Real floats keep their dtype. To ask SciPy would import it, which takes 0.2 s."""
+        dtype, *others = {getattr(x, "dtype", None) for x in args}
+        if others or dtype is None or dtype.kind != "f":
+            return super()._spec(*args, **params)
+        return Spec(broadcast_shapes(*[x.shape for x in args], name=self.name), dtype)
+
+
 def special(
     name: str,
     *partials: Rule | None,
@@ -69,7 +80,7 @@ def special(
     """
     traits = {"cost": LIBRARY_CALL, **traits, "native": or_scipys(name, traits.get("native"))}
     evaluate = in_double(value or (lambda *args: getattr(scipy.special, name)(*args)))
-    primitive = Elementwise(f"special.{name}", evaluate, partials, **traits)
+    primitive = _Special(f"special.{name}", evaluate, partials, **traits)
     names = ["x"] if len(partials) == 1 else [f"x{i + 1}" for i in range(len(partials))]
 
     def function(*args: Any) -> Tensor:
