@@ -269,6 +269,17 @@ class Function:
         self.lines += [f"br i1 {again}, label %{body}, label %{done}", f"{done}:"]
 
     @contextlib.contextmanager
+    def outer_loop(self, start: Number, stop: Number) -> Iterator[Number]:
+        """A `loop` whose turns are long. Its index is hidden behind an empty piece of assembly.
+
+        Or else LLVM would spend half its time to save a few multiplications on each turn.
+        """
+        with self.loop(start, stop) as i:
+            yield (
+                i if type(i) is int else self.emit(f'call i64 asm "", "=r,0"(i64 {i}) memory(none)')
+            )
+
+    @contextlib.contextmanager
     def when(self, condition: str | bool) -> Iterator[None]:
         if condition is True:
             yield

@@ -90,15 +90,15 @@ class _Tiles:
         with contextlib.ExitStack() as stack:
             indices = []
             for axis, (start, stop) in zip(axes, bounds):
-                indices.append(stack.enter_context(code.loop(start, stop)))
+                indices.append(stack.enter_context(code.outer_loop(start, stop)))
                 point = point if axis is None else point.at({axis: indices[-1]})
             own, block = indices[len(with_b) : len(with_b) + 2]
             rows, columns = bounds[-1], part(code, block, blocks, panels)
             if shares > 1:
                 rows = part(code, code.affine(rows[0], [(own, parts)]), shares * parts, bands)
-            band = stack.enter_context(code.loop(*rows))
+            band = stack.enter_context(code.outer_loop(*rows))
             for axis in inside:
-                point = point.at({axis: stack.enter_context(code.loop(0, shape[axis]))})
+                point = point.at({axis: stack.enter_context(code.outer_loop(0, shape[axis]))})
             self._each_panel(columns, lambda panel, width: self._tile(point, band, panel, width))
         return chunks
 
@@ -119,7 +119,7 @@ class _Tiles:
         if full:
             end = full if is_whole else code.smaller(stop, full) if rest else stop
             has_any = is_whole or not rest or code.integer("icmp slt", start, end)
-            with code.when(has_any), code.loop(start, end) as panel:
+            with code.when(has_any), code.outer_loop(start, end) as panel:
                 visit(panel, self.product.columns)
         if rest:
             with code.when(is_whole or code.integer("icmp sgt", stop, full)):
@@ -148,7 +148,7 @@ class _Tiles:
             for i, (axis, size) in enumerate([*loops, (last, last_size // unrolled)]):
                 bounds: Bounds = 0, size
                 if self.far and not i and size >= _MIN_BETWEEN * height:
-                    fetch(turn := stack.enter_context(code.loop(0, height)))
+                    fetch(turn := stack.enter_context(code.outer_loop(0, height)))
                     bounds = part(code, turn, height, size)
                 index = stack.enter_context(code.loop(*bounds))
                 a = self._step(a, index, product.a.strides[axis])

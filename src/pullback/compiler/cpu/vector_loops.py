@@ -13,6 +13,8 @@ from pullback.compiler.cpu.elementwise import emit, has_arithmetic
 from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
+_LONG_TURN = 16  # vectors
+
 
 def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
     """The kernel's code, and the number of chunks that it must be called for."""
@@ -143,9 +145,12 @@ class _Nest:
     def _loops(
         self, point: Point, axes: Sequence[int], bounds: Sequence[Bounds]
     ) -> Iterator[Point]:
+        turn = math.prod(n for i, n in enumerate(self.kernel.shape) if i not in point.indices)
         with contextlib.ExitStack() as stack:
             for axis, (start, stop) in zip(axes, bounds):
-                point = point.at({axis: stack.enter_context(self.code.loop(start, stop))})
+                turn //= self.kernel.shape[axis]
+                loop = self.code.outer_loop if turn >= _LONG_TURN * self.lanes else self.code.loop
+                point = point.at({axis: stack.enter_context(loop(start, stop))})
             yield point
 
     def _along(self, point: Point, bounds: Bounds, visit: Callable[[list[Point]], None]) -> None:
