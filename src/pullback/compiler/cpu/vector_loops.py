@@ -107,6 +107,9 @@ class _Nest:
         self.inner = [axis for axis in others if axis in reduced]
         # Several accumulators hide the latency of an addition.
         weight = sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body)
+        used = [x.attr for x in self.kernel.body if x.op == "load"]
+        used += [w.access for w in self.kernel.writes]
+        weight += 2 * self.lanes * sum(abs(x.strides[self.axis]) > 2 for x in used)  # lane by lane
         most = 4 if weight <= 8 else 2 if weight <= 30 else 1
         vectors = self.kernel.shape[self.axis] // self.lanes
         # Copies do all their loads before their stores, which a serial kernel cannot allow.

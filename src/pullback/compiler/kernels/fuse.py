@@ -27,7 +27,7 @@ from pullback.compiler.target import Target
 _MAX_LOOP, _MAX_STRAIGHT = 240, 400
 _NEAR = 12  # steps
 _FIRST = -(1 << 40)  # the position of the first group at the front
-_MAX_UNROLLED = 4  # points
+_MAX_UNROLLED, _LARGE = 4, 1 << 14  # points
 
 
 def fuse(block: Block, target: Target) -> None:
@@ -193,7 +193,9 @@ def _aligned(
                 return host, moved
             if not host.product and (moved := _onto(host, other, kernel.shape, own)) is not None:
                 return moved, kernel
-    return (host, kernel) if host.shape == kernel.shape and not host.product else None
+    # Large copies of different places gain nothing together, and apart they can share their code.
+    is_copy = kernel.size >= _LARGE and all(store.value.op == "load" for store in kernel.stores)
+    return (host, kernel) if host.shape == kernel.shape and not (host.product or is_copy) else None
 
 
 def _onto(kernel: Kernel, own: Access, shape: tuple[int, ...], other: Access) -> Kernel | None:
