@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor
-from pullback.ops.shape.joining import concatenate_p
-from pullback.ops.shape.reshaping import reshape_p
 from pullback.ops.shape.slices import Window, embed_p, slice_p
 
 IMAGE, WEIGHT, FEATURES = range(3)
@@ -68,8 +66,3 @@ def framed(x: Tensor, spans: Sequence[range]) -> Tensor:
         inside = [range(low, low + n) for low, n in zip(lows, sizes)]
         x = embed_p(x, index=(*map(range, lead), *inside), shape=whole)
     return ends(x, [range(span.start + low, span.stop + low) for low, span in zip(lows, spans)])
-
-
-def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
-    shape = (*parts[0].shape[:axis], 1, *parts[0].shape[axis:])
-    return concatenate_p(*[reshape_p(x, shape=shape) for x in parts], axis=axis)

@@ -11,24 +11,23 @@ own window alone, so zeros stay zeros and a NaN does not spread.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from pullback.compiler.passes.convolutions.problem import (
     FEATURES,
     IMAGE,
     WEIGHT,
     Problem,
+    ends,
     framed,
-    stacked,
 )
 from pullback.core.ir import Shape
 from pullback.core.tensor import Tensor
 from pullback.ops.contract.products import contract_p
+from pullback.ops.shape.joining import concatenate_p
 from pullback.ops.shape.reshaping import reshape_p, transpose_p
-from pullback.ops.shape.slices import slice_p, windows_p
+from pullback.ops.shape.slices import along, slice_p, windows_p
 
 _PLAIN = ((3, 1, 1),) * 2
-_TILES = ((4, 2, 1),) * 2
 _LABELS = "ncxyuv,ocuv,noxy"
 
 # Cycles for an element of a transform: of an image, of a weight, and of one that is only read.
@@ -36,7 +35,7 @@ _MOVING, _REORDERING, _READING = 0.6, 1.5, 0.4
 _MIN_CYCLES = 1 << 19  # for less, the longer compile would not pay
 _MAX_SHARE = 0.85  # of the plain sum's cycles
 
-Grid = list[Tensor]  # a square of arrays, row by row
+Line = list[Tensor]  # the arrays along one side of a tile
 
 
 def pays(problem: Problem, lanes: int) -> bool:
@@ -66,41 +65,42 @@ def formula(problem: Problem, a: Tensor, b: Tensor) -> Tensor:
     even = [n + n % 2 for n in sides]
     if problem.find == IMAGE:  # a correlation with the weight turned round
         padded = framed(b, [range(x.start - 2, x.start + n) for x, n in zip(problem.box, even)])
-        taps = [tap for row in _reordered(a, (2, 3, 0, 1)) for tap in row]
-        return _filtered(padded, taps[::-1], sides)
+        return _filtered(padded, _reordered(a, (2, 3, 0, 1))[::-1, ::-1], sides)
     padded = framed(a, [range(-x.start, n + 2 - x.start) for x, n in zip(problem.box, even)])
     if problem.find == FEATURES:
-        return _filtered(padded, [tap for row in _reordered(b, (2, 3, 1, 0)) for tap in row], sides)
+        return _filtered(padded, _reordered(b, (2, 3, 1, 0)), sides)
     return _weight(padded, framed(b, list(map(range, even))))
 
 
-def _of_image(d: Grid) -> Grid:
+def _of_image(d: Line) -> Line:
     return [d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]]
 
 
-def _of_weight(g: Grid) -> Grid:
-    ends = g[0] + g[2]
-    return [g[0], (ends + g[1]) * 0.5, (ends - g[1]) * 0.5, g[2]]
+def _of_weight(g: Line) -> Line:
+    outer = g[0] + g[2]
+    return [g[0], (outer + g[1]) * 0.5, (outer - g[1]) * 0.5, g[2]]
 
 
-def _to_features(m: Grid) -> Grid:
+def _to_features(m: Line) -> Line:
     return [m[0] + m[1] + m[2], m[1] - m[2] - m[3]]
 
 
-def _of_features(y: Grid) -> Grid:
+def _of_features(y: Line) -> Line:
     """The transpose of `_to_features`."""
     return [y[0], y[0] + y[1], y[0] - y[1], -y[1]]
 
 
-def _to_weight(m: Grid) -> Grid:
+def _to_weight(m: Line) -> Line:
     """The transpose of `_of_weight`."""
-    ends = (m[1] + m[2]) * 0.5
-    return [m[0] + ends, (m[1] - m[2]) * 0.5, ends + m[3]]
+    mean = (m[1] + m[2]) * 0.5
+    return [m[0] + mean, (m[1] - m[2]) * 0.5, mean + m[3]]
 
 
-def _both_ways(transform: Callable[[Grid], Grid], grid: Grid, side: int) -> Grid:
-    columns = [transform(grid[j::side]) for j in range(side)]
-    return [x for row in zip(*columns) for x in transform(list(row))]
+def _both_ways(transform: Callable[[Line], Line], x: Tensor, axes: Shape) -> Tensor:
+    for axis in axes:
+        parts = [along(x.shape, axis, range(i, i + 1)) for i in range(x.shape[axis])]
+        x = concatenate_p(*transform([slice_p(x, index=part) for part in parts]), axis=axis)
+    return x
 
 
 def _reordered(x: Tensor, axes: Shape) -> Tensor:
@@ -109,30 +109,25 @@ def _reordered(x: Tensor, axes: Shape) -> Tensor:
     return reshape_p(reshape_p(x, shape=(x.size,)), shape=x.shape)
 
 
-def _cells(x: Tensor, window: Any) -> Grid:
-    """For each place in a tile, what all the tiles have there, as (batch, row, column, channel)."""
-    tiles, side = transpose_p(windows_p(x, window=window), axes=(4, 5, 0, 2, 3, 1)), window[0][0]
-    rest = tuple(map(range, tiles.shape[2:]))
-    return [slice_p(tiles, index=(i, j, *rest)) for i in range(side) for j in range(side)]
+def _tiles(x: Tensor, side: int, axes: Shape) -> Tensor:
+    """Squares that lie 2 apart, with the axes (batch, channel, x, y, i, j) in this order."""
+    return transpose_p(windows_p(x, window=((side, 2, 1),) * 2), axes=axes)
 
 
-def _filtered(image: Tensor, taps: Grid, sides: Shape) -> Tensor:
-    """The correlation with nine matrices of (input, output)."""
-    tiles = stacked(_both_ways(_of_image, _cells(image, _TILES), 4), 0)
-    weights = stacked(_both_ways(_of_weight, taps, 3), 0)
-    products = contract_p(tiles, weights, labels=("knxyc", "kco", "knxyo"))
-    y = _both_ways(_to_features, list(products), 4)
-    batch, rows, columns, channels = y[0].shape
-    whole = stacked([stacked(y[:2], 3), stacked(y[2:], 3)], 2)
-    whole = reshape_p(whole, shape=(batch, 2 * rows, 2 * columns, channels))
-    sizes = (batch, *sides, channels)
-    return transpose_p(slice_p(whole, index=tuple(map(range, sizes))), axes=(0, 3, 1, 2))
+def _filtered(image: Tensor, taps: Tensor, sides: Shape) -> Tensor:
+    """The correlation with taps of (3, 3, input, output), as far as the sides reach."""
+    tiles = _both_ways(_of_image, _tiles(image, 4, (4, 5, 0, 2, 3, 1)), (0, 1))
+    weights = _both_ways(_of_weight, taps, (0, 1))
+    products = contract_p(tiles, weights, labels=("ijnxyc", "ijco", "ijnxyo"))
+    y = _both_ways(_to_features, transpose_p(products, axes=(2, 3, 0, 4, 1, 5)), (2, 4))
+    batch, rows, _, columns, _, channels = y.shape
+    whole = reshape_p(y, shape=(batch, 2 * rows, 2 * columns, channels))
+    return ends(transpose_p(whole, axes=(0, 3, 1, 2)), list(map(range, sides)))
 
 
 def _weight(image: Tensor, features: Tensor) -> Tensor:
-    # In another order than the forward pass has them, or they would be held from there to here.
-    tiles = stacked(_both_ways(_of_image, _cells(image, _TILES), 4), 1)
-    results = stacked(_both_ways(_of_features, _cells(features, ((2, 2, 1),) * 2), 2), 1)
-    products = contract_p(results, tiles, labels=("nkxyo", "nkxyc", "koc"))
-    taps = stacked(_both_ways(_to_weight, list(products), 4), 0)
-    return reshape_p(_reordered(taps, (1, 2, 0)), shape=(*taps.shape[1:], 3, 3))
+    order = (0, 4, 5, 2, 3, 1)  # not the forward pass's, or they would be held from there to here
+    tiles = _both_ways(_of_image, _tiles(image, 4, order), (1, 2))
+    results = _both_ways(_of_features, _tiles(features, 2, order), (1, 2))
+    products = contract_p(results, tiles, labels=("nijxyo", "nijxyc", "ijoc"))
+    return _reordered(_both_ways(_to_weight, products, (0, 1)), (2, 3, 0, 1))
