@@ -12,8 +12,9 @@ from pullback.compiler import program
 from pullback.compiler.cpu import body, executable, matmul, processor, schedule
 from pullback.compiler.kernels import nests, preparing
 from pullback.compiler.loop_ir import Control, MemoryPlan
-from pullback.compiler.lowering import products
-from pullback.compiler.passes import tiling, winograd
+from pullback.compiler.lowering import products, rules
+from pullback.compiler.passes import tiling
+from pullback.compiler.passes.convolutions import winograd
 
 
 def guarded(shape, dtype, at_end):
@@ -88,14 +89,15 @@ def small_machine():
     """Tiny caches and cheap threads: small programs get tiled, prepared, blocked and shared out."""
     tiny = processor.host().caches._replace(near=64, panel=512, rows=512, resident=64)
     with (
-        mock.patch.multiple(tiling, _MIN_ROWS=2),
+        mock.patch.multiple(tiling, _MIN_ROWS=2, _MIN_SHARE=0),
         mock.patch.multiple(products, _MIN_WORK=8),
+        mock.patch.multiple(rules, _MIN_REUSE=2),
         mock.patch.object(processor, "_CACHES", tiny),
         mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(preparing, _MIN_BYTES=1),
-        mock.patch.multiple(winograd, _pays=lambda *_: True),
-        mock.patch.multiple(matmul, _BLOCK_BYTES=1024),
+        mock.patch.multiple(winograd, _is_faster=lambda *_: True),
+        mock.patch.multiple(matmul, _BLOCK_BYTES=1024, _FAR_BYTES=0),
         mock.patch.multiple(schedule, _THREADED_COST=0),
-        mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40),
+        mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40, _MAX_INLINED=0),
     ):
         yield

@@ -119,7 +119,8 @@ class Program:
     ) -> None:
         in_place = dict(in_place or {})
         self._fresh = [y for i, y in enumerate(graph.outputs) if i not in in_place]
-        self._made: _Stages | Callable[[], _Stages] = lambda: _compile(graph, in_place, steady)
+        self._compile = functools.partial(_compile, graph, in_place, steady)
+        self._made: _Stages | None = None
         image = self._image(graph, in_place, steady)
         self.arena_bytes = image.sizes.arena_bytes + image.sizes.scratch_bytes
         self.run: Callable[[Arrays], None] = Executable(image).run
@@ -140,9 +141,12 @@ class Program:
 
     @property
     def _stages(self) -> _Stages:
-        if callable(made := self._made):
-            made = self._made = made()
+        made = self._made = self._made or self._compile()
         return made
+
+    def forget_stages(self) -> None:
+        """Frees what only `graph` and `kernels` need. They would run the stages again."""
+        self._made = None
 
     @property
     def graph(self) -> Graph:

@@ -27,6 +27,10 @@ def claim(array: np.ndarray, mutex: Any) -> weakref.ref[np.ndarray]:
     return _claims[key][0]
 
 
+def is_claimed(array: np.ndarray, mutex: Any) -> bool:
+    return id(array) in _claims and mutex in _claims[id(array)][1]
+
+
 def settled(array: np.ndarray) -> np.ndarray:
     """The array, once no call is writing to it."""
     for mutex in _mutexes(array) if _claims else ():

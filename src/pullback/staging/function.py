@@ -7,7 +7,7 @@ import math
 import sys
 import warnings
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ from pullback.core.halves import kind_of
 from pullback.core.interpreter.collector import without_collection
 from pullback.core.mode import mode
 from pullback.staging.holding import held_prints, release
-from pullback.staging.launch.helpers import DUE, Miss
+from pullback.staging.launch.helpers import DUE, Miss, Recycler
 from pullback.staging.mutex import Mutex
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class Compiled:
         self._latest: Variant | None = None
         self._launch: Callable[..., Any] = _no_variant
         self._mutex = Mutex()
+        self._recyclers = defaultdict[int, Recycler](Recycler)  # for each large result, in order
         self._compilations = 0
         self._surprises = 0
         self._expects_replacements = False
@@ -177,7 +178,9 @@ class Compiled:
             miss = Miss("an object among its arguments is another one")
         reason = miss.reason if self._compilations else None
         compile = functools.partial(self._programs.get, exact=exact)
-        variant = build(call, self._mutex, forget, reason, self._expects_replacements, compile)
+        variant = build(
+            call, self._mutex, forget, reason, self._expects_replacements, compile, self._recyclers
+        )
         self._compilations += variant.compilation.uses == 1
         self._promote(token, variant)
         for oldest in self._own()[:-MAX_VARIANTS] + list(self._variants)[:-MAX_SHARING_VARIANTS]:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import operator
 import os
 import struct
 import sys
@@ -24,8 +25,8 @@ _PACKAGE = Path(__file__).parents[2]
 _OURS = "pullback."  # how the names of its modules begin
 _IMPORT_SECONDS = 10  # some modules are read before `IMPORTED_AT` is taken
 _MOST_CONSTANTS = 16 << 20  # bytes: each stored program has a copy of its own
-_PLAIN = frozenset({type(None), type(...), bool, int, str, bytes, range})
-_FIELDS = [field.name for field in dataclasses.fields(Equation) if field.name != "line"]
+_PLAIN = frozenset({type(None), type(...), bool, int, str, range})
+_fields = operator.attrgetter(*(x.name for x in dataclasses.fields(Equation) if x.name != "line"))
 
 
 class _NoDigest(Exception):
@@ -57,7 +58,7 @@ class _Describer:
     """Turns a graph into plain values. It takes only the exact types that it knows."""
 
     def __init__(self) -> None:
-        self._numbers: dict[int, int] = {}  # of what has an identity, in order of appearance
+        self._names: dict[int, bytes] = {}  # of what has an identity, in order of appearance
         self._constant_bytes = 0
 
     def describe(self, x: Any) -> Any:
@@ -65,26 +66,28 @@ class _Describer:
         if kind in _PLAIN:
             return x
         if kind is Var or kind is Graph or kind is np.ndarray:
-            if id(x) in self._numbers:
-                return ["again", self._numbers[id(x)]]
-            self._numbers[id(x)] = len(self._numbers)
+            if (name := self._names.get(id(x))) is not None:
+                return name
+            self._names[id(x)] = b"#%d" % len(self._names)
             return self._first_sight(x)
         if kind is tuple:
-            return tuple(map(each, x))
+            return x if _PLAIN.issuperset(map(type, x)) else tuple(map(each, x))
         if kind is list:
             return ["list", *map(each, x)]
         if kind is dict:
             return ["dict", *[(each(key), each(value)) for key, value in x.items()]]
         if kind is Equation:
-            return ["equation", *[each(getattr(x, name)) for name in _FIELDS]]
+            return ["equation", *map(each, _fields(x))]
+        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
+            return ["primitive", x.name]
+        if kind is bytes:
+            return ["bytes", x]
         if kind is float or kind is complex:  # NaNs have signs
             return [kind.__name__, struct.pack("dd", x.real, x.imag)]
         if getattr(kind, "is_only_for_derivatives", False):  # so no program depends on it
             return ["rule"]
         if kind is slice:
             return ["slice", each(x.start), each(x.stop), each(x.step)]
-        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
-            return ["primitive", x.name]
         if isinstance(x, np.dtype):
             return ["dtype", _dtype(x)]
         if isinstance(x, np.generic) and kind is x.dtype.type:

@@ -12,6 +12,7 @@ from pullback.compiler.passes.padding import (
     Padded,
     Padding,
     PaddingBuilder,
+    Rounding,
     Sizes,
     outline,
     work,
@@ -41,13 +42,13 @@ class Guide:
             # Later, masks and skipped turns would hold the work inside the loops.
             graph, other = restructure_loops(graph), self._restructured
         try:
-            return _padded(graph, other)
+            return _padded(graph, other, Rounding(graph, other))
         except (CannotPad, ShapeError, OverflowError):
             return None
 
 
-def _padded(graph: Graph, other: Graph) -> Padding:
-    walk, sizes = _Walk(), list(map(Sizes.of, graph.inputs, other.inputs))
+def _padded(graph: Graph, other: Graph, rounding: Rounding) -> Padding:
+    walk, sizes = _Walk(rounding), list(map(rounding.of, graph.inputs, other.inputs))
     inputs = [Padded(_like(x, own), own) for x, own in zip(graph.inputs, sizes)]
     outputs, builder = walk.through(graph, other, inputs), walk.builder
     padded = builder.graph([x.var for x in inputs] + list(builder.extras), [y.var for y in outputs])
@@ -58,7 +59,7 @@ def _is_varying_control(equation: Equation, twin: Equation) -> bool:
     if equation.primitive.name not in CONTROL:
         return False
     shapes = [[x.shape for x in (*eq.operands, *eq.outputs)] for eq in (equation, twin)]
-    return shapes[0] != shapes[1] or bool(turns_of(equation, twin).varying())
+    return shapes[0] != shapes[1] or turns_of(equation) != turns_of(twin)
 
 
 def _like(x: Var, sizes: Sizes) -> Var:
@@ -66,8 +67,8 @@ def _like(x: Var, sizes: Sizes) -> Var:
 
 
 class _Walk:
-    def __init__(self) -> None:
-        self.builder, self.waste = PaddingBuilder(), 0.0
+    def __init__(self, rounding: Rounding) -> None:
+        self.builder, self.waste, self._sizes = PaddingBuilder(rounding), 0.0, rounding.of
         self._decompositions: dict[Any, Graph] = {}
 
     def through(self, graph: Graph, other: Graph, args: Sequence[Padded]) -> list[Padded]:
@@ -77,7 +78,7 @@ class _Walk:
 
         def value(x: Any, twin: Any) -> Any:
             if type(x) is Var and x not in values:
-                values[x] = self._constant(graph.constants[x], Sizes.of(x, twin), other, twin)
+                values[x] = self._constant(graph.constants[x], self._sizes(x, twin), other, twin)
             return values[x] if type(x) is Var else x
 
         for equation, twin in zip(graph.equations, other.equations):
@@ -100,7 +101,10 @@ class _Walk:
         return Padded(self.builder.extra(array, sizes.padded), sizes)
 
     def _step(self, equation: Equation, twin: Equation, args: list[Any]) -> list[Padded]:
-        primitive, sizes = equation.primitive, list(map(Sizes.of, equation.outputs, twin.outputs))
+        primitive, sizes = (
+            equation.primitive,
+            list(map(self._sizes, equation.outputs, twin.outputs)),
+        )
         if _is_varying_control(equation, twin):
             return list(map(Padded, self._control(equation, twin, args), sizes))
         rule = RULES.get(primitive.name, elementwise if primitive.elementwise else None)
@@ -131,9 +135,10 @@ class _Walk:
         return list(map(Padded, outputs, sizes))
 
     def _control(self, equation: Equation, twin: Equation, args: list[Padded]) -> list[Var]:
-        parts = list(map(_padded, equation.subgraphs, twin.subgraphs))
-        self.waste += sum(part.waste for part in parts) * turns_of(equation, twin).true[0]
-        call = Call(self.builder, equation, twin, Sizes((), ()))
+        pairs = zip(equation.subgraphs, twin.subgraphs)
+        parts = [_padded(*pair, self.builder.rounding) for pair in pairs]
+        self.waste += sum(part.waste for part in parts) * turns_of(equation)
+        call = Call(self.builder, equation, twin, Sizes((), (), ()))
         return CONTROL[equation.primitive.name](call, [x.var for x in args], parts)
 
     def _decomposed(self, equation: Equation) -> Graph:

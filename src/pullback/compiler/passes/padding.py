@@ -32,26 +32,44 @@ def rounded(size: int) -> int:
 
 
 class Sizes(NamedTuple):
-    """An array's true shape, and that in the other graph."""
+    """An array's true shape, that in the other graph, and that in the padded one."""
 
     true: Shape
     other: Shape
-
-    @classmethod
-    def of(cls, x: Var, twin: Any) -> "Sizes":
-        if type(twin) is not Var or x.ndim != twin.ndim:
-            raise CannotPad
-        if x.shape != twin.shape and [*map(bool, x.shape)] != [*map(bool, twin.shape)]:
-            raise CannotPad
-        return cls(x.shape, twin.shape)
-
-    @property
-    def padded(self) -> Shape:
-        return tuple([n if n == m else rounded(n) for n, m in zip(self.true, self.other)])
+    padded: Shape
 
     def varying(self, axes: Iterable[int] | None = None) -> tuple[int, ...]:
         axes = range(len(self.true)) if axes is None else axes
         return tuple([axis for axis in axes if self.true[axis] != self.other[axis]])
+
+
+class Rounding:
+    """Gives each size that varies its padded size.
+
+    One that is the same multiple of an input's size in both graphs stays that multiple. So the
+    rows of a flattened batch are rounded as its length is, and ask for no further program.
+    """
+
+    def __init__(self, graph: Graph, other: Graph) -> None:
+        shapes = [(x.shape, y.shape) for x, y in zip(graph.inputs, other.inputs)]
+        self._units = sorted({(n, m) for pair in shapes for n, m in zip(*pair) if 0 < n != m})
+        self._known: dict[tuple[Shape, Shape], Sizes] = {}
+
+    def sizes(self, true: Shape, other: Shape) -> Sizes:
+        if (true, other) not in self._known:
+            if [*map(bool, true)] != [*map(bool, other)]:
+                raise CannotPad
+            self._known[true, other] = Sizes(true, other, tuple(map(self._padded, true, other)))
+        return self._known[true, other]
+
+    def of(self, x: Var, twin: Any) -> Sizes:
+        if type(twin) is not Var:
+            raise CannotPad
+        return self.sizes(x.shape, twin.shape)
+
+    def _padded(self, n: int, m: int) -> int:
+        unit = next((a for a, b in self._units if n % a == 0 and n * b == m * a), n)
+        return n if n == m else n // unit * rounded(unit)
 
 
 class Padded(NamedTuple):
@@ -84,8 +102,9 @@ class PaddingBuilder(GraphBuilder):
         remakes: For a variable, a cheaper way to get it with zeros beyond some axes, if any.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rounding: Rounding) -> None:
         super().__init__()
+        self.rounding = rounding
         self.extras: dict[Var, np.ndarray] = {}
         self.remakes: dict[Var, Callable[[tuple[int, ...]], Var | None]] = {}
         self._masks: dict[tuple[int, int], Var] = {}

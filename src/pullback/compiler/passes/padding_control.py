@@ -7,7 +7,7 @@ import numpy as np
 
 from pullback.compiler.passes.builder import GraphBuilder
 from pullback.compiler.passes.loops import with_subgraphs
-from pullback.compiler.passes.padding import CannotPad, Padding, Sizes
+from pullback.compiler.passes.padding import CannotPad, Padding
 from pullback.compiler.passes.padding_rules import Call
 from pullback.core.ir import Equation, Graph, Var
 from pullback.ops.rules import full_p
@@ -30,7 +30,8 @@ def _scan(call: Call, args: list[Var], parts: list[Padding]) -> list[Var]:
     params, (extras, (body,)) = call.equation.params, _with_extras_first(call, parts)
     if params.get("parallel"):
         raise CannotPad
-    turns, n_consts = turns_of(call.equation, call.twin), len(extras) + params["n_consts"]
+    turns = call.builder.rounding.sizes((turns_of(call.equation),), (turns_of(call.twin),))
+    n_consts = len(extras) + params["n_consts"]
     if turns.varying():
         args = [*args, call.builder.mask(turns, 0)]
         body = _skippable(body, n_consts, params["n_carry"], call.equation)
@@ -40,9 +41,9 @@ def _scan(call: Call, args: list[Var], parts: list[Padding]) -> list[Var]:
 CONTROL = {"cond": _cond, "while": _while, "scan": _scan}
 
 
-def turns_of(equation: Equation, twin: Equation) -> Sizes:
+def turns_of(equation: Equation) -> int:
     """How often its graphs run, as far as is known."""
-    return Sizes((equation.params.get("length", 1),), (twin.params.get("length", 1),))
+    return equation.params.get("length", 1)
 
 
 def _fresh(variables: Sequence[Var]) -> list[Var]:

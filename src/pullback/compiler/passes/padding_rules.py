@@ -9,7 +9,7 @@ import numpy as np
 
 from pullback.compiler.passes.padding import CannotPad, Padded, PaddingBuilder, Sizes
 from pullback.compiler.target import operand_dtypes
-from pullback.core.ir import Equation, Spec, Var
+from pullback.core.ir import Equation, Shape, Spec, Var
 from pullback.core.primitive import PRIMITIVES
 from pullback.ops.elementwise.arithmetic import where_p
 from pullback.ops.index.gathers import check_index_p
@@ -92,17 +92,17 @@ def _contract(call: Call, *args: Padded) -> Var:
 
 def _groups(old: Sizes, new: Sizes) -> Iterator[list[list[int]]]:
     """The shortest runs of axes that a reshape turns into each other, but for axes of size 1."""
-    left = [[i for i, pair in enumerate(zip(*sizes)) if pair != (1, 1)] for sizes in (old, new)]
+    sides = [(x.true, x.other) for x in (old, new)]
+    left = [[i for i, pair in enumerate(zip(*sizes)) if pair != (1, 1)] for sizes in sides]
     while any(left):
         group: list[list[int]] = [[], []]
-        counts = [(1, 1), (1, 1)]
+        counts: list[Shape] = [(1, 1), (1, 1)]
         while not group[0] or counts[0] != counts[1]:
             side = int(counts[1] < counts[0])
             if not left[side]:
                 raise CannotPad
             group[side].append(left[side].pop(0))
-            sizes = (old, new)[side]
-            counts[side] = tuple(math.prod(shape[i] for i in group[side]) for shape in sizes)  # pyright: ignore[reportCallIssue, reportArgumentType]
+            counts[side] = tuple(math.prod(shape[i] for i in group[side]) for shape in sides[side])
         yield group
 
 

@@ -12,7 +12,7 @@ import ctypes
 import dis
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -138,9 +138,24 @@ def instructions(code: CodeType) -> dict[int, Instruction] | None:
     return found
 
 
+def _attached(frame: FrameType, ours: Follower, theirs: Follower | None) -> Any:
+    def both(frame: FrameType, event: str, arg: Any) -> None:
+        if event != "line":
+            ours(frame, event, arg)
+        if event != "opcode" and theirs is not None:
+            theirs(frame, event, arg)
+
+    frame.f_trace = ours if theirs is None else both
+    frame.f_trace_lines, frame.f_trace_opcodes = theirs is not None, True
+    return frame.f_trace
+
+
 @contextlib.contextmanager
-def following(start: Callable[[FrameType], Follower | None]) -> Iterator[Callable[[], bool]]:
-    """Asks `start` about each frame that starts or resumes on this thread.
+def following(
+    start: Callable[[FrameType], Follower | None], ignored: Container[Any] = ()
+) -> Iterator[Callable[[], bool]]:
+    """Asks `start` about each frame that starts or resumes on this thread, unless its module's name
+    is `ignored`.
 
     The follower that it gives gets that frame's "opcode", "exception" and "return" events. A
     debugger or a coverage tool that has the hook still gets its own. The block's value says
@@ -149,23 +164,14 @@ def following(start: Callable[[FrameType], Follower | None]) -> Iterator[Callabl
     other: Any = sys.gettrace()
 
     def on_start(frame: FrameType, event: str, arg: Any) -> Any:
-        ours, theirs = start(frame), None
+        ours = theirs = None
+        if frame.f_globals.get("__name__") not in ignored:
+            ours = start(frame)
         if other is not None:
             theirs = other(frame, event, arg)
             if sys.gettrace() is other:  # a tracer that is written in C puts itself back
                 sys.settrace(on_start)
-        if ours is None:
-            return theirs
-
-        def both(frame: FrameType, event: str, arg: Any) -> None:
-            if event != "line":
-                ours(frame, event, arg)
-            if event != "opcode" and theirs is not None:
-                theirs(frame, event, arg)
-
-        frame.f_trace = ours if theirs is None else both
-        frame.f_trace_lines, frame.f_trace_opcodes = theirs is not None, True
-        return frame.f_trace
+        return theirs if ours is None else _attached(frame, ours, theirs)
 
     sys._getframe().f_trace_opcodes = True  # Python 3.12 wants to know before the hook is set
     sys.settrace(on_start if CAN_FOLLOW else other)

@@ -66,7 +66,7 @@ class Watcher:
         if author_of(function) not in WATCHED:
             handover.add([function, *objects])
         try:
-            with frames.following(self._start) as is_intact:
+            with frames.following(self._start, self._ignored) as is_intact:
                 result = function(*args, **kwargs)
                 if not is_intact():
                     self.failure = self.failure or "Python's trace hook cannot follow it"
@@ -100,10 +100,9 @@ class Watcher:
                 reads.read(reads.attribute(owner, "forward") if callable(owner) else None)
 
     def _start(self, frame: FrameType) -> frames.Follower | None:
-        module = frame.f_globals.get("__name__")
-        if module in self._ignored or self._import is not None:
+        if self._import is not None:
             return None
-        code = frame.f_code
+        code, module = frame.f_code, frame.f_globals.get("__name__")
         if code.co_filename.startswith("<frozen importlib"):
             self._import = frame
             return self._until_imported

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from pullback.core.interpreter.references import UNSHARED, getrefcount
 from pullback.core.ir import Shape
 from pullback.core.mode import mode
 from pullback.core.tensor import Tensor, is_variable, wrap
+from pullback.core.writers import claim, is_claimed
 from pullback.staging.discovery.places import items_of, same
 from pullback.staging.handles import root
+from pullback.staging.mutex import Mutex
 
 
 class Miss(NamedTuple):
@@ -38,20 +40,28 @@ def is_writable(array: np.ndarray) -> bool:
     return flags.owndata and flags.carray
 
 
+def inherited(array: Any, shape: Shape, dtype: np.dtype, mutex: Mutex) -> Callable[[], Any]:
+    """A weak reference to the array if another variant made it and it fits, or else to nothing."""
+    fits = is_claimed(array, mutex) and (array.shape, array.dtype) == (shape, dtype)
+    return claim(array, mutex) if fits and is_writable(array) else type(None)
+
+
 class Recycler:
-    """Hands out large arrays again once nobody holds them, since fresh pages are slow to touch."""
+    """Hands out large arrays again once nobody holds them, since fresh pages are slow to touch.
+
+    One serves the same result of all a function's variants, so they keep two arrays between them.
+    """
 
     MIN_BYTES = 1 << 17
     MAX_BYTES = 1 << 26  # anything larger is not worth keeping from the rest of the process
 
-    def __init__(self, shape: Shape, dtype: np.dtype) -> None:
-        self._shape, self._dtype = shape, dtype
+    def __init__(self) -> None:
         self._lent: list[Any] = [None, None]  # `y = f(x)` still holds the previous `y`
         self._lock = threading.Lock()
 
-    def take(self) -> np.ndarray:
+    def take(self, shape: Shape, dtype: np.dtype) -> np.ndarray:
         if not self._lock.acquire(blocking=False):
-            return np.empty(self._shape, self._dtype)
+            return np.empty(shape, dtype)
         try:
             for i in range(2):
                 array = self._lent[i]
@@ -61,9 +71,9 @@ class Recycler:
                     or not is_writable(array)
                 ):
                     continue
-                if array.shape == self._shape and array.dtype == self._dtype:
+                if array.shape == shape and array.dtype == dtype:
                     return array
-            self._lent = [np.empty(self._shape, self._dtype), self._lent[0]]
+            self._lent = [np.empty(shape, dtype), self._lent[0]]
             return self._lent[0]
         finally:
             self._lock.release()

@@ -15,9 +15,10 @@ For `lambda x: np.sum(x)`, that function is about this. `Variant.source` has the
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,9 +63,10 @@ def build(
     reason: str | None,
     expects_replacements: bool,
     compile: Compile,
+    recyclers: Mapping[int, Recycler],
 ) -> Variant:
     """Compiles a recording. `forget` is called when an object that it was given has died."""
-    builder = _Builder(call, mutex, forget, expects_replacements, compile)
+    builder = _Builder(call, mutex, forget, expects_replacements, compile, recyclers)
     audit = Audit(call, builder.compilation.uses)
     launch, repaid_after = builder.write(audit), getattr(builder.run, "repaid_after", math.inf)
     return Variant(launch, builder.compilation, repaid_after, reason, audit, builder.source.text)
@@ -80,7 +82,9 @@ class _Builder:
         forget: Callable[..., None],
         expects_replacements: bool,
         compile: Compile,
+        recyclers: Mapping[int, Recycler],
     ) -> None:
+        self.recyclers = (recyclers[i] for i in itertools.count())
         self.call, self.mutex, self.source = call, mutex, Source()
         self.gives_tensors = (
             call.used_outside_tensor
@@ -244,28 +248,31 @@ class _Builder:
         return inputs
 
     def _allocation(self, output: Output) -> str:
-        shape, dtype = output.var.shape, output.var.dtype
-        is_large = Recycler.MIN_BYTES <= output.var.size * dtype.itemsize <= Recycler.MAX_BYTES
-        if is_large and output not in self.reused_grads:
-            return f"{self.source.constant(Recycler(shape, dtype).take)}()"
-        return f"empty({self.source.constant(shape)}, {self.source.name(dtype)})"
+        is_large = Recycler.MIN_BYTES <= output.var.nbytes <= Recycler.MAX_BYTES
+        maker = self.source.constant(next(self.recyclers).take) if is_large else "empty"
+        return f"{maker}({self._spec(output)})"
+
+    def _spec(self, output: Output) -> str:
+        return f"{self.source.constant(output.var.shape)}, {self.source.name(output.var.dtype)}"
 
     def _reuse_grad(self, output: Output) -> None:
-        """The last call's gradient takes the new one, if only its owner holds it."""
+        """The last gradient, of any variant, takes the new one if only its owner holds it."""
         source = self.source
         grad = f"{source.name(self.reused_grads[output])}._grad"
         handle = self.names[output] = source.local(grad)
         buffer = self.buffers[output] = source.local(
             f"{handle}._value if type({handle}) is {source.name(output.kind)} else None"
         )
-        ours = source.memory()
+        ours, spec, mutex = source.memory(), self._spec(output), source.name(self.mutex)
+        taken_over = f"({ours} := inherited({buffer}, {spec}, {mutex}))"
         with source.block(
-            f"if {buffer} is None or {buffer} is not {ours}() or {handle}._node is not None "
+            f"if {buffer} is None or {handle}._node is not None "
+            f"or ({buffer} is not {ours}() and {buffer} is not {taken_over}()) "
             f"or getrefcount({grad}) != {UNSHARED} or getrefcount({handle}._value) != {UNSHARED}"
         ):
-            source.line(f"{buffer} = {self._allocation(output)}")
+            source.line(f"{buffer} = empty({spec})")
             source.line(f"{handle} = new_handle({source.name(output.kind)}, {buffer}, None)")
-            source.line(f"{ours} = claim({buffer}, {source.name(self.mutex)})")
+            source.line(f"{ours} = claim({buffer}, {mutex})")
 
     def _input(self, var: Var) -> str:
         if var is self.flag:

@@ -15,7 +15,6 @@ import numpy as np
 from pullback.core.live import undo_all
 from pullback.core.mode import mode
 from pullback.core.tensor import wrap
-from pullback.core.writers import claim
 from pullback.staging.discovery import places
 from pullback.staging.handles import new_handle, plain_array
 from pullback.staging.launch import helpers
@@ -26,7 +25,6 @@ _HELPERS = {
     "MISSING": places.MISSING,
     "array": np.array,
     "empty": np.empty,
-    "claim": claim,
     "dict_get": dict.get,
     "is_": operator.is_,
     "entry": places.entry,

@@ -113,10 +113,8 @@ class Programs:
     def _shared(
         self, graph: Graph, in_place: Any, steady: list[int], family: _Family, shapes: Any
     ) -> tuple[Compilation, PaddedRun] | None:
-        is_crowded = family.is_crowded_at(shapes)
-        if not (is_crowded or self._padded) or shapes == tuple(
-            x.shape for x in family.first.graph.inputs
-        ):
+        is_first = shapes == tuple(x.shape for x in family.first.graph.inputs)
+        if is_first or not (self._padded or family.is_crowded_at(shapes)):
             return None
         if (padding := family.first.pad(graph)) is None:
             return None
@@ -127,7 +125,8 @@ class Programs:
             return None
         if (found := self._padded.get(key)) is not None:
             found.uses += 1
-        elif is_crowded:
+        else:
             program = Program(padding.graph, in_place, steady, self._shelf)
+            program.forget_stages()
             found = self._padded[key] = Compilation(program, padding.graph)
-        return found and (found, PaddedRun(found.program, padding, graph, in_place))
+        return found, PaddedRun(found.program, padding, graph, in_place)

@@ -5,17 +5,23 @@ import pytest
 from scipy.signal import correlate
 
 import pullback as pb
-from pullback.compiler.passes import winograd
+from pullback.compiler.passes.convolutions import rewrite, winograd
 from pullback.nn import functional as F
 from support.compiler_modes import guard_pages
 
 
 @pytest.fixture
 def formulas(monkeypatch):
-    """Rewrites convolutions of any size, and lists the formulas that were used."""
-    used, build = [], winograd.build
-    monkeypatch.setattr(winograd, "_pays", lambda *_: True)
-    monkeypatch.setattr(winograd, "build", lambda f, x: used.append(f.func.__name__) or build(f, x))
+    """Rewrites convolutions of any size, and lists the methods with what each had to find."""
+    used, build = [], rewrite.build
+
+    def noted(formula, operands):
+        method = formula.func.__module__.rpartition(".")[2]
+        used.append(f"{method} {['image', 'weight', 'features'][formula.args[0].find]}")
+        return build(formula, operands)
+
+    monkeypatch.setattr(winograd, "_is_faster", lambda *_: True)
+    monkeypatch.setattr(rewrite, "build", noted)
     return used
 
 
@@ -44,7 +50,7 @@ def test_whole_numbers_give_the_plain_sum_and_its_gradients_exactly(
 
     with guard_pages():
         found = pb.jit(both)(x, weight)
-    assert sorted(formulas) == ["_features", "_image", "_weight"]
+    assert sorted(formulas) == ["winograd features", "winograd image", "winograd weight"]
     np.testing.assert_array_equal(found[0], plain(x, weight, padding))
     for ours, wanted in zip(found, both(x, weight)):
         np.testing.assert_array_equal(ours, wanted)
@@ -56,7 +62,7 @@ def test_a_nan_spoils_only_the_windows_that_hold_it(formulas):
         x, weight = whole_numbers((1, 2, 5, 6), (2, 2, 3, 3))
         x[0, 0, row, column] = np.nan
         np.testing.assert_array_equal(convolve(x, weight), plain(x, weight, 1))
-    assert formulas == ["_features"]
+    assert formulas == ["winograd features"]
 
 
 def test_a_transposed_convolution_inside_a_loop(formulas):
@@ -66,7 +72,7 @@ def test_a_transposed_convolution_inside_a_loop(formulas):
         return pb.fori_loop(0, 2, lambda _, y: F.conv_transpose2d(y, weight, padding=1), x)
 
     np.testing.assert_array_equal(pb.jit(twice)(x, weight), twice(x, weight))
-    assert formulas == ["_image"]
+    assert formulas == ["winograd image"]
 
 
 @pytest.mark.parametrize("options", [{"stride": 2}, {"dilation": 2}, {"groups": 2}])
@@ -76,3 +82,47 @@ def test_other_convolutions_are_left_alone(formulas, options):
     for ours, wanted in zip(pb.jit(slopes)(x, weight), slopes(x, weight)):
         np.testing.assert_array_equal(ours, wanted)
     assert not formulas
+
+
+def assert_exact(shapes, convolve=F.conv2d, **options):
+    """The result and both gradients. Eagerly, arrays this small go through NumPy's windows."""
+    x, weight = whole_numbers(*shapes)
+    (g,) = whole_numbers(convolve(x, weight, **options).shape)
+
+    def both(x, weight):
+        y, back = pb.vjp(lambda *xs: convolve(*xs, **options), x, weight)
+        return y, *back(g)
+
+    with guard_pages():
+        found = pb.jit(both)(x, weight)
+    for ours, wanted in zip(found, both(x, weight)):
+        np.testing.assert_array_equal(ours, wanted)
+
+
+@pytest.mark.parametrize(
+    ("image", "weight", "options"),
+    [
+        ((16, 3, 2, 2), (5, 3, 3, 3), {"padding": 1}),
+        ((1, 3, 1, 1), (5, 3, 3, 3), {"padding": 1}),
+        ((2, 3, 2, 2), (5, 3, 3, 3), {"padding": 1, "stride": 2}),
+        ((17, 2, 3, 4), (3, 2, 7, 7), {"padding": 3, "stride": (2, 1)}),
+        ((16, 4, 3, 2), (6, 2, 5, 4), {"padding": "same", "groups": 2}),
+    ],
+)
+def test_a_small_map_slides_over_the_weight(formulas, image, weight, options):
+    assert_exact((image, weight), **options)
+    assert {"small_maps features", "small_maps image"} <= set(formulas)
+
+
+@pytest.mark.parametrize(
+    ("convolve", "image", "weight", "options"),
+    [
+        (F.conv2d, (2, 5, 6, 7), (5, 1, 3, 3), {"padding": 1}),
+        (F.conv2d, (5, 12, 9), (5, 1, 3, 2), {"padding": (0, 3), "dilation": (1, 2)}),
+        (F.conv1d, (2, 5, 20), (5, 1, 7), {"padding": 3}),
+        (F.conv_transpose2d, (2, 5, 6, 7), (5, 2, 3, 3), {"padding": 1}),
+    ],
+)
+def test_a_depthwise_gradient_is_a_correlation(formulas, convolve, image, weight, options):
+    assert_exact((image, weight), convolve, groups=5, **options)
+    assert formulas == ["depthwise image"]
