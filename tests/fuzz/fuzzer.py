@@ -16,6 +16,7 @@ from fuzz import (
     random_attention,
     random_calls,
     random_chains,
+    random_convolutions,
     random_fusions,
     random_loops,
     random_networks,
@@ -25,10 +26,10 @@ from fuzz import (
 )
 from support.compiler_modes import guard_pages, small_machine
 
-# Each kind's share of 100 seeds. The last six take ten times as long as the others.
-KINDS = [random_calls] * 38 + [random_fusions] * 8 + [random_chains] * 31 + [random_science] * 8
+# Each kind's share of 100 seeds. The last seven take ten times as long as the others.
+KINDS = [random_calls] * 36 + [random_fusions] * 8 + [random_chains] * 31 + [random_science] * 8
 KINDS += [random_loops] * 2 + [random_scripts] * 8 + [random_networks] * 2
-KINDS += [random_attention] + [random_sizes] * 2
+KINDS += [random_attention] + [random_sizes] * 2 + [random_convolutions] * 2
 
 
 def kind_of(seed):
