@@ -204,8 +204,9 @@ class Optimizer:
         In half precision a running square would underflow, so that is kept in float32.
         """
         dtype = np.float64 if name in self._scalars else widened(param.dtype)
+        # The pages of `np.zeros` would fault twice in the first step: when read, and when written.
         with suspended():
-            return in_dialect_of(param, wrap(np.zeros(self._state_shape(name, param), dtype)))
+            return in_dialect_of(param, wrap(np.full(self._state_shape(name, param), 0, dtype)))
 
     def _first_state(self, name: str, param: Tensor) -> Tensor:
         """An optimizer that a captured function makes starts from zero on each of its calls."""

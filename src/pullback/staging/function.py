@@ -16,6 +16,7 @@ import numpy as np
 
 from pullback.core.errors import CaptureError, user_line
 from pullback.core.halves import kind_of
+from pullback.core.interpreter.allocator import return_freed_memory
 from pullback.core.interpreter.collector import without_collection
 from pullback.core.mode import mode
 from pullback.staging.holding import held_prints, release
@@ -32,6 +33,7 @@ MAX_VARIANTS = 64
 MAX_SHARING_VARIANTS = 1024  # further ones, which run padded programs and so take little memory
 RECOMPILES_BEFORE_WARNING = 10
 CALLS_BEFORE_COUNT_WARNING = 64  # a short trial may well mean to count captures
+_LONG_GRAPH = 200  # equations; compiling them leaves megabytes of scraps that no array could use
 _CHANGES_OF_A_COUNTER = 2  # a number that changes only once is being set up
 
 # A capture puts variables in tensors that other functions may share, so only one runs at a time.
@@ -181,7 +183,9 @@ class Compiled:
         variant = build(
             call, self._mutex, forget, reason, self._expects_replacements, compile, self._recyclers
         )
-        self._compilations += variant.compilation.uses == 1
+        self._compilations += (is_new := variant.compilation.uses == 1)
+        if is_new and len(call.graph.equations) >= _LONG_GRAPH:
+            return_freed_memory()
         self._promote(token, variant)
         for oldest in self._own()[:-MAX_VARIANTS] + list(self._variants)[:-MAX_SHARING_VARIANTS]:
             self._forget(oldest)

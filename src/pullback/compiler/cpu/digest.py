@@ -126,11 +126,12 @@ def _compiler() -> str:
 @functools.cache
 def _installed() -> tuple[str, list[str]]:
     """NumPy and SciPy are part of the compiler, since they fold its constants."""
-    paths = sorted(_PACKAGE.rglob("*.py"))
-    paths += sorted(_PACKAGE.rglob("*.ll")) if paths else []
+    found = [os.path.join(folder, x) for folder, _, names in os.walk(_PACKAGE) for x in names]
+    paths = sorted(path for path in found if path.endswith(".py"))
+    paths += sorted(path for path in found if path.endswith(".ll")) if paths else []
     sources = [
-        (path.relative_to(_PACKAGE).as_posix(), hashlib.sha256(path.read_bytes()).digest())
+        (path.removeprefix(str(_PACKAGE)), hashlib.sha256(Path(path).read_bytes()).digest())
         for path in paths
     ]
     versions = sys.version, np.__version__, scipy.__version__, RECIPE
-    return key_of(versions, sources), list(map(str, paths))
+    return key_of(versions, sources), paths

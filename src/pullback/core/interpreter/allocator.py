@@ -6,7 +6,9 @@ nothing under another allocator, or where the user has set glibc's thresholds.
 """
 
 import contextlib
+import ctypes
 import os
+import sys
 
 import numpy as np
 
@@ -16,3 +18,9 @@ def keep_freed_memory() -> None:
     if os.environ.get("PULLBACK_KEEP_MEMORY") != "0":
         with contextlib.suppress(MemoryError):
             np.empty(31 << 20, np.uint8)
+
+
+def return_freed_memory() -> None:
+    """Gives the system what is free now. Only glibc has a way to."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
