@@ -352,3 +352,38 @@ def test_constants_keep_their_sign_and_small_powers_their_range():
 def test_short_running_sums_of_many_rows(length):
     got = pb.jit(lambda x: pb.cumsum(x, axis=1))(np.ones((2000, length)))
     assert (got == np.arange(1, length + 1)).all()
+
+
+def test_a_deep_product_adds_its_blocks_up_in_one_place():
+    a, b = rng.integers(-3, 4, (2, 600, 600)).astype(np.float32)
+    program = Program(graph_of(lambda a, b: pb.sum(pb.abs(pb.tile(a, (4, 1)) @ b) > 9, 0), a, b))
+    assert [x.kind for x in program.kernels()].count("matmul") > 1
+    assert program.arena_bytes < 2.5 * 4 * a.nbytes  # the tiled operand, and one result
+    np.testing.assert_array_equal(program(a, b)[0], 4 * np.sum(np.abs(a @ b) > 9, 0))
+
+
+@pytest.mark.parametrize("move", [np.transpose, np.flip, lambda y: np.roll(y, 1), np.copy])
+def test_a_result_replaces_its_operand_only_point_for_point(move):
+    def f(x):
+        return (move(x @ x) + 1) @ x
+
+    x = rng.integers(-2, 3, (80, 80)).astype(np.float64)
+    np.testing.assert_array_equal(pb.jit(f)(x), f(x))
+
+
+def test_a_long_op_that_straight_code_repeats_is_written_once():
+    def powers(*exponents):
+        return [(0.9**x, x**1.7, (x + 1) ** x) for x in exponents]
+
+    xs = [np.array(x) for x in np.linspace(0.5, 20, 12)]
+    _, _, schedule = plan(graph_of(powers, *xs), {}, processor.host())
+    assert module_source(schedule.kernels, processor.host())[0].count("define internal") == 3
+    np.testing.assert_allclose(pb.jit(powers)(*xs), powers(*xs), rtol=1e-15)
+
+
+def test_a_compiled_gelu_does_not_wait_for_scipy_to_be_imported():
+    script = (
+        "import sys, pullback as pb; pb.jit(pb.nn.functional.gelu)(pb.ones(3, 'float32'));"
+        "sys.exit('scipy.special' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import sys
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -215,3 +216,40 @@ def test_an_empty_array_whose_other_axis_varies():
         for n in (5, 7):
             assert f(np.ones((n, 0))).tolist() == [1] * n
     assert is_padded(f)
+
+
+def test_a_flattened_batch_is_rounded_as_its_length_is():
+    f = pb.jit(lambda x: np.cumsum(x.reshape(-1))[-1])
+    for n in (40, 41, *range(33, 49)):
+        assert f(np.ones((11, n))) == 11 * n
+    assert f._compilations == 3
+
+
+def test_once_shapes_vary_a_distant_one_is_padded_too():
+    f = pb.jit(lambda x: x.sum())
+    for n in (100, 90, 95, 1000):
+        assert f(np.ones(n)) == n
+    assert is_padded(f)
+
+
+def test_variants_refill_one_gradient_unless_it_is_held():
+    layer = nn.Linear(3, 2)
+    step = pb.jit(lambda x: (layer.zero_grad(), layer(x).sum().backward()))
+    addresses = set()
+    for n in (20, 21, 22, 23, 20):
+        step(np.ones((n, 3), np.float32))
+        addresses.add(layer.weight.grad.numpy().ctypes.data)
+        assert layer.bias.grad.tolist() == [n, n]
+    held, numbers = layer.bias.grad, layer.weight.grad.numpy()
+    step(np.ones((24, 3), np.float32))
+    assert len(addresses) == 1 and layer.bias.grad.tolist() == [24, 24]
+    assert held.tolist() == [20, 20] and numbers.tolist() == [[20] * 3] * 2
+
+
+def test_variants_keep_two_large_results_between_them():
+    f, made = pb.jit(lambda table, x: table + x.sum()), []
+    for n in range(30, 40):
+        table = f(np.zeros(1 << 15), np.ones(n))
+        assert table[0] == n
+        made.append(weakref.ref(table))
+    assert len({id(ref()) for ref in made if ref() is not None}) == 2

@@ -10,7 +10,7 @@ import numpy as np
 import pullback as pb
 from pullback.compiler import program
 from pullback.compiler.cpu import body, executable, matmul, processor, schedule
-from pullback.compiler.kernels import nests, preparing
+from pullback.compiler.kernels import memory, nests, preparing
 from pullback.compiler.loop_ir import Control, MemoryPlan
 from pullback.compiler.lowering import products, rules
 from pullback.compiler.passes import tiling
@@ -93,6 +93,7 @@ def small_machine():
         mock.patch.multiple(products, _MIN_WORK=8),
         mock.patch.multiple(rules, _MIN_REUSE=2),
         mock.patch.object(processor, "_CACHES", tiny),
+        mock.patch.multiple(memory, _MIN_REPLACED=128),
         mock.patch.multiple(nests, _MAX_TURNS=16),
         mock.patch.multiple(preparing, _MIN_BYTES=1),
         mock.patch.multiple(winograd, _is_faster=lambda *_: True),

@@ -20,6 +20,8 @@ from pullback.compiler.loop_ir import (
 )
 from pullback.compiler.target import Target
 
+_MIN_REPLACED = 1 << 12  # elements; small loops hold far fewer in registers
+
 
 def resolve_commits(block: Block, target: Target, protected: frozenset[int] = frozenset()) -> None:
     """Lets each committed buffer live in its home where that is safe, and else copies it last.
@@ -96,6 +98,18 @@ def _touched(step: Step) -> set[Buffer]:
     return {b for b in (x.root for x in buffers) if b.is_temporary}
 
 
+def _can_replace(step: Step, new: Buffer, old: Buffer) -> bool:
+    """Whether `new` may lie where `old` did, and so be written to lines that are in the cache."""
+    if not isinstance(step, Kernel) or step.serial or not _MIN_REPLACED <= step.size == new.size:
+        return False
+    if (old.size, old.dtype) != (new.size, new.dtype) or old in step.writes():
+        return False
+    stores = [s for s in step.stores if s.access.buffer.root is new]
+    is_whole = [(s.offset, s.access.covers(step.shape)) for s in stores] == [(None, step.size)]
+    is_direct = all(b.alias is None for b in step.reads() | step.writes() if b.root in (old, new))
+    return is_whole and is_direct and _reads_first(step, new, old, is_first_writer=False)
+
+
 class _Space:
     """Hands out the lowest gap that fits, which is also the one most likely to be in the cache."""
 
@@ -134,8 +148,14 @@ def _place(
     touched = [[b for b in _touched(step) if b.depth == block.depth] for step in block.steps]
     last = {buffer: i for i, buffers in enumerate(touched) for buffer in buffers}
     for i, (step, buffers) in enumerate(zip(block.steps, touched)):
+        dying = [b for b in buffers if last[b] == i and b in offsets]
         for buffer in sorted(buffers, key=space.room_for, reverse=True):
-            if buffer not in offsets:
+            if buffer in offsets:
+                continue
+            if old := next((x for x in dying if _can_replace(step, buffer, x)), None):
+                offsets[buffer], last[old] = offsets[old], -1
+                dying.remove(old)
+            else:
                 offsets[buffer] = space.take(space.room_for(buffer))
         if isinstance(step, Control):
             for inner in step.blocks:
