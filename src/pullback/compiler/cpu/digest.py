@@ -78,7 +78,9 @@ class _Describer:
             return ["dict", *[(each(key), each(value)) for key, value in x.items()]]
         if kind is Equation:
             return ["equation", *map(each, _fields(x))]
-        if isinstance(x, Primitive) and x.module.startswith(_OURS):  # so its rules are in the key
+        if isinstance(x, Primitive):
+            if not x.module.startswith(_OURS):  # so its rules are not in the key
+                raise _NoDigest
             return ["primitive", x.name]
         if kind is bytes:
             return ["bytes", x]
