@@ -236,7 +236,7 @@ def python(*arguments, **environment):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("level", ["sse2", "avx2"])
+@pytest.mark.parametrize("level", [pytest.param("sse2", marks=pytest.mark.long), "avx2"])
 def test_lesser_instruction_sets_run(level):
     if level == "avx2" and processor.host().vector_bytes < 32:
         pytest.skip("this processor has no AVX2")

@@ -149,6 +149,7 @@ def test_vmap_equals_a_loop(row):
 
 @pytest.mark.slow
 @rows("jit", lambda row: row.captures)
+@pytest.mark.one_in(2)
 def test_compiled_equals_eager(row):
     function = with_derivatives(row, row.operands())
     compiled = pb.jit(function)

@@ -183,6 +183,7 @@ def test_deep_graph_on_the_tape():
 
 
 @pytest.mark.slow
+@pytest.mark.one_in(2)
 def test_deep_graph(derivative, run):
     assert run(derivative(deep))(pb.asarray(1.0)).item() == pytest.approx(1.00001**100_000)
 

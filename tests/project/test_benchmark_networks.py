@@ -59,6 +59,7 @@ def agrees_with_pytorch(name, library):
 @pytest.mark.peers
 @pytest.mark.parametrize("name", [*TABLES["networks"], "varying_lengths"])
 @pytest.mark.parametrize("library", ["pullback", "pullback-eager"])
+@pytest.mark.one_in(3)
 def test_each_network_agrees_with_pytorch(name, library):
     assert agrees_with_pytorch(name, library)
 

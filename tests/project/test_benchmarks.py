@@ -82,6 +82,7 @@ def test_the_command_runs_the_libraries_in_turns(tmp_path):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("name", [name for name in TABLES["main"] if name != "unrolled_500"])
+@pytest.mark.one_in(3)
 def test_each_workload_agrees_with_pytorch(name):
     expected = worker.first_calls(load(name, "torch"))
     for library in {"pullback", "pullback-eager"}.intersection(CASES[name].libraries):
@@ -90,6 +91,7 @@ def test_each_workload_agrees_with_pytorch(name):
 
 @pytest.mark.peers
 @pytest.mark.parametrize("name", TABLES["scientific"])
+@pytest.mark.one_in(3)
 def test_each_scientific_workload_agrees_with_jax(name):
     ours, theirs = (load(name, library)() for library in ("pullback", "jax"))
     for got, expected in zip(ours, theirs, strict=True):
