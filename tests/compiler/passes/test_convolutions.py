@@ -126,3 +126,14 @@ def test_a_small_map_slides_over_the_weight(formulas, image, weight, options):
 def test_a_depthwise_gradient_is_a_correlation(formulas, convolve, image, weight, options):
     assert_exact((image, weight), convolve, groups=5, **options)
     assert formulas == ["depthwise image"]
+
+
+def test_the_weight_of_a_single_window_gets_its_gradient_in_whole_rows():
+    first, x, weight = whole_numbers((128, 3, 3, 3), (16, 3, 2, 2), (128, 128, 3, 3))
+
+    def loss(weight, first, x):
+        return pb.sum(F.conv2d(F.conv2d(x, first, None, 2, 1), weight, padding=1) ** 2)
+
+    slope = pb.jit(pb.grad(loss))
+    np.testing.assert_array_equal(slope(weight, first, x), pb.grad(loss)(weight, first, x))
+    assert (128, 128 * 9, 16) in [kernel.shape for kernel in slope._last_program.kernels()]

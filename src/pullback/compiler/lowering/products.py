@@ -118,9 +118,14 @@ def _unfolded(
     """
     mine, theirs = x.access, other.access
     assert mine is not None and theirs is not None
-    size = mine.covers(x.shape)
-    is_windows = size > mine.buffer.size or sum(map(bool, mine.strides)) > 4
-    if not is_windows or size > max(theirs.covers(x.shape), math.prod(x.shape[:rank])):
+    size, axes, results = (
+        mine.covers(x.shape),
+        sum(map(bool, mine.strides)),
+        math.prod(x.shape[:rank]),
+    )
+    is_one_window = axes > 2 and 4 * size <= results  # it does not overlap itself
+    is_windows = size > mine.buffer.size or axes > 4 or is_one_window
+    if not is_windows or size > max(theirs.covers(x.shape), results):
         return None
     shape = tuple(n if stride else 1 for n, stride in zip(x.shape, mine.strides))
     shared = [i for i in range(len(shape)) if theirs.strides[i]]

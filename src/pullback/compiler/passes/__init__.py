@@ -3,7 +3,7 @@
 `loops` leaves each loop with only the work that needs sequence, with `motion` and `splitting`.
 It drops `repeats` too, and hands `totals` to inner loops and branches.
 `simplify` inlines, folds and drops repeated work. `tiling` runs a few rows at a time through many
-equations, cut as `row_axes` allows. `winograd` takes multiplications out of 3 × 3 convolutions.
+equations, cut as `row_axes` allows. `convolutions` holds methods such as Winograd's.
 All make new equations with `builder`.
 
 `complex_pairs` and `complex_math` are how `simplify` turns complex numbers into pairs of reals.
