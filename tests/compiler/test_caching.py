@@ -15,7 +15,7 @@ import pytest
 
 import pullback as pb
 from fuzz import fuzzer
-from pullback.compiler import cpu, program
+from pullback.compiler import cpu, stages
 from pullback.compiler.cpu import codegen, digest, machine_code, processor, runtime
 from pullback.compiler.cpu.digest import program_key
 from pullback.compiler.cpu.processor import host
@@ -23,6 +23,7 @@ from pullback.compiler.cpu.routines import table
 from pullback.compiler.program import Program
 from pullback.core.native import on_floats
 from pullback.ops.elementwise.family import unary
+from pullback.staging.launch import source
 from pullback.transforms.tracing import build
 from support.compiler_modes import small_machine
 
@@ -43,7 +44,7 @@ def after_restart(f, *args):
     with (
         mock.patch.object(codegen, "_compiled", weakref.WeakValueDictionary()),
         mock.patch.object(table, "_compiled", weakref.WeakValueDictionary()),
-        mock.patch.object(program, "plan", wraps=program.plan) as plan,
+        mock.patch.object(stages, "plan", wraps=stages.plan) as plan,
         mock.patch.object(machine_code, "_emit", wraps=machine_code._emit) as emit,
     ):
         made = Program(build(f, args))
@@ -80,6 +81,33 @@ def test_a_stored_program_can_be_explained():
     fresh, stored = (Program(build(tiled, [X])) for _ in range(2))
     assert stored.kernels() == fresh.kernels() and stored.arena_bytes == fresh.arena_bytes
     assert all(report.seconds > 0 for report in stored.kernels((X,)))
+
+
+def test_a_long_launcher_is_found_and_checks_its_own_variant():
+    def restarted(weights):
+        source._compiled.cache_clear()
+        f = pb.jit(lambda x: sum(x * w for w in weights))
+        with mock.patch.object(source, "compile", wraps=compile, create=True) as compiling:
+            np.testing.assert_allclose(f(X), X * sum(w.item() for w in weights))
+        return f, compiling.call_count
+
+    assert restarted([pb.tensor(1.0) for _ in range(200)])[1] == 1
+    f, compiles = restarted(weights := [pb.tensor(2.0) for _ in range(200)])
+    assert compiles == 0
+    weights[150] = pb.tensor(3.0)
+    np.testing.assert_allclose(f(X), X * 401)
+    assert restarted(weights[1:])[1] == 1
+
+
+def test_a_stored_program_imports_no_stage():
+    script = """
+import math, sys, numpy as np, pullback as pb
+from pullback.compiler import cpu
+cpu.IMPORTED_AT = math.inf
+print(pb.jit(np.sum)(np.ones(5)), "pullback.compiler.lowering" in sys.modules)
+"""
+    outputs = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert outputs == ["5.0 True\n", "5.0 False\n"]
 
 
 def test_another_program_finds_the_kernels_that_it_shares():
@@ -201,7 +229,7 @@ SCRIPT = """
 import math, sys
 from unittest import mock
 import numpy as np, scipy.special, pullback as pb
-from pullback.compiler import cpu, program
+from pullback.compiler import cpu, stages
 from pullback.compiler.cpu import machine_code
 
 cpu.IMPORTED_AT = math.inf
@@ -212,7 +240,7 @@ functions = [
     lambda x: np.linalg.svd(x, compute_uv=False) + np.fft.fft(x[0]).real,
 ]
 with (
-    mock.patch.object(program, "plan", wraps=program.plan) as plan,
+    mock.patch.object(stages, "plan", wraps=stages.plan) as plan,
     mock.patch.object(machine_code, "_emit", wraps=machine_code._emit) as emit,
 ):
     results = [pb.jit(f)(x) for f in functions]

@@ -13,7 +13,7 @@ from fuzz import random_loops
 from pullback.compiler.cpu.processor import host
 from pullback.compiler.cpu.small_loops import SmallLoop
 from pullback.compiler.loop_ir import Control, Kernel
-from pullback.compiler.program import plan
+from pullback.compiler.stages import plan
 from pullback.transforms.tracing import build
 
 

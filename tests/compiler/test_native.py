@@ -14,7 +14,8 @@ import pullback as pb
 from pullback import nn
 from pullback.compiler.cpu import processor, runtime
 from pullback.compiler.cpu.codegen import module_source
-from pullback.compiler.program import Program, plan
+from pullback.compiler.program import Program
+from pullback.compiler.stages import plan
 from pullback.transforms.tracing import trace
 from support.compiler_modes import guard_pages, small_machine, threads
 
@@ -354,7 +355,9 @@ def test_short_running_sums_of_many_rows(length):
     assert (got == np.arange(1, length + 1)).all()
 
 
-def test_a_deep_product_adds_its_blocks_up_in_one_place():
+def test_a_deep_product_adds_its_blocks_up_in_one_place(monkeypatch):
+    # With this panel, 600 terms are several blocks on any processor.
+    monkeypatch.setattr(processor, "_CACHES", processor.host().caches._replace(panel=8 << 10))
     a, b = rng.integers(-3, 4, (2, 600, 600)).astype(np.float32)
     program = Program(graph_of(lambda a, b: pb.sum(pb.abs(pb.tile(a, (4, 1)) @ b) > 9, 0), a, b))
     assert [x.kind for x in program.kernels()].count("matmul") > 1

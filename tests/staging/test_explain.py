@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 
 import pullback as pb
-from pullback.compiler.program import KernelReport, Program
+from pullback.compiler.program import Program
+from pullback.compiler.reports import KernelReport
 from pullback.core.errors import Line
 from pullback.core.ir import Graph
 from pullback.staging.explain import explain

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 import pullback as pb
-from pullback.compiler import program
+from pullback.compiler import stages
 from pullback.compiler.cpu import body, executable, matmul, processor, schedule
 from pullback.compiler.kernels import memory, nests, preparing
 from pullback.compiler.loop_ir import Control, MemoryPlan
@@ -67,7 +67,7 @@ def guard_pages(at_end=True):
                 array[...] = copy
 
     with (
-        mock.patch.object(program, "plan_memory", plan_memory),
+        mock.patch.object(stages, "plan_memory", plan_memory),
         mock.patch.object(executable.Executable, "run", run_on_copies),
         threads(1),  # tiles have no scratch space of their own here
     ):

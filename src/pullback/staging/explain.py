@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pullback.compiler.program import KernelReport, Program
+from pullback.compiler.program import Program
+from pullback.compiler.reports import KernelReport
 from pullback.core.errors import Line
 from pullback.core.ir import Graph
 from pullback.printing.listing import subgraphs

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pullback.compiler import program
+from pullback.compiler import program, stages
 from pullback.compiler.cpu.body import signature
 from pullback.compiler.cpu.codegen import module_source
 from pullback.compiler.cpu.processor import aarch64, host, x86
@@ -78,7 +78,7 @@ def test_casts_to_and_from_other_dtypes(half, other):
 @pytest.mark.parametrize("cpu", [x86("x86-64", "+sse2"), aarch64()], ids=["sse2", "neon"])
 def test_no_library_is_called(half, cpu):
     graph = trace(lambda x, y: x * x + y.astype(half), [np.ones(35, half), np.ones(35)])[0].graph
-    kernels = [signature(step, False)[0] for step in program.plan(graph, {}, cpu)[1].steps]
+    kernels = [signature(step, False)[0] for step in stages.plan(graph, {}, cpu)[1].steps]
     words = cpu.assembly(module_source(kernels, cpu)[0]).split()
     assert kernels and not {"callq", "bl", "blr"} & set(words)
 
@@ -99,6 +99,6 @@ def test_products_of_small_whole_numbers_are_exact(half, rows, depth, columns):
 def test_a_processor_with_products_of_pairs_uses_them(half):
     cpu = x86("znver4", "+avx512f,+avx512vl,+avx512dq,+avx512bw,+avx512bf16")
     graph = trace(lambda x: x @ x, [np.ones((32, 32), half)])[0].graph
-    kernels = [signature(step, False)[0] for step in program.plan(graph, {}, cpu)[1].steps]
+    kernels = [signature(step, False)[0] for step in stages.plan(graph, {}, cpu)[1].steps]
     assembly = cpu.assembly(module_source(kernels, cpu)[0])
     assert ("vdpbf16ps" in assembly) == (half != np.float16)

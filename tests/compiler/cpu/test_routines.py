@@ -10,7 +10,8 @@ import pullback as pb
 from pullback.compiler.cpu.processor import aarch64, host, x86
 from pullback.compiler.cpu.routines.table import ROUTINES, has_routine, routine_source
 from pullback.compiler.loop_ir import HostCall, leaf_steps
-from pullback.compiler.program import Program, plan
+from pullback.compiler.program import Program
+from pullback.compiler.stages import plan
 from pullback.core import tree
 from pullback.core.primitive import PRIMITIVES
 from pullback.transforms.tracing import trace

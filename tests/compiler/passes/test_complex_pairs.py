@@ -7,7 +7,8 @@ import pullback as pb
 from pullback.compiler.cpu.processor import host
 from pullback.compiler.loop_ir import Control, leaf_steps
 from pullback.compiler.passes.complex_math import FORMULAS
-from pullback.compiler.program import Program, plan
+from pullback.compiler.program import Program
+from pullback.compiler.stages import plan
 from pullback.transforms.tracing import trace
 from support.native import compiled_natively
 

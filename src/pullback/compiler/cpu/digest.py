@@ -131,9 +131,11 @@ def _installed() -> tuple[str, list[str]]:
     found = [os.path.join(folder, x) for folder, _, names in os.walk(_PACKAGE) for x in names]
     paths = sorted(path for path in found if path.endswith(".py"))
     paths += sorted(path for path in found if path.endswith(".ll")) if paths else []
-    sources = [
-        (path.removeprefix(str(_PACKAGE)), hashlib.sha256(Path(path).read_bytes()).digest())
-        for path in paths
-    ]
+    sources = [(path.removeprefix(str(_PACKAGE)), _checksum(path)) for path in paths]
     versions = sys.version, np.__version__, scipy.__version__, RECIPE
     return key_of(versions, sources), paths
+
+
+def _checksum(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.sha256(file.read()).digest()

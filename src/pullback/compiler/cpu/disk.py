@@ -12,6 +12,7 @@ import os
 import re
 import stat
 import tempfile
+from collections.abc import Callable
 
 import platformdirs
 
@@ -41,6 +42,16 @@ def open_cache() -> Cache | None:
         return Cache(folder, int(megabytes) << 20) if _is_private(os.stat(folder)) else None
     except (OSError, RuntimeError):  # the second is for a user with no home
         return None
+
+
+def remembered(make: Callable[[], bytes], *parts: object) -> bytes:
+    """What `make` gives, from the cache if it is there. The parts must say all that it reads."""
+    cache, key = open_cache(), key_of(*parts)
+    if (data := cache.read(key) if cache else None) is None:
+        data = make()
+        if cache:
+            cache.write(key, data)
+    return data
 
 
 def _top_folder() -> str | None:

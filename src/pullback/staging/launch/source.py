@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import functools
 import itertools
+import marshal
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -12,12 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from pullback.compiler.program import remembered
 from pullback.core.live import undo_all
 from pullback.core.mode import mode
 from pullback.core.tensor import wrap
 from pullback.staging.discovery import places
 from pullback.staging.handles import new_handle, plain_array
 from pullback.staging.launch import helpers
+
+_LONG_TEXT = 10_000  # characters, whose bytecode is worth keeping on disk
 
 _HELPERS = {
     **{name: value for name, value in vars(helpers).items() if not name.startswith("__")},
@@ -126,7 +130,13 @@ class Source:
 def _compiled(text: str) -> CodeType:
     """Variants that differ only in their shapes have one text."""
     # The file name lies in this package, so that errors skip it to find the user's line.
-    exec(compile(text, f"{__file__}:launch", "exec"), names := {})
+    make = functools.partial(compile, text, f"{__file__}:launch", "exec")
+    if len(text) < _LONG_TEXT:
+        module = make()
+    else:
+        key = sys.version, sys.flags.optimize, make.args
+        module = marshal.loads(remembered(lambda: marshal.dumps(make()), *key))
+    exec(module, names := {})
     return names["launch"].__code__
 
 
