@@ -31,7 +31,7 @@ _PLAIN = ((3, 1, 1),) * 2
 _LABELS = "ncxyuv,ocuv,noxy"
 
 # Cycles for an element of a transform: of an image, of a weight, and of one that is only read.
-_MOVING, _REORDERING, _READING = 0.6, 1.5, 0.4
+_MOVING, _REORDERING, _READING = 0.6, 3.0, 0.4
 _MIN_CYCLES = 1 << 19  # for less, the longer compile would not pay
 _MAX_SHARE = 0.85  # of the plain sum's cycles
 
@@ -118,9 +118,12 @@ def _filtered(image: Tensor, taps: Tensor, sides: Shape) -> Tensor:
     """The correlation with taps of (3, 3, input, output), as far as the sides reach."""
     tiles = _both_ways(_of_image, _tiles(image, 4, (4, 5, 0, 2, 3, 1)), (0, 1))
     weights = _both_ways(_of_weight, taps, (0, 1))
-    products = contract_p(tiles, weights, labels=("ijnxyc", "ijco", "ijnxyo"))
+    (batch, rows, columns), channels = tiles.shape[2:5], taps.shape[-1]
+    # With the places in one axis, each of the 16 products is stored as one long matrix.
+    tiles = reshape_p(tiles, shape=(4, 4, batch, rows * columns, taps.shape[-2]))
+    products = contract_p(tiles, weights, labels=("ijnpc", "ijco", "ijnpo"))
+    products = reshape_p(products, shape=(4, 4, batch, rows, columns, channels))
     y = _both_ways(_to_features, transpose_p(products, axes=(2, 3, 0, 4, 1, 5)), (2, 4))
-    batch, rows, _, columns, _, channels = y.shape
     whole = reshape_p(y, shape=(batch, 2 * rows, 2 * columns, channels))
     return ends(transpose_p(whole, axes=(0, 3, 1, 2)), list(map(range, sides)))
 
