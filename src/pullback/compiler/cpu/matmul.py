@@ -16,6 +16,7 @@ from pullback.compiler.loop_ir import Access, op_cost
 _BLOCK_BYTES = 200 << 10  # the panels of `b` that stay in the second cache while `a` passes by
 _MIN_FLUSHED = 32  # the depth from which a tile hides the cost of two switches of mode
 _FAR_BYTES = 1 << 18  # from this size on, an array that the body walks is likely not in the cache
+_PAGE_BYTES = 4096
 _MIN_BETWEEN = 2  # turns of the depth for each row that is fetched
 
 Tile = list[list[Vector]]
@@ -62,6 +63,18 @@ class _Tiles:
             if access.strides[product.n] == 1
             and access.covers(kernel.shape) * dtype.itemsize >= _FAR_BYTES
         }
+
+    def _next_band(self) -> range:
+        """The lines of `a` to fetch on each turn of the depth, as offsets from this band's.
+
+        Where each turn reads a few lines of another page, the processor fetches none ahead.
+        """
+        product, size = self.product, self.dtype.itemsize
+        turns, step = product.depth[0], abs(product.a.strides[len(self.kernel.shape)]) * size
+        is_short = 0 < product.a_panel * size <= 2 * self.line * math.prod(product.depth[1:])
+        if not is_short or step < _PAGE_BYTES or turns * step < _FAR_BYTES:
+            return range(0)
+        return range(2 * product.a_panel - 1, product.a_panel - 1, -self.line // size)
 
     def emit(self, cpu: Cpu) -> int:
         code, product, shape = self.code, self.product, self.kernel.shape
@@ -153,6 +166,8 @@ class _Tiles:
                 index = stack.enter_context(code.loop(*bounds))
                 a = self._step(a, index, product.a.strides[axis])
                 b = self._step(b, index, product.b.strides[axis])
+                for offset in () if i else self._next_band():
+                    code.prefetch(code.element(a, dtype, offset))
             for k in range(unrolled):
                 here = self._step(b, k, product.b.strides[last])
                 across = [

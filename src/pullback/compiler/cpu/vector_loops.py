@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
 _LONG_TURN = 16  # vectors
+_WAYS, _WAY_BYTES = 8, 4096  # of the first cache
 
 
 def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
@@ -70,9 +72,21 @@ def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
     options = [(cost(axis, lanes), -axis, lanes) for axis in range(len(kernel.shape))]
     _, axis, lanes = min([*options, (cost(last, 1), -last, 1)])
     size = kernel.shape[-axis]
-    if lanes > 1 and kernel.is_deep() and (size % (2 * lanes) == 0 or size > 16 * lanes):
+    is_wide = kernel.is_deep() or (cpu.vector_bytes < cpu.caches.line and _is_crowded(kernel))
+    if lanes > 1 and is_wide and (size % (2 * lanes) == 0 or size > 16 * lanes):
         lanes *= 2
     return -axis, lanes
+
+
+def _is_crowded(kernel: Signature) -> bool:
+    """Whether a turn touches more lines of one set than the first cache can hold there.
+
+    Each would be gone by the next turn, so it had better be used up in this one.
+    """
+    used = {(x.attr, x.dtype) for x in kernel.body if x.op == "load"}
+    used |= {(w.access, kernel.body[w.value].dtype) for w in kernel.writes}
+    sets = Counter((x.buffer, x.offset * dtype.itemsize % _WAY_BYTES) for x, dtype in used)
+    return max(sets.values()) > _WAYS
 
 
 def _reduced_axes(kernel: Signature) -> list[int]:
