@@ -283,7 +283,7 @@ def _emit(
         b, b_panel = _packed(storage, b, sizes, n, choice.columns, len(kept))
     a_reuse = math.prod(x.size for x in kept if not x.a)
     is_window = math.prod(x.size for x in axes if x.a) > a.buffer.size
-    if is_spread(a, choice.rows) and a_reuse >= 4 * choice.columns and not is_window:
+    if is_spread(a, choice.rows) and a_reuse > 4 * choice.columns and not is_window:
         a, a_panel = _packed(storage, a, sizes, m, choice.rows, len(kept))
 
     out = storage.allocate(shape, dtype, [*(i for i in range(len(kept)) if i != n), n])
