@@ -390,3 +390,20 @@ def test_a_compiled_gelu_does_not_wait_for_scipy_to_be_imported():
         "sys.exit('scipy.special' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("length", [1024, 1024 - 3])
+def test_many_planes_that_share_a_cache_set(length):
+    planes = rng.integers(-9, 9, (12, 1024)).astype(np.float32)
+    got = pb.jit(lambda x: sum(i * x[i, :length] for i in range(12)))(planes)
+    np.testing.assert_array_equal(got, np.arange(12) @ planes[:, :length])
+
+
+def test_fetching_the_next_band_of_a_strided_operand_touches_nothing_beyond_it():
+    shapes = (128, 130, 3, 3), (16, 128, 2, 2)
+    weight, x = (rng.integers(-3, 4, shape).astype(np.float32) for shape in shapes)
+    with guard_pages():
+        got = pb.jit(lambda x, w: nn.functional.conv_transpose2d(x, w, padding=1))(x, weight)
+    for i, j in np.ndindex(2, 2):
+        taps = weight[:, :, [i + 1, i]][..., [j + 1, j]]
+        np.testing.assert_array_equal(got[:, :, i, j], np.einsum("ncxy,coxy->no", x, taps))
