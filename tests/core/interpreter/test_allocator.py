@@ -5,8 +5,11 @@ import os
 import platform
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
+
+from pullback.core.interpreter.allocator import return_freed_memory
 
 # The fifth field of `mallinfo` is the number of bytes in blocks that are mapped on their own.
 IS_MAPPED = """
@@ -33,3 +36,12 @@ def test_a_large_block_comes_from_the_heap_unless_the_user_opts_out(setting, is_
     environment = {**os.environ, "PULLBACK_KEEP_MEMORY": setting}
     output = subprocess.check_output([sys.executable, "-c", IS_MAPPED], env=environment, text=True)
     assert output.strip() == str(is_mapped)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only glibc can return memory")
+@pytest.mark.parametrize(("setting", "trims"), [("", 1), ("0", 0)])
+def test_free_memory_is_returned_unless_the_user_opts_out(setting, trims, monkeypatch):
+    monkeypatch.setenv("PULLBACK_KEEP_MEMORY", setting)
+    with mock.patch.object(ctypes, "CDLL") as library:
+        return_freed_memory()
+    assert library().malloc_trim.call_count == trims

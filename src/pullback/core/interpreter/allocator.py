@@ -13,14 +13,19 @@ import sys
 import numpy as np
 
 
+def _is_allowed() -> bool:
+    return os.environ.get("PULLBACK_KEEP_MEMORY") != "0"
+
+
 def keep_freed_memory() -> None:
     """Applies to the whole process, unless `PULLBACK_KEEP_MEMORY` is 0."""
-    if os.environ.get("PULLBACK_KEEP_MEMORY") != "0":
+    if _is_allowed():
         with contextlib.suppress(MemoryError):
             np.empty(31 << 20, np.uint8)
 
 
 def return_freed_memory() -> None:
     """Gives the system what is free now. Only glibc has a way to."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+    is_possible = sys.platform == "linux" and _is_allowed()
+    if is_possible and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(ctypes.c_size_t(0))
