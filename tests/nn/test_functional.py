@@ -180,3 +180,11 @@ def test_a_broadcast_target_warns():
 def test_errors_name_their_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_circular_padding_needs_something_left_to_come_round():
+    x = pb.tensor([[[1.0, 2.0, 3.0]]])
+    assert F.pad(x, (-2, 2), mode="circular").tolist() == [[[3.0, 3.0, 3.0]]]
+    for margins in (-3, 2), (2, -3):
+        with pytest.raises(pb.ShapeError, match="leaves nothing"):
+            F.pad(x, margins, mode="circular")

@@ -53,6 +53,8 @@ def _copy_margin(x: Tensor, axis: int, before: int, after: int, mode: str) -> Te
     size = x.shape[axis]
     if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
         raise ShapeError(f"An axis of {size} is too short to {mode}-pad by {(before, after)}.")
+    if mode == "circular" and before * after < 0 and size + min(before, after) == 0:
+        raise ShapeError(f"Padding of {(before, after)} leaves nothing of an axis to come round.")
     places = _sources(size, before, after, mode)
     return x[(*(slice(None),) * axis, places if isinstance(places, Tensor) else constant(places))]
 
