@@ -95,8 +95,10 @@ def machine():
     """The processor, its measured peaks, and the versions of the libraries."""
     processor, cores = platform.processor() or platform.machine(), os.cpu_count()
     if sys.platform == "linux":
-        model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+        model = re.search(r"model name\s*: (.*)", info := Path("/proc/cpuinfo").read_text())
         processor, cores = model[1] if model else processor, len(os.sched_getaffinity(0))
+        # Under a hypervisor, several generations may have one name.
+        processor += " (AVX-512)" if "avx512f" in info else " (AVX2)" if "avx2" in info else ""
     versions = {"Python": platform.python_version()}
     for package in ("pullback", "numpy", "llvmlite", "torch", "jax", "diffrax", "onnxruntime"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
