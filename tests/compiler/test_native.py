@@ -407,3 +407,27 @@ def test_fetching_the_next_band_of_a_strided_operand_touches_nothing_beyond_it()
     for i, j in np.ndindex(2, 2):
         taps = weight[:, :, [i + 1, i]][..., [j + 1, j]]
         np.testing.assert_array_equal(got[:, :, i, j], np.einsum("ncxy,coxy->no", x, taps))
+
+
+@pytest.mark.parametrize("shape", [(17, 16_001), (1027, 259), (512, 512), (3, 301, 333)])
+def test_a_large_matrix_is_read_in_streams_either_way_round(shape):
+    matrix = rng.integers(-3, 4, shape).astype(np.float32)
+    left, right = (rng.integers(-3, 4, n).astype(np.float32) for n in shape[-2:])
+    for f in (
+        lambda m, u, v: u @ m,
+        lambda m, u, v: m @ v,
+        lambda m, u, v: np.max(m - u[:, None], axis=-2),
+        lambda m, u, v: np.min(m * v, axis=-1),
+    ):
+        with guard_pages():
+            got = pb.jit(f)(matrix, left, right)
+        np.testing.assert_array_equal(got, f(matrix, left, right))
+
+
+def test_a_streamed_sum_may_replace_the_state_that_it_reads():
+    matrix, state = rng.integers(-3, 4, (515, 515)).astype(np.float32), pb.ones(515, np.float32)
+    pb.jit(lambda: state.copy_(pb.max(matrix * state, axis=0) + matrix @ state))()
+    np.testing.assert_array_equal(state.numpy(), matrix.max(0) + matrix.sum(1))
+    state = pb.full(515, 2, np.float32)
+    pb.jit(lambda: state.copy_(pb.sum(matrix * state, axis=0)))()
+    np.testing.assert_array_equal(state.numpy(), 2 * matrix.sum(0))

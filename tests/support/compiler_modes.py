@@ -9,7 +9,7 @@ import numpy as np
 
 import pullback as pb
 from pullback.compiler import stages
-from pullback.compiler.cpu import body, executable, matmul, processor, schedule
+from pullback.compiler.cpu import body, executable, matmul, processor, schedule, vector_loops
 from pullback.compiler.kernels import memory, nests, preparing
 from pullback.compiler.loop_ir import Control, MemoryPlan
 from pullback.compiler.lowering import products, rules
@@ -98,6 +98,7 @@ def small_machine():
         mock.patch.multiple(preparing, _MIN_BYTES=1),
         mock.patch.multiple(winograd, _is_faster=lambda *_: True),
         mock.patch.multiple(matmul, _BLOCK_BYTES=1024, _FAR_BYTES=0),
+        mock.patch.multiple(vector_loops, _STREAMED_BYTES=0, _LONG_ROW_BYTES=0, _MIN_STREAMED=5),
         mock.patch.multiple(schedule, _THREADED_COST=0),
         mock.patch.multiple(body, _SHARED_COST=80, _TASK_COST=40, _MAX_INLINED=0),
     ):

@@ -15,6 +15,8 @@ from pullback.compiler.cpu.processor import Cpu
 from pullback.compiler.loop_ir import COMBINERS, Access, op_cost
 
 _LONG_TURN = 16  # vectors
+_STREAMS = 4  # walks through memory at once: one leaves the bus idle, and dozens are not foreseen
+_STREAMED_BYTES, _LONG_ROW_BYTES, _MIN_STREAMED = 1 << 20, 1 << 10, 16  # the last is in rows
 _WAYS, _WAY_BYTES = 8, 4096  # of the first cache
 
 
@@ -27,7 +29,7 @@ def emit_loops(kernel: Signature, cpu: Cpu) -> tuple[Function, int]:
         for write in kernel.writes:
             point.write(write)
         return code, 1
-    return code, _Nest(point).emit()
+    return code, _Nest(point).emit(cpu.cores)
 
 
 def _vector_axis(kernel: Signature, cpu: Cpu) -> tuple[int, int]:
@@ -129,21 +131,53 @@ class _Nest:
         # Copies do all their loads before their stores, which a serial kernel cannot allow.
         is_hot = self.kernel.cost() > 4000 and not self.kernel.serial
         self.copies = max(min(most if is_hot and (reduced or vectors <= most) else 1, vectors), 1)
+        has_room = not self.is_across or (most == 4 and len(self.reductions) == 1)  # in registers
+        self.streamed = self._streamed_axis() if has_room else None
+        if self.streamed is not None and self.is_across:
+            self.copies = min(self.copies, 2)  # for each stream
         self.blocks, self.rest = divmod(self.kernel.shape[self.axis], self.copies * self.lanes)
 
-    def emit(self) -> int:
-        shape = self.kernel.shape
-        counts = [shape[axis] for axis in self.outer] + (
-            [] if self.is_across else [max(self.blocks, 1)]
+    def _streamed_axis(self) -> int | None:
+        """The rows of a large matrix that is only reduced, as in its product with a vector.
+
+        They are cut into a few runs, which are read side by side, each from start to end.
+        """
+        kernel, rows = self.kernel, self.outer[-1:] if self.is_across else self.inner
+        if len(rows) != 1 or kernel.serial or len(self.reductions) < len(kernel.writes):
+            return None
+        is_large = any(
+            x.attr.strides[self.axis] == 1
+            and x.attr.covers(kernel.shape) * x.dtype.itemsize >= _STREAMED_BYTES
+            and kernel.shape[self.axis] * x.dtype.itemsize >= _LONG_ROW_BYTES
+            for x in kernel.body
+            if x.op == "load" and not x.args
         )
-        chunks, bounds = share(self.code, counts[: self._independent()], self.kernel.tasks())
+        return rows[0] if is_large and kernel.shape[rows[0]] >= _MIN_STREAMED else None
+
+    def emit(self, cores: int) -> int:
+        shape, tasks = self.kernel.shape, self.kernel.tasks()
+        counts = [shape[axis] if axis != self.streamed else self._run for axis in self.outer]
+        if not self.is_across:
+            if self.streamed is not None:  # rows stay whole, if that leaves enough to share
+                tasks = min(tasks, max(math.prod(counts), 2 * cores))
+            counts.append(max(self.blocks, 1))
+        chunks, bounds = share(self.code, counts[: self._independent()], tasks)
         bounds += [(0, count) for count in counts[len(bounds) :]]
-        with self._loops(self.root, self.outer, bounds) as point:
-            if self.is_across:
-                self._reduce_across(point)
+        outer = [axis for axis in self.outer if axis != self.streamed]
+        with self._loops(self.root, outer, bounds) as point:
+            if self.streamed is not None:
+                (self._stream_across if self.is_across else self._stream_down)(point, bounds[-1])
+            elif self.is_across:
+                self._reduce_across([point])
             else:
                 self._along(point, bounds[-1], self._reduce_down if self.reductions else self._map)
         return chunks
+
+    @property
+    def _run(self) -> int:
+        """The rows in each stream. The last may have fewer."""
+        assert self.streamed is not None
+        return -(-self.kernel.shape[self.streamed] // _STREAMS)
 
     def _independent(self) -> int | None:
         """How many of the outer loops have turns that never write to the same place."""
@@ -218,20 +252,62 @@ class _Nest:
                 index = stack.enter_context(self.code.loop(0, self.kernel.shape[axis]))
                 inside = [point.at({axis: index}) for point in inside]
             self._accumulate(inside, accumulators)
+        self._store_down(points, accumulators)
+
+    def _store_down(self, points: list[Point], accumulators: list[list[Variable]]) -> None:
         for point, variables in zip(points, accumulators):
             for write, variable in zip(self.reductions, variables):
                 total = variable.get()
                 pointer = point.pointer(write.access, total.dtype)
                 self.code.store(pointer, total, write.access.strides[self.axis], point.count)
 
-    def _reduce_across(self, point: Point) -> None:
-        accumulators = self._accumulators(self.copies)
-        with self._loops(
-            point, self.inner, [(0, self.kernel.shape[i]) for i in self.inner]
-        ) as inside:
-            self._along(
-                inside, (0, self.blocks), lambda points: self._accumulate(points, accumulators)
-            )
+    def _stream_down(self, point: Point, bounds: Bounds) -> None:
+        """Takes a row of each stream in each pass. Between passes the totals wait in the result."""
+        code, (axis,) = self.code, self.inner
+
+        def visit(points: list[Point]) -> None:
+            accumulators = self._accumulators(len(points))
+            with code.when(code.integer("icmp ne", turn, 0)):
+                for point, variables in zip(points, accumulators):
+                    for write, variable in zip(self.reductions, variables):
+                        dtype, stride = variable.get().dtype, write.access.strides[self.axis]
+                        pointer = point.pointer(write.access, dtype)
+                        variable.set(code.load(pointer, dtype, stride, point.count))
+            with code.loop(0, streams) as stream:
+                row = code.affine(0, [(stream, self._run), (turn, 1)])
+                self._accumulate([point.at({axis: row}) for point in points], accumulators)
+            self._store_down(points, accumulators)
+
+        with code.outer_loop(0, self._run) as turn:
+            left = code.affine(self.kernel.shape[axis] + self._run - 1, [(turn, -1)])
+            streams = code.integer("udiv", left, self._run)
+            self._along(point, bounds, visit)
+
+    def _stream_across(self, point: Point, bounds: Bounds) -> None:
+        """A stream that has run out repeats the last row, and stores the same total again."""
+        code, axis = self.code, self.outer[-1]
+        size = self.kernel.shape[axis]
+        with code.outer_loop(*bounds) as turn:
+            rows = [code.affine(start, [(turn, 1)]) for start in range(0, size, self._run)]
+            rows[-1] = code.smaller(rows[-1], size - 1)
+            self._reduce_across([point.at({axis: row}) for row in rows])
+
+    def _reduce_across(self, rows: list[Point]) -> None:
+        sums = [self._accumulators(self.copies) for _ in rows]
+
+        def visit(places: list[Point]) -> None:
+            self._accumulate(places, sums[0])
+            for row, accumulators in zip(rows[1:], sums[1:]):
+                beside = [row.at(x.indices | row.indices, x.count) for x in places]
+                self._accumulate(beside, accumulators)
+
+        bounds = [(0, self.kernel.shape[axis]) for axis in self.inner]
+        with self._loops(rows[0], self.inner, bounds) as inside:
+            self._along(inside, (0, self.blocks), visit)
+        for row, accumulators in zip(rows, sums):
+            self._store_across(row, accumulators)
+
+    def _store_across(self, point: Point, accumulators: list[list[Variable]]) -> None:
         for write, variables in zip(self.reductions, zip(*accumulators)):
             total = functools.reduce(
                 functools.partial(_combine, write), [v.get() for v in variables]
