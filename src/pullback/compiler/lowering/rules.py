@@ -40,8 +40,9 @@ _MAX_UNROLLED = 9  # elements of a reduction that becomes a plain expression
 def elementwise(storage: Storage, source: Equation, args: Sequence[Any]) -> Lazy:
     """An elementwise equation, with broadcasting. An argument may be a Python scalar."""
     op, out, dtypes = source.primitive.name, source.outputs[0], operand_dtypes(source) or []
+    whole = next((x for x in args if type(x) is Lazy and x.shape == out.shape), None)
     operands = [
-        _stretched(storage, x, out.shape)
+        _stretched(storage, x, out.shape, whole)
         if type(x) is Lazy
         else lazy.whole(out.shape, lazy.const(x, dtype))
         for x, dtype in zip(args, dtypes)
@@ -56,7 +57,21 @@ def elementwise(storage: Storage, source: Equation, args: Sequence[Any]) -> Lazy
     return lazy.combine(operands, out.dtype, build)
 
 
-def _stretched(storage: Storage, x: Lazy, shape: Shape) -> Lazy:
+def _short_axes(storage: Storage, x: Lazy) -> tuple[int, int] | None:
+    """The two innermost axes, if vectors must span both, as they do group norm's channels."""
+    order = [axis for axis in layout(x) if x.shape[axis] > 1]
+    is_short = len(order) > 2 and x.shape[order[-1]] < storage.target.lanes(x.dtype)
+    return (order[-2], order[-1]) if is_short else None
+
+
+def _stretched(storage: Storage, x: Lazy, shape: Shape, beside: Lazy | None = None) -> Lazy:
+    is_small = beside is not None and 1 < x.size < beside.size // (2 * _MIN_REUSE)
+    if beside and is_small and (axes := _short_axes(storage, beside)):
+        own, (outer, inner) = [1] * (len(shape) - len(x.shape)) + list(x.shape), axes
+        if own[inner] == 1 < own[outer] and _MIN_REUSE * x.size * shape[inner] <= beside.size:
+            own[inner] = shape[inner]  # it is repeated in memory, so that the two axes merge
+            part, strides = tuple(own), dense_strides(tuple(own), layout(beside))
+            x = lazy.stored(part, storage.store(lazy.broadcast(x, part), strides, math.prod(part)))
     if x.shape != shape and x.cost > 1 and math.prod(shape) >= 2 * x.size:
         x = storage.stored(x)  # or each repeat would compute it again
     return lazy.broadcast(x, shape)
@@ -73,6 +88,10 @@ def reduce(storage: Storage, how: str, x: Lazy, axes: Sequence[int], source: Equ
     count = math.prod(x.shape[axis] for axis in axes)
     if count == 0:
         return lazy.whole(shape, lazy.const(how in ("prod", "min"), x.dtype))
+    if (short := _short_axes(storage, x)) and short[0] not in axes and short[1] in axes:
+        others = [axis for axis in axes if axis != short[1]]
+        if count >= _MIN_REUSE * x.shape[short[1]]:
+            return reduce(storage, how, reduce(storage, how, x, others, source), short[1:], source)
     is_contiguous = layout(x)[-1:] == [max(axes, default=-1)] and math.prod(shape) > 1
     if count <= (4 if is_contiguous else _MAX_UNROLLED) and count * x.cost <= 200:
         terms = []

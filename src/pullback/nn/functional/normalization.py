@@ -237,8 +237,11 @@ def group_norm(
     x = _input(input, weight)
     if x.ndim < 2 or num_groups < 1 or x.shape[1] % num_groups:
         raise ShapeError(f"The channels of {x.shape} do not split into {num_groups} groups.")
-    groups = reshape_p(x, shape=(x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
-    scores = reshape_p(_standardized(groups, (2,), eps)[0], shape=x.shape)
+    # NumPy wants long rows. The compiler would rather keep the channels innermost in memory.
+    each = x.shape[1] // num_groups, *x.shape[2:]
+    each = (math.prod(each),) if mode.capture is None else each
+    groups = reshape_p(x, shape=(x.shape[0], num_groups, *each))
+    scores = reshape_p(_standardized(groups, tuple(range(2, groups.ndim)), eps)[0], shape=x.shape)
     return _affine(scores, x, weight, bias, x.shape[1:2], x.ndim - 2)
 
 
