@@ -17,7 +17,7 @@ def _layer(rng):
         return options[rng.integers(len(options))]
 
     rank, groups, is_transposed = pick(1, 2, 2, 2, 3), pick(1, 1, 2, 5, 17), pick(0, 0, 0, 1)
-    inputs, outputs = (pick(1, 1, 2) if groups > 1 else pick(1, 3, 18) for _ in range(2))
+    inputs, outputs = (pick(1, 1, 2) if groups > 1 else pick(1, 3, 18, 53) for _ in range(2))
     usual = pick(3, 3, 3, 5, None) if rank < 3 else pick(3, None)
     sizes = [usual or pick(1, 2, 3, 4) for _ in range(rank)]
     stride, dilation = ([pick(*[1] * often, 2) for _ in sizes] for often in (3, 7))

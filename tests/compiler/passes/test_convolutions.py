@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import correlate
 
 import pullback as pb
+from pullback.compiler.lowering import products
 from pullback.compiler.passes.convolutions import rewrite, winograd
 from pullback.nn import functional as F
 from support.compiler_modes import guard_pages
@@ -137,3 +138,35 @@ def test_the_weight_of_a_single_window_gets_its_gradient_in_whole_rows():
     slope = pb.jit(pb.grad(loss))
     np.testing.assert_array_equal(slope(weight, first, x), pb.grad(loss)(weight, first, x))
     assert (128, 128 * 9, 16) in [kernel.shape for kernel in slope._last_program.kernels()]
+
+
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2)])
+def test_a_weights_gradient_slides_its_windows_over_a_packed_image(monkeypatch, stride, dilation):
+    found, pack = [], products._packed_image
+    monkeypatch.setattr(products, "_packed_image", lambda *a: found.append(pack(*a)) or found[-1])
+    side = (19 - 3 * dilation - 1) // stride + 1
+    x, g, weight = whole_numbers((3, 19, 19, 71), (3, side, side, 128), (128, 71, 4, 4))
+
+    def loss(weight, x, g):
+        y = F.conv2d(x.transpose(0, 3, 1, 2), weight, stride=stride, dilation=dilation)
+        return np.sum(y.transpose(0, 2, 3, 1) * g)
+
+    with guard_pages():
+        got = pb.jit(pb.grad(loss))(weight, x, g)
+    assert any(found)
+    for i, j in np.ndindex(4, 4):
+        met = x[:, i * dilation :: stride, j * dilation :: stride][:, :side, :side]
+        np.testing.assert_array_equal(got[..., i, j], np.tensordot(g, met, ([0, 1, 2],) * 2))
+
+
+@pytest.mark.parametrize("each", [1, 2, 3, 4, 16])
+def test_group_norm_leaves_the_channels_innermost(each):
+    x = np.random.default_rng(0).normal(size=(2, 20, 21, 8 * each))
+    norm = pb.jit(lambda x: F.group_norm(x.transpose(0, 3, 1, 2), 8).transpose(0, 2, 3, 1))
+    groups = x.reshape(2, -1, 8, each)
+    centered = groups - groups.mean((1, 3), keepdims=True)
+    wanted = centered / np.sqrt(groups.var((1, 3), keepdims=True) + 1e-5)
+    with guard_pages():
+        np.testing.assert_allclose(norm(x), wanted.reshape(x.shape), atol=1e-12)
+    copies = [k for k in norm._last_program.kernels() if k.ops == ("copy",)]
+    assert all(np.prod(k.shape) < x.size / 16 for k in copies)

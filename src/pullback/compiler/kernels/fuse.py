@@ -190,12 +190,23 @@ def _aligned(
             if own[:2] != other[:2]:
                 continue
             if (moved := _onto(kernel, own, host.shape, other)) is not None:
-                return host, moved
+                return None if _is_across_tiles(host, moved) else (host, moved)
             if not host.product and (moved := _onto(host, other, kernel.shape, own)) is not None:
                 return moved, kernel
     # Large copies of different places gain nothing together, and apart they can share their code.
     is_copy = kernel.size >= _LARGE and all(store.value.op == "load" for store in kernel.stores)
     return (host, kernel) if host.shape == kernel.shape and not (host.product or is_copy) else None
+
+
+def _is_across_tiles(host: Kernel, kernel: Kernel) -> bool:
+    """Whether a product's tiles would walk several large arrays lane by lane.
+
+    Apart from it, the kernel follows their order, and reads only the product so.
+    """
+    if host.product is None or kernel.size < _LARGE:
+        return False
+    used = {*accesses(kernel.roots()), *(store.access for store in host.stores + kernel.stores)}
+    return sum(abs(x.strides[host.product.n]) > 1 for x in used if all(x.strides)) > 2
 
 
 def _onto(kernel: Kernel, own: Access, shape: tuple[int, ...], other: Access) -> Kernel | None:

@@ -282,9 +282,11 @@ def _emit(
     ):
         b, b_panel = _packed(storage, b, sizes, n, choice.columns, len(kept))
     a_reuse = math.prod(x.size for x in kept if not x.a)
-    is_window = math.prod(x.size for x in axes if x.a) > a.buffer.size
-    if is_spread(a, choice.rows) and a_reuse > 4 * choice.columns and not is_window:
-        a, a_panel = _packed(storage, a, sizes, m, choice.rows, len(kept))
+    if is_spread(a, choice.rows):
+        if image := _packed_image(storage, a, sizes, m, choice.rows, a_reuse // choice.columns):
+            a, a_panel = image
+        elif a_reuse > 4 * choice.columns and a.covers(sizes) <= a.buffer.size:
+            a, a_panel = _packed(storage, a, sizes, m, choice.rows, len(kept))
 
     out = storage.allocate(shape, dtype, [*(i for i in range(len(kept)) if i != n), n])
     value = Expr("product", dtype, (), None, source)
@@ -300,6 +302,26 @@ def _emit(
     )
     storage.emit(Kernel(shape, [Store(out, value)], product))
     return lazy.stored(shape, out)
+
+
+def _packed_image(
+    storage: Storage, windows: Access, sizes: Shape, axis: int, width: int, passes: int
+) -> tuple[Access, int] | None:
+    """`_packed` for windows that overlap: it copies their image, and slides them over the copy.
+
+    The axis must be the image's channels. The windows are read `passes` times.
+    """
+    others = [(n, step) for i, (n, step) in enumerate(zip(sizes, windows.strides)) if i != axis]
+    pitch = math.gcd(*(step for _, step in others))  # from pixel to pixel
+    if windows.strides[axis] != 1 or pitch < sizes[axis] or min(windows.strides) < 0:
+        return None
+    shape = sizes[axis], 1 + sum((n - 1) * step for n, step in others) // pitch
+    reads = windows.covers(sizes) / math.prod(shape)
+    if reads <= 1 or reads * passes <= 4:
+        return None
+    image, panel = _packed(storage, windows._replace(strides=(1, pitch)), shape, 0, width, 1)
+    strides = [1 if i == axis else step // pitch * width for i, step in enumerate(windows.strides)]
+    return image._replace(strides=tuple(strides)), panel
 
 
 def _packed(
