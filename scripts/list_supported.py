@@ -13,7 +13,7 @@ import pullback as pb
 from pullback.compiler.cpu.processor import host
 from pullback.compiler.cpu.routines.table import has_routine
 from pullback.compiler.loop_ir import HostCall, leaf_steps
-from pullback.compiler.program import plan
+from pullback.compiler.stages import plan
 from pullback.core.dispatch import FUNCTIONS
 from pullback.transforms.tracing import trace
 

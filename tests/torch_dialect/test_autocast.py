@@ -105,6 +105,9 @@ def test_layers_give_pytorchs_dtypes_and_gradients(dtype):
         return str(y.dtype), [t.detach().float().numpy() for t in (y, x.grad)]
 
     for mine, theirs in zip(layers(nn), layers(peer.nn)):
+        is_onednn = isinstance(mine, nn.LSTM) and dtype == "float32"
+        if is_onednn and not peer.ops.mkldnn._is_mkldnn_bf16_supported():
+            continue  # on this processor, PyTorch's own layer raises under autocast
         mine.load_state_dict({k: torch.tensor(x.numpy()) for k, x in theirs.state_dict().items()})
         (got_dtype, got), (wanted_dtype, wanted) = run(torch, mine), run(peer, theirs)
         assert got_dtype == wanted_dtype, theirs
