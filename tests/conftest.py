@@ -11,12 +11,17 @@ import pytest
 os.environ["PULLBACK_CACHE_DIR"] = ""
 
 
+def pytest_addoption(parser):
+    parser.addoption("--one-in", type=int, default=1, help="run a fixed share of all the cases")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Of the cases marked `one_in(n)`, all but a fixed share are `long`."""
     for item in items:
-        share = item.get_closest_marker("one_in")
-        if share and zlib.crc32(item.name.encode()) % share.args[0]:
+        own = item.get_closest_marker("one_in")
+        share = (own.args[0] if own else 1) * config.getoption("one_in")
+        if zlib.crc32(item.name.encode()) % share:
             item.add_marker("long")
 
 

@@ -239,8 +239,8 @@ def python(*arguments, **environment):
 @pytest.mark.slow
 @pytest.mark.parametrize("level", [pytest.param("sse2", marks=pytest.mark.long), "avx2"])
 def test_lesser_instruction_sets_run(level):
-    if level == "avx2" and processor.host().vector_bytes < 32:
-        pytest.skip("this processor has no AVX2")
+    if level == "avx2" and processor.host().vector_bytes <= 32:
+        pytest.skip("AVX2 is no lesser set on this processor")
     variables = {"PULLBACK_CPU": level, "PYTHONPATH": str(Path(__file__).parents[1])}
     assert python("-m", "fuzz.fuzzer", "540", "60", **variables).startswith("60 passed")
 
@@ -254,6 +254,8 @@ def test_the_widest_vectors_run_on_any_processor():
     from fuzz import fuzzer
     from pullback.compiler import program
 
+    if processor.host().vector_bytes == 64:
+        pytest.skip("every other test runs them on this processor")
     wide = dataclasses.replace(processor.host(), vector_bytes=64, registers=32)
     with mock.patch.object(program, "host", lambda: wide):
         for seed in range(740, 800):
