@@ -78,6 +78,11 @@ _LAYOUT = _measure() if sys.implementation.name == "cpython" else None
 CAN_FOLLOW = _LAYOUT is not None
 _FUNCTION, _VARIABLES = _LAYOUT or (0, 0)
 
+# Python 3.11 leaves these two types unfinished until one of their attributes is read. They may be
+# on a followed stack, and `issubclass` of such a type and an abstract class crashes the process.
+for _iterator in _measure.__code__.co_positions(), _measure.__code__.co_lines():
+    _ = type(_iterator).__mro__
+
 
 def values(frame: FrameType, start: int, stop: int) -> list[Any]:
     """What a frame that is being followed holds from one depth to another."""
