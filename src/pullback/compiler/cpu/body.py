@@ -49,6 +49,11 @@ class Signature(NamedTuple):
     serial: bool
     threaded: bool
 
+    def accesses(self) -> list[tuple[Access, np.dtype]]:
+        """The body's loads and then its writes, each with its dtype."""
+        loads = [(x.attr, x.dtype) for x in self.body if x.op == "load"]
+        return loads + [(w.access, self.body[w.value].dtype) for w in self.writes]
+
     def cost(self) -> float:
         """The work, in additions of one element."""
         each = sum(op_cost(x.op) for x in self.body) + 2 * len(self.writes)
@@ -136,9 +141,7 @@ class Point:
         # Straight-line code may repeat a long op very often, as Adam does a power for each weight.
         long = Counter(x.op for x in kernel.body if not kernel.shape and op_cost(x.op) >= _LONG)
         self._outlined = {op for op, count in long.items() if count > _MAX_INLINED}
-        accesses = [x.attr for x in kernel.body if x.op == "load"] + [
-            w.access for w in kernel.writes
-        ]
+        accesses = [access for access, _ in kernel.accesses()]
         for access in accesses + ([kernel.product.a, kernel.product.b] if kernel.product else []):
             if kernel.shape:  # straight-line code fetches each when it needs it, to spare registers
                 self.argument(access.buffer)

@@ -85,8 +85,7 @@ def _is_crowded(kernel: Signature) -> bool:
 
     Each would be gone by the next turn, so it had better be used up in this one.
     """
-    used = {(x.attr, x.dtype) for x in kernel.body if x.op == "load"}
-    used |= {(w.access, kernel.body[w.value].dtype) for w in kernel.writes}
+    used = set(kernel.accesses())
     sets = Counter((x.buffer, x.offset * dtype.itemsize % _WAY_BYTES) for x, dtype in used)
     return max(sets.values()) > _WAYS
 
@@ -123,8 +122,7 @@ class _Nest:
         self.inner = [axis for axis in others if axis in reduced]
         # Several accumulators hide the latency of an addition.
         weight = sum(op_cost(x.op) + (x.op == "load") for x in self.kernel.body)
-        used = [x.attr for x in self.kernel.body if x.op == "load"]
-        used += [w.access for w in self.kernel.writes]
+        used = [access for access, _ in self.kernel.accesses()]
         weight += 2 * self.lanes * sum(abs(x.strides[self.axis]) > 2 for x in used)  # lane by lane
         most = 4 if weight <= 8 else 2 if weight <= 30 else 1
         vectors = self.kernel.shape[self.axis] // self.lanes
